@@ -1,0 +1,63 @@
+"""Learn how a group moves from its trajectories, score the result, and simulate it at any size.
+
+Names load on first use, so that reading and inspecting recordings never imports torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from swarmfield.analysis.evaluation import evaluate as evaluate
+    from swarmfield.core.callable_field import CallableField as CallableField
+    from swarmfield.core.cloud import Cloud as Cloud
+    from swarmfield.core.field import Field as Field
+    from swarmfield.core.scores import Scores as Scores
+    from swarmfield.errors import DivergenceError as DivergenceError
+    from swarmfield.errors import InputError as InputError
+    from swarmfield.experiments.demonstration import demo as demo
+    from swarmfield.formats.reading import read as read
+    from swarmfield.formats.writing import write as write
+    from swarmfield.geometry.space import Space as Space
+    from swarmfield.models.model import Model as Model
+    from swarmfield.models.model import load as load
+    from swarmfield.simulation.prediction import predict as predict
+    from swarmfield.simulation.runs import simulate as simulate
+    from swarmfield.systems import system as system
+    from swarmfield.tracks.audit import inspect as inspect
+    from swarmfield.tracks.table import Tracks as Tracks
+    from swarmfield.training.fitting import fit as fit
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "CallableField": "core.callable_field",
+    "Cloud": "core.cloud",
+    "DivergenceError": "errors",
+    "Field": "core.field",
+    "InputError": "errors",
+    "Model": "models.model",
+    "Scores": "core.scores",
+    "Space": "geometry.space",
+    "Tracks": "tracks.table",
+    "demo": "experiments.demonstration",
+    "evaluate": "analysis.evaluation",
+    "fit": "training.fitting",
+    "inspect": "tracks.audit",
+    "load": "models.model",
+    "predict": "simulation.prediction",
+    "read": "formats.reading",
+    "simulate": "simulation.runs",
+    "system": "systems",
+    "write": "formats.writing",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'swarmfield' has no attribute {name!r}")
+        return getattr(import_module(f"swarmfield.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from swarmfield.cli import main
+
+main()

@@ -1,0 +1,19 @@
+"""Notes tell the user what was assumed, cut or left out. They go to the `swarmfield` logger."""
+
+import logging
+
+LOGGER = logging.getLogger("swarmfield")
+
+
+def note(message: str) -> None:
+    # Python prints warnings to stderr even where nobody has set logging up.
+    LOGGER.warning("%s", printable(message))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a label or a file name cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
