@@ -1,0 +1,93 @@
+"""The true laws and their recordings, in plain NumPy, so that they owe nothing to the library.
+
+A law maps positions and velocities, each (..., particles, d), to accelerations.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from swarmfield.arrays import Floats
+
+Law = Callable[[Floats, Floats], Floats]
+
+
+def differences(vectors: Floats) -> Floats:
+    """Entry (i, j) is vectors[j] - vectors[i]."""
+    return vectors[..., None, :, :] - vectors[..., :, None, :]
+
+
+def squared_distances(x: Floats) -> Floats:
+    return np.square(differences(x)).sum(-1, keepdims=True)
+
+
+def flock(x: Floats, v: Floats) -> Floats:
+    return (differences(v) / (1 + squared_distances(x))).mean(-2)
+
+
+def normalised(x: Floats, v: Floats) -> Floats:
+    weights = np.exp(-squared_distances(x) / 0.18)
+    return (weights * differences(v)).sum(-2) / weights.sum(-2)
+
+
+def cohesive(x: Floats, v: Floats) -> Floats:
+    return 2 * flock(x, v) + 0.5 * differences(x).mean(-2)
+
+
+def current(x: Floats, v: Floats) -> Floats:
+    return np.stack([-x[..., 1], x[..., 0]], axis=-1) - v - 1.5 * x
+
+
+def solve(law: Law, x: Floats, v: Floats, every: float, frames: int) -> tuple[Floats, Floats]:
+    """Positions and velocities (runs, frames, particles, d), by classical Runge-Kutta."""
+
+    def rate(state: Floats) -> Floats:
+        return np.stack([state[1], law(*state)])
+
+    substeps = int(np.ceil(every / 0.025))
+    h, states = every / substeps, [np.stack([x, v])]
+    for _ in range(frames - 1):
+        state = states[-1]
+        for _ in range(substeps):
+            k1 = rate(state)
+            k2 = rate(state + h / 2 * k1)
+            k3 = rate(state + h / 2 * k2)
+            state = state + h / 6 * (k1 + 2 * k2 + 2 * k3 + rate(state + h * k3))
+        states.append(state)
+    positions, velocities = np.stack(states, axis=2)
+    return positions, velocities
+
+
+def solve_noisy(
+    law: Law,
+    x: Floats,
+    v: Floats,
+    noise: float,
+    every: float,
+    frames: int,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    """As `solve`, with dv = law dt + noise dW, in ten Euler-Maruyama steps a frame."""
+    h, states = every / 10, [np.stack([x, v])]
+    for _ in range(frames - 1):
+        for _ in range(10):
+            v = v + h * law(x, v) + noise * h**0.5 * rng.standard_normal(v.shape)
+            x = x + h * v
+        states.append(np.stack([x, v]))
+    positions, velocities = np.stack(states, axis=2)
+    return positions, velocities
+
+
+def table(x: Floats, v: Floats | None = None, every: float = 1.0) -> pd.DataFrame:
+    """Arrays (runs, frames, particles, d) as a table, for d up to 3."""
+    trial, frame, particle = np.indices(x.shape[:3]).reshape(3, -1)
+    columns = {"trial": trial, "time": frame * every, "id": particle}
+    for prefix, vectors in (("", x), ("v", v)):
+        for axis in range(0 if vectors is None else x.shape[-1]):
+            columns[prefix + "xyz"[axis]] = vectors[..., axis].ravel()
+    return pd.DataFrame(columns)
+
+
+def relative_error(learned: Floats, true: Floats) -> float:
+    return float(np.linalg.norm(learned - true) / np.linalg.norm(true))

@@ -1,0 +1,87 @@
+"""A box whose axes may wrap round, each with its own length."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from swarmfield.arrays import Floats
+from swarmfield.errors import InputError, require_positive
+from swarmfield.geometry.space import Points, Space
+
+
+@dataclass(frozen=True)
+class Periodic(Space):
+    """`lengths` holds one period an axis, or None for an open one. Shifts land in [0, length)."""
+
+    lengths: Sequence[float | None]
+
+    def __post_init__(self) -> None:
+        for length in self.lengths:
+            require_positive("A length in --periodic", length)
+        object.__setattr__(self, "lengths", tuple(n and float(n) for n in self.lengths))
+
+    @classmethod
+    def parse(cls, lengths: str | Sequence[float | None]) -> "Periodic":
+        """From `"4,none"` or `(4, None)`."""
+        if not isinstance(lengths, str):
+            return cls(tuple(lengths) if np.iterable(lengths) else (cast(float, lengths),))
+        words = [word.strip().lower() for word in lengths.split(",")]
+        try:
+            parsed = [None if word == "none" else float(word) for word in words]
+        except ValueError:
+            raise InputError(
+                f"--periodic is {lengths!r}. Give one length an axis, or none for an open axis, "
+                "as in 4,4 or 10,none."
+            ) from None
+        return cls(parsed)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.lengths)
+
+    def displacement(self, start: Points, end: Points) -> Points:
+        step = end - start
+        return step - self._whole_periods(step, offset=0.5)
+
+    def shift(self, points: Points, step: Points) -> Points:
+        moved = points + step
+        return moved - self._whole_periods(moved, offset=0.0)
+
+    def embed(self, points: Points) -> Points:
+        library = _library_of(points)
+        columns = []
+        for axis, length in enumerate(self.lengths):
+            if length is None:
+                columns.append(points[..., axis])
+            else:
+                radius = length / math.tau
+                angle = points[..., axis] / radius
+                columns += [radius * library.cos(angle), radius * library.sin(angle)]
+        return cast(Points, library.stack(columns, -1))
+
+    def periods(self, dimension: int) -> Floats:
+        lengths = [length or 0.0 for length in self.lengths]
+        return np.array(lengths + [0.0] * (dimension - len(lengths)))
+
+    def _whole_periods(self, points: Points, offset: float) -> Points:
+        library = _library_of(points)
+        periods = library.asarray(
+            self.periods(points.shape[-1]), dtype=points.dtype, device=points.device
+        )
+        turns = library.floor(points / library.where(periods > 0, periods, 1.0) + offset)
+        return cast(Points, periods * turns)
+
+    def __str__(self) -> str:
+        sides = ",".join("none" if length is None else f"{length:g}" for length in self.lengths)
+        return f"the periodic box {sides}"
+
+
+def _library_of(points: object) -> Any:
+    if isinstance(points, np.ndarray):
+        return np
+    import torch
+
+    return torch

@@ -1,0 +1,1 @@
+"""Observations in long form, and what can be derived from them. Imports no torch."""

@@ -1,0 +1,123 @@
+"""From the rows that a reader found to Tracks: sorted, with missing and repeated rows settled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from swarmfield.arrays import Flags, Floats, Ints, run_starts
+from swarmfield.errors import InputError
+from swarmfield.geometry.space import Space
+from swarmfield.notes import counted, note
+from swarmfield.tracks.clock import count_ticks
+from swarmfield.tracks.labels import Labels, coded, uniform_labels
+from swarmfield.tracks.table import Tracks, Units
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Rows as a source holds them, in its order. A position that is not finite is missing."""
+
+    source: str
+    positions: Floats
+    time: Floats | None = None
+    trial: Labels | None = None
+    id: Labels | None = None
+    velocities: Floats | None = None
+    kind: Labels | None = None
+    units: Units = field(default_factory=Units)
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+
+    @property
+    def seen(self) -> Flags:
+        return np.asarray(np.isfinite(self.positions).all(axis=1))
+
+
+def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) -> Tracks:
+    """Sort the rows, number their frames, and leave out those with no position."""
+    count = len(rows.positions)
+    time = np.zeros(count) if rows.time is None else rows.time
+    trial = uniform_labels(count, 0) if rows.trial is None else rows.trial
+    ids = uniform_labels(count, None) if rows.id is None else rows.id
+
+    # Rows with no position still tick the clock: a frame where nobody was seen is a gap.
+    order = np.flatnonzero(np.isfinite(time) & (trial.codes >= 0))
+    order = order[np.lexsort((time[order], trial.codes[order]))]
+    tick = count_ticks(trial.codes[order].astype(np.int64), time[order])
+    instants = time[order][np.searchsorted(tick, tick)]
+
+    kept = np.flatnonzero(rows.seen[order])
+    kept = kept[np.lexsort((ids.codes[order[kept]], tick[kept]))]
+    order = order[kept]
+    tracks = Tracks(
+        trial=trial[order],
+        time=instants[kept],
+        id=ids[order],
+        positions=rows.positions[order],
+        velocities=_measured(rows.velocities, order),
+        kind=None if rows.kind is None else rows.kind[order],
+        units=rows.units,
+        space=space,
+        source=rows.source,
+        tick=tick[kept],
+        input_row=order,
+        has_trials=rows.trial is not None,
+        has_times=rows.time is not None,
+    )
+    return _settle_duplicates(tracks, rows.place, cut_duplicates)
+
+
+def _measured(velocities: Floats | None, order: Ints) -> Floats | None:
+    if velocities is None:
+        return None
+    finite = np.isfinite(velocities[order]).all(axis=1, keepdims=True)
+    return np.where(finite, velocities[order], np.nan) if finite.any() else None
+
+
+def _settle_duplicates(tracks: Tracks, place: Callable[[int], str], cut: bool) -> Tracks:
+    shared = _sharing_id_and_time(tracks)
+    if not len(shared):
+        return tracks
+    repeats = shared[tracks.select(_flags(shared, tracks)).to_pandas().duplicated().to_numpy()]
+    if len(repeats):
+        note(f"{tracks.source}: dropped {counted(len(repeats), 'exactly repeated row')}.")
+        tracks = tracks.select(~_flags(repeats, tracks))
+        shared = _sharing_id_and_time(tracks)
+    if not len(shared):
+        return tracks
+    if not cut:
+        raise _duplicate_error(tracks, shared, place)
+    note(
+        f"{tracks.source}: cut tracks at {counted(len(shared), 'row')} that share an id and a "
+        "time. Those rows stay as neighbours, without an id."
+    )
+    codes = np.where(_flags(shared, tracks), -1, tracks.id.codes)
+    return replace(tracks, id=coded(codes, tracks.id.categories))
+
+
+def _sharing_id_and_time(tracks: Tracks) -> Ints:
+    again = np.flatnonzero(~run_starts(tracks.tick, tracks.id.codes) & (tracks.id.codes >= 0))
+    return np.union1d(again - 1, again)
+
+
+def _flags(rows: Ints, tracks: Tracks) -> Flags:
+    flags = np.zeros(len(tracks), dtype=bool)
+    flags[rows] = True
+    return flags
+
+
+def _duplicate_error(tracks: Tracks, shared: Ints, place: Callable[[int], str]) -> InputError:
+    row = int(shared[0])
+    first, second = (place(int(n)) for n in tracks.input_row[shared[:2]])
+    where = f"{tracks.source}, {first} and {second}: id '{tracks.id[row]}' has two states"
+    if not tracks.has_times:
+        return InputError(
+            f"{where}, and there is no time or frame column to tell them apart. "
+            "Add one, or name it with --columns time=NAME."
+        )
+    trial = f" in trial '{tracks.trial[row]}'" if tracks.has_trials else ""
+    return InputError(
+        f"{where} at time {tracks.time[row]:.12g}{trial}; a particle has one position at a time. "
+        "Correct the ids, add a trial column if these are separate runs, or pass "
+        "--cut-duplicates to cut the tracks there."
+    )

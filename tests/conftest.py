@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+import swarmfield as sf
+from tests.samples import flock_table, noisy_table
+
+torch.set_num_threads(1)  # the tests run in parallel
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def recordings():
+    folder = Path(os.environ.get("SWARMFIELD_DATA", ""))
+    if not (folder / "sunbleak").is_dir():
+        pytest.skip("set SWARMFIELD_DATA to the folder of real recordings")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def flock_model():
+    return sf.fit(flock_table(), steps=700, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def noisy_model():
+    table = noisy_table(blur=0.004)
+    return sf.fit(table, steps=250, symmetry="galilean", neighbours="all", quiet=True)

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import swarmfield as sf
+
+POSITIONS = np.random.default_rng(0).random((2, 5, 4, 3))
+
+
+def test_arrays_keep_their_trials_times_and_velocities(tmp_path):
+    positions = POSITIONS.copy()
+    positions[1, 2, 3, 0] = np.nan
+    np.savez(tmp_path / "a.npz", positions=positions, velocities=-positions, time=np.arange(5) / 4)
+    table = sf.read(tmp_path / "a.npz").to_pandas().set_index(["trial", "time", "id"])
+    assert len(table) == 39
+    assert_array_equal(table.loc[(1, 0.75, 2)], [*positions[1, 3, 2], *-positions[1, 3, 2]])
+
+
+def test_the_format_is_found_from_the_content(tmp_path):
+    with (tmp_path / "a.csv").open("wb") as file:
+        np.save(file, POSITIONS[0])
+    assert_array_equal(sf.read(tmp_path / "a.csv").positions, POSITIONS[0].reshape(-1, 3))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "words"),
+    [
+        ({"points": POSITIONS}, "no array named 'positions'"),
+        ({"positions": POSITIONS[0, 0]}, r"shape \(4, 3\)"),
+        ({"positions": POSITIONS, "time": np.arange(4)}, "5 frames"),
+        ({"positions": POSITIONS, "time": np.full(5, np.nan)}, "not finite"),
+        ({"positions": POSITIONS, "time": np.zeros(5)}, "two states"),
+        ({"positions": POSITIONS, "velocities": POSITIONS[0]}, "velocities have shape"),
+        ({"positions": POSITIONS.astype(str)}, "real numbers"),
+        ({"positions": np.array([{}])}, "pickled"),
+    ],
+)
+def test_bad_arrays_are_refused(tmp_path, arrays, words):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(sf.InputError, match=words):
+        sf.read(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.parquet"])
+def test_a_truncated_file_is_refused(tmp_path, name):
+    np.save(tmp_path / "a.npy", POSITIONS)
+    np.savez(tmp_path / "a.npz", positions=POSITIONS)
+    sf.write(sf.read(POSITIONS), tmp_path / "a.parquet")
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])
+    with pytest.raises(sf.InputError, match="not a whole"):
+        sf.read(tmp_path / name)
+
+
+def test_each_file_brings_its_own_trials(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("time,id,x\n0,1,0\n1,1,1\n")
+    (tmp_path / "b.csv").write_text("trial,time,id,x\n1,0,cod,5\n2,0,cod,6\n")
+    (tmp_path / "c.csv").write_text("time,id,x\n")
+    table = sf.read(sorted(tmp_path.iterdir())).to_pandas()
+    assert list(table.trial) == ["a", "a", "b/1", "b/2"]
+    assert list(table.id) == ["1", "1", "cod", "cod"]
+    assert "c.csv has no row" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        ({"time": [0], "x (cm)": [0], "y": [0]}, "dimensions"),
+        ({"frame": [0], "x": [0]}, "--fps"),
+        ({"time": [0], "x (m)": [0]}, "length in cm, not m"),
+    ],
+)
+def test_sources_that_disagree_are_not_mixed(other, words):
+    with pytest.raises(sf.InputError, match=words):
+        sf.read([pd.DataFrame({"time": [0], "x (cm)": [0]}), pd.DataFrame(other)])
+
+
+@pytest.mark.parametrize(
+    ("name", "observations", "individuals"),
+    [
+        ("sunbleak/reversals.npz", 1_205_948, 1126),
+        ("zebrafish/hundred.npy", 28_256, 100),
+        ("formats/trackpy/bulk_water_linked.csv", 6754, 1013),
+    ],
+)
+def test_real_recordings_have_their_published_counts(recordings, name, observations, individuals):
+    audit = sf.inspect(sf.read(recordings / name))
+    assert (audit.observations, audit.individuals) == (observations, individuals)

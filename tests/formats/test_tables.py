@@ -1,0 +1,159 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+
+import swarmfield as sf
+
+CLEAN = "time,id,x,y\n0.0,1,1.5,2.25\n0.0,2,-3.5,4.0\n0.5,1,1.75,2.5\n0.5,2,-3.25,1004.5\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read_text(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        (tmp_path / "a.csv").write_bytes(text.encode(encoding))
+        return sf.read(tmp_path / "a.csv", **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8-sig"),
+        (CLEAN.replace(",", "\t"), "utf-16"),
+        (CLEAN.replace("\n", "\r\n"), "utf-8"),
+        (CLEAN.replace("\n", "\r"), "utf-8"),
+        (CLEAN.replace("\n", ",,\n"), "utf-8"),
+        (CLEAN.replace("\n", "\n\n"), "utf-8"),
+        (CLEAN.replace(",", " , "), "utf-8"),
+        (CLEAN.replace(",", "   "), "utf-8"),
+        (CLEAN.replace("1004.5", '"1,004.5"'), "utf-8"),
+        (CLEAN.replace("-", "\N{MINUS SIGN}"), "utf-8"),
+        (CLEAN.replace("time,id,x,y", "Time [s],Track ID,X (cm),Y (cm)"), "utf-8"),
+        ("Fische im Gefäß, x and y\n\n" + CLEAN, "cp1252"),
+        ("# " + CLEAN, "utf-8"),
+        (EUROPEAN, "utf-8"),
+        (EUROPEAN.replace("1004", "1.004"), "utf-8"),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(read_text, text, encoding):
+    assert_frame_equal(read_text(text, encoding).to_pandas(), read_text(CLEAN).to_pandas())
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "is empty"),
+        ("time,id,x,y\n", "no row has a finite position"),
+        ("time,id,east,y\n0,1,2,3\n", "no column 'x'.*'east'.*--columns"),
+        ("time,id,x,z\n0,1,2,3\n", "no column 'y'"),
+        ("time,id,x,y,vx\n0,1,2,3,4\n", "no column 'vy'"),
+        ("time,id,x,x\n0,1,2,3\n", "could each be x"),
+        ("title\n" + CLEAN.replace("1.75", "oops"), "line 5, column 'x': 'oops' is not a number"),
+        (CLEAN.replace("0.5,1,", ",1,"), "line 4, column 'time'.*no time"),
+        (CLEAN.replace("0.5,1,", "0.0,1,"), "line 2 and line 4: id '1'.*time 0.*--cut-duplicates"),
+        (CLEAN.replace("1.75", "1,75"), "line 4 has more cells"),
+        (CLEAN + "9,1,1,1\n" * 300 + "9,2,1,1,5\n", "line 306 has more cells"),
+        (CLEAN.replace("1.75", '"1,75"'), "another decimal mark"),
+        (CLEAN.replace("1.75", '"1.75'), "quotation mark"),
+        ('time,id,x\n0,1,"1,234"\n', "decimal comma or a thousands separator"),
+        ("time,id,x\n01/02/2024 10:00,1,1\n", "without guessing"),
+        ("time,id,x (cm),y (m)\n0,1,2,3\n", "cm and m"),
+        ("trial,x\na,1\n,2\n", "line 3.*names no trial"),
+        ("time,x\n0,True\n", "'True' is not a number"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_place_and_the_cause(read_text, text, words):
+    with pytest.raises(sf.InputError, match=f"a.csv.*{words}"):
+        read_text(text)
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.sampled_from([*'019.,,;\n\n" -e\t', "nan", "a", "inf", "2024-01-01"])),
+    st.booleans(),
+)
+def test_any_text_gives_tracks_or_an_input_error(tmp_path_factory, pieces, header):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text("time,id,x\n" * header + "".join(pieces))
+    try:
+        tracks = sf.read(path)
+    except sf.InputError:
+        return
+    assert sf.inspect(tracks).observations == np.isfinite(tracks.positions).sum() > 0
+
+
+def test_columns_can_be_listed_or_mapped(read_text):
+    expected = read_text(CLEAN).to_pandas()
+    body = CLEAN.split("\n", 1)[1].replace("\n", ",ignored\n")
+    assert_frame_equal(read_text(body, columns="time,id,x,y").to_pandas(), expected)
+    renamed = CLEAN.replace("id,x", "Fish,East")
+    assert_frame_equal(read_text(renamed, columns="x=East,id=Fish").to_pandas(), expected)
+    with pytest.raises(sf.InputError, match="'West'"):
+        read_text(renamed, columns={"x": "West"})
+
+
+def test_frames_need_a_rate_to_become_seconds(read_text, caplog, tmp_path):
+    text = "frame,id,x\n0,1,0\n3,1,1\n"
+    assert read_text(text).units.time == "frames"
+    assert "time is in frames" in caplog.text
+    sf.write(read_text(text), tmp_path / "b.csv")
+    assert sf.read(tmp_path / "b.csv").units.time == "frames"
+    assert_allclose(sf.read(tmp_path / "b.csv", fps=30).time, [0, 0.1])
+
+
+def test_a_rounded_clock_is_rebuilt_from_its_frames():
+    frame = np.arange(60)
+    table = pd.DataFrame({"frame": frame, "time": (frame / 30).round(2), "id": 0, "x": frame})
+    assert_allclose(sf.read(table).time, frame / 30, atol=1e-12)
+    uneven = np.cumsum(np.random.default_rng(0).uniform(1, 2, 60)).round(2)
+    assert_array_equal(sf.read(table.assign(time=uneven)).time, uneven)
+
+
+def test_date_times_become_seconds(read_text):
+    stamps = ["2024-02-01 23:59:59.75", "2024-02-02 00:00:01"]
+    assert_allclose(read_text("time,x\n{},0\n{},1\n".format(*stamps)).time, [0, 1.25])
+    table = pd.DataFrame({"time": pd.to_datetime(stamps, format="ISO8601"), "x": [0, 1]})
+    assert_allclose(sf.read(table).time, [0, 1.25])
+
+
+def test_repeats_are_dropped_and_clashes_cut_on_request(read_text, caplog):
+    assert len(read_text(CLEAN + "0.5,1,1.75,2.5\n")) == 4
+    assert "1 exactly repeated row" in caplog.text
+    cut = read_text(CLEAN + "0.5,1,9,9\n", cut_duplicates=True)
+    assert (len(cut), sf.inspect(cut).without_id) == (5, 2)
+
+
+def test_y_down_flips_positions_and_velocities():
+    table = pd.DataFrame({"x": [1.0], "y": [2.0], "vx": [3.0], "vy": [4.0]})
+    assert_array_equal(sf.read(table, y_down=True).states(2), [[1, -2, 3, -4]])
+
+
+@pytest.mark.parametrize("name", ["b.csv", "b.parquet"])
+@pytest.mark.parametrize("ids", [["007", "7", "NA", "=1+1", "'@a", '<b>é,"</b>'], [2**53 + 1, -1]])
+def test_writing_and_reading_lose_nothing(tmp_path, name, ids):
+    states = np.random.default_rng(0).normal(size=(len(ids), 8)) * 1e-7
+    table = pd.DataFrame(states, columns=[f"{q}{n}" for q in "xv" for n in range(4)])
+    tracks = sf.read(table.assign(trial="a", time=1 / 3, id=ids, kind="prey"))
+    sf.write(tracks, tmp_path / name)
+    again = sf.read(tmp_path / name)
+    assert set(again.id) == set(ids)
+    assert_frame_equal(again.to_pandas(), tracks.to_pandas(), check_exact=True)
+
+
+def test_no_written_cell_is_a_live_formula(tmp_path):
+    ids = ["=1+1", "@SUM(A1)", "+cmd", "-x"]
+    sf.write(sf.read(pd.DataFrame({"id": ids, "x": 1.0})), tmp_path / "b.csv")
+    assert set(pd.read_csv(tmp_path / "b.csv").id) == {f"'{each}" for each in ids}
+
+
+def test_an_index_can_hold_the_labels():
+    table = pd.DataFrame({"time": [0, 1], "id": [4, 4], "x": [0.0, 1.0]})
+    assert_frame_equal(
+        sf.read(table.set_index(["time", "id"])).to_pandas(), sf.read(table).to_pandas()
+    )
