@@ -1,0 +1,1 @@
+"""Cloud and Field, the two types that every computation shares."""

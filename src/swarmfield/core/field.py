@@ -1,0 +1,115 @@
+"""Field: the law F(z, mu) by which a particle in state z moves within the measure mu."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.errors import InputError
+from swarmfield.geometry import Flat, Space
+
+# Takes a chunk of queries and, where they belong to the cloud, their indices in it.
+Response = Callable[[Cloud, Tensor | None], Tensor]
+
+PAIRS_PER_CHUNK = 2**15  # small enough that a network's activations stay in cache
+
+
+class Field(torch.nn.Module, ABC):
+    """A law of motion. A subclass sets `order` and writes `prepare`.
+
+    Attributes:
+        order: 1 if the field is a velocity, 2 if it is an acceleration.
+        dimension: Of space; None if the law suits any.
+        space: The geometry.
+        switch_times: Times at which the law jumps. No step of a simulation crosses one.
+        noise: s in d(velocity or position) = F dt + s dW, on each axis; None for no noise.
+        autonomous: Whether the law ignores t, so that clouds from several times can share a batch.
+        neighbours: How many nearest particles each one feels; None for all.
+        step: A fixed time step, for a law too rough for adaptive ones; else None.
+        tolerance: The relative error allowed in one adaptive step.
+    """
+
+    order: int
+    dimension: int | None = None
+    space: Space = Flat()
+    switch_times: tuple[float, ...] = ()
+    noise: float | None = None
+    autonomous: bool = False
+    neighbours: int | None = None
+    step: float | None = None
+    tolerance: float = 1e-11
+
+    @abstractmethod
+    def prepare(self, t: float, cloud: Cloud) -> Response:
+        """Do the work that depends on the cloud alone, and return what answers queries with it.
+
+        Padding has finite states here, and the answers for padded queries are discarded.
+        """
+
+    def forward(self, t: float, cloud: Cloud, at: Cloud | None = None) -> Tensor:
+        """The highest derivative, (batch, particles, d), and zero for padding.
+
+        It is for the cloud's own members, or for the probes `at`, which feel the cloud and do not
+        act on it. One cloud can serve a whole batch of probes.
+        """
+        if at is None:
+            everyone = torch.arange(cloud.size, device=cloud.states.device)
+            return self.for_members(t, cloud, everyone.expand(len(cloud), -1))
+        if len(cloud) not in (1, len(at)) or at.states.shape[-1] != cloud.states.shape[-1]:
+            raise InputError(
+                f"Probes of shape {tuple(at.states.shape)} do not suit a cloud of shape "
+                f"{tuple(cloud.states.shape)}. Give them the same batch and the same state."
+            )
+        if len(cloud) < len(at):
+            slots = torch.arange(len(at) * at.size, device=at.states.device)[None]
+            joined = at[slots // at.size, slots % at.size]
+            return self._in_chunks(t, cloud, joined, None).view(len(at), at.size, -1)
+        return self._in_chunks(t, cloud, at, None)
+
+    def for_members(self, t: float, cloud: Cloud, members: Tensor) -> Tensor:
+        """The field for some of the cloud's own particles, given by index (batch, chosen)."""
+        return self._in_chunks(t, cloud, cloud.take(members), members)
+
+    def keys_per_query(self, size: int) -> int:
+        """The work of one query in a cloud of this size, which sets chunk and batch sizes."""
+        return max(1, min(size, self.neighbours or size))
+
+    def _in_chunks(self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None) -> Tensor:
+        dimension = self._dimension_of(cloud)
+        answer = queries.states.new_zeros(len(queries), queries.size, dimension)
+        if not answer.numel():
+            return answer
+        if not cloud.size:
+            cloud = Cloud(cloud.states.new_zeros(len(cloud), 1, dimension * self.order))
+            cloud = Cloud(cloud.states, cloud.weights * 0)
+        cloud, queries = _with_finite_padding(cloud), _with_finite_padding(queries)
+        chunk = max(1, PAIRS_PER_CHUNK // self.keys_per_query(cloud.size))
+        clouds_at_once = max(1, chunk // queries.size)
+        for first_cloud in range(0, len(cloud), clouds_at_once):
+            batch = slice(first_cloud, first_cloud + clouds_at_once)
+            respond = self.prepare(t, cloud[batch])
+            for first in range(0, queries.size, chunk):
+                part = (batch, slice(first, first + chunk))
+                answer[part] = respond(queries[part], None if members is None else members[part])
+        return torch.where(queries.present[..., None], answer, 0.0)
+
+    def _dimension_of(self, cloud: Cloud) -> int:
+        width = cloud.states.shape[-1]
+        dimension = self.dimension or width // self.order
+        if width != dimension * self.order or not width:
+            parts = "a position and a velocity" if self.order == 2 else "a position"
+            where = f" in {self.dimension} dimensions" if self.dimension else ""
+            raise InputError(f"Each state has {width} numbers. This field needs {parts}{where}.")
+        return dimension
+
+
+def _with_finite_padding(cloud: Cloud) -> Cloud:
+    present = cloud.present
+    if bool(present.all()):
+        return cloud
+    # Copies of a real state, since zeros could lie far from the data and overflow a network.
+    real = cloud.take(present.to(torch.uint8).argmax(dim=1, keepdim=True))
+    filler = torch.where(real.present[..., None], real.states.detach(), 0.0)
+    return cloud.with_states(torch.where(present[..., None], cloud.states, filler))

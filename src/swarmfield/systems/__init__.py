@@ -1,0 +1,25 @@
+"""Known laws, one file each, and the table of their names."""
+
+from swarmfield.core.field import Field
+from swarmfield.errors import require_choice
+from swarmfield.systems.aggregation import Aggregation
+from swarmfield.systems.cucker_smale import CuckerSmale
+from swarmfield.systems.dorsogna import DOrsogna
+from swarmfield.systems.motsch_tadmor import MotschTadmor
+from swarmfield.systems.pair_law import PairLaw
+
+SYSTEMS: dict[str, type[PairLaw]] = {
+    "cucker-smale": CuckerSmale,
+    "motsch-tadmor": MotschTadmor,
+    "dorsogna": DOrsogna,
+    "aggregation": Aggregation,
+}
+
+
+def system(name: str, /, **parameters: float) -> Field:
+    """A known system by name, as in `system("cucker-smale", b=0.5)`.
+
+    Besides its own parameters, each takes `noise` and `dimension`.
+    """
+    require_choice("The system", name, SYSTEMS)
+    return SYSTEMS[name](parameters)

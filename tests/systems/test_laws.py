@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+import swarmfield as sf
+from benchmarks import truths
+from swarmfield.systems import SYSTEMS
+from tests.samples import states_table
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 5])
+@pytest.mark.parametrize(
+    ("name", "law"), [("cucker-smale", truths.flock), ("motsch-tadmor", truths.normalised)]
+)
+def test_flocking_laws_match_their_formulas(name, law, dimension):
+    x, v = np.random.default_rng(0).random((2, 3, 9, dimension))
+    assert_allclose(sf.system(name)(0.0, sf.Cloud(np.concatenate([x, v], -1))), law(x, v))
+
+
+def test_cucker_smale_takes_its_parameters():
+    found = sf.system("cucker-smale", H=3, s=2, b=0.5)(0.0, sf.Cloud([[0.0, 0.0], [1.5, 1.0]]))
+    assert_allclose(found.flatten(), [0.6, -0.6])  # 3 / sqrt(4 + 2.25) / 2
+
+
+def test_dorsogna_descends_the_morse_potential():
+    x, v = torch.rand(2, 7, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    r = torch.pdist(x.requires_grad_())
+    energy = (100 * (-r / 0.5).exp() - 50 * (-r / 2).exp()).sum() / 7
+    expected = (1.6 - 0.5 * v.square().sum(1, keepdim=True)) * v - torch.autograd.grad(energy, x)[0]
+    found = sf.system("dorsogna")(0.0, sf.Cloud(torch.cat([x.detach(), v], 1)))
+    assert_allclose(found[0], expected)
+
+
+def test_two_aggregating_particles_settle_where_the_forces_cancel():
+    start = states_table(np.array([[0.0], [1.0]]), order=1)
+    end = sf.simulate("aggregation", start, until=60, every=60).positions[-2:, 0]
+    assert end[1] - end[0] == pytest.approx(np.sqrt(np.log(2) / 4.5), abs=1e-7)
+
+
+def test_a_far_probe_of_motsch_tadmor_follows_the_nearest_particle():
+    cloud, probe = sf.Cloud([[0.0, 1.0], [1.0, 2.0]]), sf.Cloud([[1000.0, 0.0]])
+    assert sf.system("motsch-tadmor")(0.0, cloud, probe).item() == pytest.approx(2)
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_a_weight_of_two_is_two_particles_and_zero_is_none(name):
+    states = np.random.default_rng(0).random((4, 2))
+    weighted = sf.Cloud(np.vstack([states, [np.nan, np.nan]]), [2, 1, 1, 1, 0])
+    repeated = sf.Cloud(np.vstack([states, states[0]]))
+    law = sf.system(name)
+    assert_allclose(law(0.0, weighted)[0, :4], law(0.0, repeated)[0, :4])
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "words"),
+    [
+        ("boids", {}, "cucker-smale"),
+        ("cucker-smale", {"beta": 1}, "H, s, b"),
+        ("cucker-smale", {"s": 0}, "above 0"),
+        ("cucker-smale", {"H": float("nan")}, "finite"),
+        ("cucker-smale", {"noise": -1}, "above 0"),
+        ("cucker-smale", {"dimension": 2.5}, "whole"),
+    ],
+)
+def test_bad_names_and_parameters_are_refused(name, parameters, words):
+    with pytest.raises(sf.InputError, match=words):
+        sf.system(name, **parameters)
