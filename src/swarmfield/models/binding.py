@@ -1,0 +1,90 @@
+"""Find the Field that the user means, and check it against the data it is to meet."""
+
+import copy
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from swarmfield.core.field import Field
+from swarmfield.errors import InputError
+from swarmfield.files import PathLike
+from swarmfield.geometry import Flat, Space
+from swarmfield.models.model import Model, load
+from swarmfield.notes import note
+from swarmfield.systems import SYSTEMS, system
+from swarmfield.tracks.estimator import choose_estimator, looks_smooth, vet_velocities
+from swarmfield.tracks.motion import Motion, estimate_motion
+from swarmfield.tracks.segments import find_segments
+from swarmfield.tracks.table import Tracks
+
+FieldLike = Field | PathLike
+
+
+def as_field(field: FieldLike, device: torch.device) -> Field:
+    """A Field, a known system's name or a model folder, as a Field on the device."""
+    if isinstance(field, str) and field in SYSTEMS:
+        field = system(field)
+    elif isinstance(field, str | os.PathLike):
+        if not Path(field).exists():
+            raise InputError(
+                f"{field} is neither a model folder nor a known system. Give the folder that "
+                f"`fit` wrote, or one of: {', '.join(SYSTEMS)}."
+            )
+        field = load(field)
+    if not isinstance(field, Field):
+        raise InputError(
+            f"A {type(field).__name__} is not a Field. Give a Model, a system or its name; "
+            "wrap a function as CallableField(law, order=...)."
+        )
+    elsewhere = any(weight.device.type != device.type for weight in field.parameters())
+    return copy.deepcopy(field).to(device) if elsewhere else field
+
+
+def bind(field: Field, tracks: Tracks) -> tuple[Field, Tracks]:
+    """The field and the tracks in one Space, or an InputError where they cannot be."""
+    if field.dimension not in (None, tracks.dimension):
+        raise InputError(
+            f"{tracks.source} has {tracks.dimension} dimensions, but the field has "
+            f"{field.dimension}. Give {field.dimension}-D data, or fit a model to this data."
+        )
+    if isinstance(field, Model) and (conflict := field.record.units.conflict(tracks.units)):
+        raise InputError(
+            f"{tracks.source}: the model measures {conflict}. Convert the data, or read both "
+            "with the same --fps."
+        )
+    if tracks.space != Flat():
+        field = placed_in(field, tracks.space, tracks.source)
+    return field, replace(tracks, space=field.space)
+
+
+def placed_in(field: Field, space: Space, source: str) -> Field:
+    """A law of open space can move into another Space; a fitted model cannot."""
+    if field.space == space:
+        return field
+    if isinstance(field, Model) or field.space != Flat():
+        raise InputError(
+            f"{source} is in {space}, but the field lives in {field.space}. "
+            "Drop --periodic, or fit a model in that box."
+        )
+    if field.dimension not in (None, space.dimension):
+        raise InputError(f"The field has {field.dimension} dimensions. Give --periodic as many.")
+    placed = copy.copy(field)
+    placed.space, placed.dimension = space, space.dimension
+    return placed
+
+
+def motion_for(field: Field, tracks: Tracks) -> Motion:
+    """The states of the tracks, estimated as the field's own training data were where it can be."""
+    segments = find_segments(tracks)
+    if field.order == 2:
+        tracks = vet_velocities(tracks, segments)
+    if not isinstance(field, Model):
+        estimator = choose_estimator(tracks, segments, field.order)
+    else:
+        estimator = field.record.estimator
+        if estimator.smooth and looks_smooth(tracks, segments, field.order) is False:
+            estimator = choose_estimator(tracks, segments, field.order)
+            note(f"{tracks.source} is noisy, unlike the data that the model was fitted on.")
+    return estimate_motion(tracks, field.order, estimator)

@@ -1,0 +1,145 @@
+"""The model folder: `model.json` and `weights.safetensors`. See docs/model-format.md."""
+
+import hashlib
+import json
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from swarmfield import __version__
+from swarmfield.errors import InputError
+from swarmfield.files import replacing, require_writable
+from swarmfield.models import MODELS, build
+from swarmfield.models.blueprint import OWN_TERMS, SYMMETRIES, Blueprint
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.plain_data import from_plain, to_plain
+from swarmfield.models.record import Parts, Record
+
+FORMAT_VERSION = 1
+DESCRIPTION = "model.json"
+WEIGHTS = "weights.safetensors"
+_DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
+
+
+def write(path: Path, parts: Parts) -> None:
+    require_model_path(path)
+    fields = {"field": parts.field, "twin": parts.twin}
+    tensors = {"starting_states": torch.tensor(parts.starting_states)}
+    for role, field in fields.items():
+        for name, tensor in field.state_dict().items() if field else ():
+            tensors[f"{role}.{name}"] = tensor.cpu().clone().contiguous()
+    weights = safetensors.torch.save(tensors)
+    description = {
+        "format_version": FORMAT_VERSION,
+        "written_by": f"swarmfield {__version__}",
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        **{role: field and to_plain(field.blueprint) for role, field in fields.items()},
+        **to_plain(parts.record),
+    }
+    with replacing(path) as scratch:
+        scratch.mkdir()
+        (scratch / WEIGHTS).write_bytes(weights)
+        text = json.dumps(description, indent=2, allow_nan=False)
+        (scratch / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
+
+
+def require_model_path(path: Path) -> None:
+    """Refuse a place where saving would fail, or would destroy anything but an earlier model."""
+    require_writable(path)
+    if not path.exists():
+        return
+    if not path.is_dir():
+        raise InputError(f"{path} is a file, and a model is a folder. Choose another output path.")
+    held = {entry.name for entry in path.iterdir()} - _DESKTOP_LITTER
+    if held and not _describes_a_model(path / DESCRIPTION):
+        raise InputError(
+            f"{path} is a folder that holds no swarmfield model, so it is not overwritten. "
+            "Choose another output path."
+        )
+    if others := sorted(held - {DESCRIPTION, WEIGHTS}):
+        raise InputError(
+            f"{path} holds {others[0]} beside the model, and replacing the folder would lose it. "
+            "Move it out, or choose another output path."
+        )
+
+
+def _describes_a_model(path: Path) -> bool:
+    try:
+        return "format_version" in json.loads(path.read_bytes())
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def read(path: Path) -> Parts:
+    if not (path / DESCRIPTION).is_file():
+        fault = f"holds no {DESCRIPTION}" if path.is_dir() else "is not a folder"
+        raise InputError(f"{path} {fault}. Give the folder that `fit` wrote.")
+    try:
+        description = json.loads((path / DESCRIPTION).read_bytes())
+    except (OSError, ValueError) as error:
+        raise _damaged(path, f"{DESCRIPTION} cannot be read ({error})") from None
+    version = description.get("format_version") if isinstance(description, dict) else None
+    if type(version) is not int or version < 1:
+        raise _damaged(path, f"the format_version in {DESCRIPTION} is {version!r}")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {version}, which is newer than this release reads "
+            f"({FORMAT_VERSION}). Upgrade swarmfield."
+        )
+    tensors = _read_tensors(path, description.get("weights_sha256"))
+    try:
+        return _parts(description, tensors)
+    except (ValueError, KeyError, RuntimeError) as error:
+        raise _damaged(path, f"in {DESCRIPTION}, {str(error).splitlines()[0]}") from None
+
+
+def _read_tensors(path: Path, checksum: object) -> dict[str, Tensor]:
+    try:
+        weights = (path / WEIGHTS).read_bytes()
+        if hashlib.sha256(weights).hexdigest() != checksum:
+            raise _damaged(path, f"{WEIGHTS} does not match the checksum in {DESCRIPTION}")
+        return safetensors.torch.load(weights)
+    except (OSError, SafetensorError) as error:
+        raise _damaged(path, f"{WEIGHTS} cannot be read ({error})") from None
+
+
+def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
+    def field(role: str) -> LearnedField:
+        blueprint = from_plain(Blueprint, description.get(role), role)
+        _require_sound(blueprint, role)
+        with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's seed
+            built = build(blueprint)
+        own = {k.removeprefix(f"{role}."): v for k, v in tensors.items() if k.startswith(role)}
+        built.load_state_dict(own)
+        return built
+
+    twin = None if description["twin"] is None else field("twin")
+    record = from_plain(Record, description, "the top level")
+    return Parts(field("field"), twin, record, tensors["starting_states"].numpy())
+
+
+def _require_sound(blueprint: Blueprint, role: str) -> None:
+    sizes = [size for size in astuple(blueprint.scales) if isinstance(size, float)]
+    sound = {
+        "model": blueprint.model in (None, *MODELS),
+        "order": blueprint.order in (1, 2),
+        "dimension": 0 < blueprint.dimension <= len(blueprint.scales.centre),
+        "symmetry": blueprint.symmetry in SYMMETRIES,
+        "own_term": blueprint.own_term in OWN_TERMS,
+        "neighbours": blueprint.neighbours is None or blueprint.neighbours > 0,
+        "step": blueprint.step is None or blueprint.step > 0,
+        "width": 0 < blueprint.width <= 4096,
+        "scales": min(sizes) > 0,
+    }
+    for name, holds in sound.items():
+        if not holds:
+            raise ValueError(f"{role}.{name} is {getattr(blueprint, name)!r}")
+
+
+def _damaged(path: Path, fault: str) -> InputError:
+    return InputError(f"{path} is damaged: {fault}. Restore it from a copy, or fit it again.")

@@ -1,0 +1,71 @@
+"""A learned field is an own term plus an interaction."""
+
+import torch
+from torch import Tensor, nn
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Field, Response
+from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.own_term import own_terms
+
+
+class LearnedField(Field):
+    """The own term alone, which is the neighbour-free twin. A model adds `interaction`.
+
+    It takes and returns the user's units; its networks run in float32 on scaled differences.
+    """
+
+    autonomous = True
+    tolerance = 1e-6
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        self.order, self.dimension = blueprint.order, blueprint.dimension
+        self.space, self.neighbours = blueprint.space, blueprint.neighbours
+        self.step = blueprint.step
+        self.own = own_terms(blueprint)
+
+    def interaction(self, cloud: Cloud) -> Response | None:
+        """Like `prepare`, for answers (d, batch, queries) in units of `scales.output`."""
+        return None
+
+    def optional_terms(self) -> dict[str, nn.Module]:
+        """Modules whose outputs add to the field, and which a simpler blueprint goes without."""
+        return dict(self.own.items())
+
+    def keys_per_query(self, size: int) -> int:
+        return 4 if self.blueprint.model is None else super().keys_per_query(size)
+
+    def prepare(self, t: float, cloud: Cloud) -> Response:
+        interact = self.interaction(self._within_limit(cloud))
+        d, limit = self.blueprint.dimension, self.blueprint.speed_limit
+
+        def respond(queries: Cloud, members: Tensor | None) -> Tensor:
+            familiar = self._within_limit(queries)
+            total = torch.zeros_like(queries.states[..., :d]).movedim(-1, 0)
+            if interact is not None:
+                total = total + interact(familiar, members)
+            for term in self.own.values():
+                total = total + term(familiar.states)
+            total = total.movedim(0, -1) * self.blueprint.scales.output
+            if limit is None:
+                return total
+            return total - limit.rate * (queries.states - familiar.states)[..., d:]
+
+        return respond
+
+    def _within_limit(self, cloud: Cloud) -> Cloud:
+        """The cloud with no speed above the limit.
+
+        Noise carries particles past the speeds in the data, where a network could speed them up
+        for ever. So the networks never see such a speed, and a brake acts on the excess.
+        """
+        limit = self.blueprint.speed_limit
+        if limit is None:
+            return cloud
+        positions, velocities = cloud.states.chunk(2, dim=-1)
+        squared = (velocities / limit.speed).square().sum(-1, keepdim=True)
+        return cloud.with_states(
+            torch.cat([positions, velocities * squared.clamp_min(1).rsqrt()], -1)
+        )

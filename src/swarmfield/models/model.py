@@ -1,0 +1,81 @@
+"""Model: a fitted Field, with what makes it usable alone."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Field, Response
+from swarmfield.core.scores import Scores
+from swarmfield.files import PathLike
+from swarmfield.models import folder
+from swarmfield.models.record import Parts
+
+
+class Model(Field):
+    """What `fit` and `load` return. It is a Field in the user's units."""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.field, self.twin = parts.field, parts.twin
+        self.record, self.starting_states = parts.record, parts.starting_states
+        field = parts.field
+        self.order, self.dimension, self.space = field.order, field.dimension, field.space
+        self.switch_times, self.autonomous = field.switch_times, field.autonomous
+        self.neighbours, self.step, self.tolerance = field.neighbours, field.step, field.tolerance
+        self.noise = parts.record.noise
+        self.requires_grad_(False)
+
+    @property
+    def scores(self) -> Scores:
+        """On the test part, which had no say in the weights or the choices."""
+        return self.record.scores
+
+    def prepare(self, t: float, cloud: Cloud) -> Response:
+        return self.field.prepare(t, cloud)
+
+    def keys_per_query(self, size: int) -> int:
+        return self.field.keys_per_query(size)
+
+    def without_neighbours(self) -> "Model":
+        """The twin that `social_gain` compares with, as a Model of its own with no scores."""
+        record = replace(self.record, scores=Scores(noise=self.noise))
+        return Model(Parts(self.twin or self.field, None, record, self.starting_states))
+
+    def save(self, out: PathLike) -> None:
+        """Write the model folder. It replaces an earlier model there, and nothing else."""
+        folder.write(Path(out), Parts(self.field, self.twin, self.record, self.starting_states))
+
+    def summary(self) -> dict[str, object]:
+        """What was chosen and how it scored: the object that `fit --json` prints."""
+        return {**self._choices(), "interrupted": self.record.interrupted, **self.scores.to_dict()}
+
+    def _choices(self) -> dict[str, object]:
+        blueprint, estimator = self.field.blueprint, self.record.estimator
+        social = blueprint.model is not None
+        return {
+            "model": blueprint.model or "own term alone",
+            "order": self.order,
+            "symmetry": blueprint.symmetry if social else None,
+            "neighbours": (self.neighbours or "all") if social else None,
+            "pairwise": blueprint.pairwise if social else None,
+            "own_term": blueprint.own_term,
+            "data": "smooth" if estimator.smooth else "noisy",
+            "velocities": str(estimator) if self.order == 2 else None,
+            "split": self.record.split,
+        }
+
+    def __str__(self) -> str:
+        lines = [
+            f"{name.replace('_', ' '):<21}{('no', 'yes')[value] if type(value) is bool else value}"
+            for name, value in self._choices().items()
+            if value is not None
+        ]
+        return "\n".join([*lines, str(self.scores)])
+
+    def __repr__(self) -> str:
+        return f"<Model: {self._choices()['model']}, order {self.order}, {self.dimension}-D>"
+
+
+def load(path: PathLike) -> Model:
+    """Open a model folder written by this release or an earlier one."""
+    return Model(folder.read(Path(path)))

@@ -1,0 +1,74 @@
+"""What the transformer sees of a pair, under each symmetry.
+
+A network maps `scalars` to coefficients on `vectors`. The scalars do not change under the
+symmetry and the vectors move with it, so the sum has the symmetry whatever the weights are.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from swarmfield.core.pairs import Pairs
+from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.layers import channels_first, compressed, dot
+from swarmfield.models.own_term import place_features, speed_features
+
+
+@dataclass(frozen=True)
+class PairFeatures:
+    scalars: Tensor  # (features, batch, queries, keys)
+    vectors: Tensor  # (vectors, d, batch, queries, keys)
+    squared_distance: Tensor  # (1, batch, queries, keys)
+    weights: Tensor  # (1, batch, queries or 1, keys)
+
+
+def pair_features(blueprint: Blueprint, pairs: Pairs, states: Tensor) -> PairFeatures:
+    """Features for the pairs of the queries whose `states` are (batch, queries, order x d)."""
+    scales, symmetry = blueprint.scales, blueprint.symmetry
+    dx = (pairs.dx / scales.pair_distance).float()
+    squared = dot(dx, dx)
+    # Softened, so that the features are smooth where two particles meet.
+    core = min(max(0.3 * scales.nearest_distance / scales.pair_distance, 0.01), 0.2)
+    softened = squared + core**2
+    direction = dx * softened.rsqrt()
+    scalars = [2 * squared.log1p() - 1, softened.log() / 2]
+    vectors = [dx, direction]
+    oriented = [dx, direction]
+
+    if blueprint.order == 2:
+        dv = (pairs.dv / scales.relative_speed).float()
+        scalars += [dot(dv, dv).log1p() - 0.5, compressed(dot(direction, dv))]
+        vectors.append(dv)
+        oriented.append(dv)
+    if blueprint.order == 2 and symmetry != "galilean":
+        own = channels_first(states[..., blueprint.dimension :], (), scales.speed)[..., None]
+        heading = own * (dot(own, own) + 0.04).rsqrt()
+        scalars += [speed_features(own), dot(heading, direction), compressed(dot(heading, dv))]
+        vectors.append(heading)
+        oriented.append(own)
+    if symmetry == "none":
+        oriented.append(place_features(blueprint, states)[..., None])
+    if has_axes(blueprint):
+        scalars += [compressed(vector) for vector in oriented]
+
+    shape = dx.shape[1:]
+    return PairFeatures(
+        torch.cat([scalar.expand(-1, *shape) for scalar in scalars]),
+        torch.stack([vector.expand(-1, *shape) for vector in vectors]),
+        squared,
+        pairs.weights.float()[None],
+    )
+
+
+def has_axes(blueprint: Blueprint) -> bool:
+    """Whether the interaction may tell one direction of space from another."""
+    return blueprint.symmetry in ("translation", "none")
+
+
+def feature_counts(blueprint: Blueprint) -> tuple[int, int]:
+    """How many scalars and vectors `pair_features` gives."""
+    d = blueprint.dimension
+    pairs = Pairs(torch.ones(d, 1, 1, 1), torch.ones(d, 1, 1, 1), torch.ones(1, 1, 1))
+    features = pair_features(blueprint, pairs, torch.ones(1, 1, blueprint.order * d))
+    return len(features.scalars), len(features.vectors)

@@ -1,0 +1,89 @@
+"""The default model: relative attention from a query state z to a measure mu.
+
+Each head h pools values that a network makes from the pair (z, y):
+
+    u_h(z, mu) = int exp(l_h(z, y)) f_h(z, y) dmu(y) / int exp(l_h(z, y)) dmu(y).
+
+Head 0 has l = 0, a plain mean, which expresses pairwise laws exactly; the others express laws
+that normalise. A feed-forward layer then weighs the heads by what they found. Only integrals
+against mu appear, so the result is a function of (z, mu) at any particle count.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Response
+from swarmfield.core.pairs import PairFinder
+from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.layers import Dense, Perceptron, compressed, hidden_layers
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.pair_features import PairFeatures, feature_counts, has_axes, pair_features
+
+_SOFTMAX_HEADS = 2
+
+
+class Transformer(LearnedField):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.encoder = hidden_layers(feature_counts(blueprint)[0], blueprint.width)
+        self.mean_head = _Heads(blueprint, 1)
+        self.collective = None if blueprint.pairwise else _Collective(blueprint)
+
+    def optional_terms(self) -> dict[str, nn.Module]:
+        collective = {} if self.collective is None else {"collective": self.collective}
+        return {**super().optional_terms(), **collective}
+
+    def interaction(self, cloud: Cloud) -> Response:
+        find_pairs = PairFinder(cloud, self.space, self.order, self.neighbours)
+
+        def attend(queries: Cloud, members: Tensor | None) -> Tensor:
+            features = pair_features(self.blueprint, find_pairs(queries, members), queries.states)
+            encoded = self.encoder(features.scalars)
+            mean: Tensor = self.mean_head(encoded, features, features.weights)[0]
+            if self.collective is None:
+                return mean
+            return torch.add(mean, self.collective(encoded, features, mean))
+
+        return attend
+
+
+class _Heads(nn.Module):
+    """The values f_h, pooled under the given attention (heads, batch, queries, keys)."""
+
+    def __init__(self, blueprint: Blueprint, count: int) -> None:
+        super().__init__()
+        self.count = count
+        # Coefficients on the pair's vectors and, where the symmetry allows, on the axes.
+        self.sizes = [feature_counts(blueprint)[1], blueprint.dimension * has_axes(blueprint)]
+        self.values = Dense(blueprint.width, count * sum(self.sizes), gain=0.0)
+
+    def forward(self, encoded: Tensor, features: PairFeatures, attention: Tensor) -> Tensor:
+        values = attention[:, None] * self.values(encoded).unflatten(0, (self.count, -1))
+        on_vectors, on_axes = values.split(self.sizes, dim=1)
+        pooled = torch.einsum("hvbqk,vdbqk->hdbq", on_vectors, features.vectors)
+        return pooled + on_axes.sum(-1) if self.sizes[1] else pooled
+
+
+class _Collective(nn.Module):
+    """All that is not a mean over pairs: the softmax heads and the feed-forward layer."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.logits = Dense(blueprint.width, _SOFTMAX_HEADS, gain=0.0)
+        # Each head starts with a reach of its own: l_h includes -exp(locality_h) r^2.
+        self.locality = nn.Parameter(torch.linspace(0.0, 2.0, _SOFTMAX_HEADS).float())
+        self.heads = _Heads(blueprint, _SOFTMAX_HEADS)
+        self.feed_forward = Perceptron((_SOFTMAX_HEADS + 1) ** 2, 16, _SOFTMAX_HEADS + 1)
+
+    def forward(self, encoded: Tensor, features: PairFeatures, mean: Tensor) -> Tensor:
+        reach = self.locality.exp()[:, None, None, None] * features.squared_distance
+        logits = self.logits(encoded) - reach + features.weights.log()
+        # Where there is no key at all, a softmax of -inf would be NaN.
+        attention = logits.clamp_min(torch.finfo(logits.dtype).min).softmax(-1)
+        attended = self.heads(encoded, features, attention * (features.weights > 0))
+
+        heads = torch.cat([mean[None], attended])
+        overlaps = (heads[:, None] * heads).sum(2).flatten(0, 1)
+        gates = self.feed_forward(compressed(overlaps)).tanh()
+        return torch.add(attended.sum(0), (gates[:, None] * heads).sum(0))
