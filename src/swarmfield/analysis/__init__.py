@@ -1,0 +1,1 @@
+"""Judging a Field against recordings."""

@@ -1,0 +1,113 @@
+"""`evaluate`: forecast skill, and the gain from neighbours."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from swarmfield.analysis.forecasts import Forecasts
+from swarmfield.analysis.intervals import FEWEST_BLOCKS, gain_interval, resampling_blocks
+from swarmfield.arrays import Floats
+from swarmfield.core.devices import choose_device
+from swarmfield.core.field import Field
+from swarmfield.core.scores import DETECTION_THRESHOLD, Scores
+from swarmfield.errors import InputError, require_positive, require_whole
+from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.models.binding import FieldLike, as_field, bind, motion_for
+from swarmfield.models.model import Model
+from swarmfield.notes import note
+from swarmfield.tracks.horizon import natural_horizon, require_reachable
+from swarmfield.tracks.motion import Motion
+
+
+def evaluate(
+    field: FieldLike,
+    tracks: Recording,
+    *,
+    horizon: float | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> Scores:
+    """Score a model, or a known system as a theory, by forecasting the tracks.
+
+    Args:
+        field: A Field, a known system's name, or a model folder.
+        horizon: How far ahead. By default a model's own, else one suited to the tracks.
+        seed: For the resampling behind the intervals.
+    """
+    require_positive("--horizon", horizon)
+    require_whole("--seed", seed, least=0)
+    where = choose_device(device)
+    field, tracks = bind(as_field(field, where), as_tracks(tracks))
+    if (tracks.id.codes < 0).all() and tracks.frame_interval is not None:
+        note(f"{tracks.source} has no ids, so no forecast can be checked.")
+        return Scores(noise=field.noise)
+    motion = motion_for(field, tracks)
+    if horizon is None and isinstance(field, Model):
+        horizon = field.record.horizon
+    horizon = horizon or natural_horizon(tracks, motion.segments)
+    if horizon is not None:
+        require_reachable(tracks, motion.segments, horizon)
+    twin = field.twin if isinstance(field, Model) else None
+    scores = score(field, twin, motion, horizon, seed, where)
+    if not scores.forecasts:
+        raise InputError(
+            f"{tracks.source}: too little data to score. No particle has both a past to take a "
+            "velocity from and a future to compare with. Give a longer recording."
+        )
+    return scores
+
+
+def score(
+    field: Field,
+    twin: Field | None,
+    motion: Motion,
+    horizon: float | None,
+    seed: int,
+    device: torch.device,
+) -> Scores:
+    scores = Scores(horizon=horizon, noise=field.noise)
+    if horizon is None:
+        return scores
+    forecasts = Forecasts.plan(field, motion, horizon)
+    if not len(forecasts.origins):
+        return scores
+    truth, duration = forecasts.truth()
+    tracks = motion.tracks
+    blocks, independent = resampling_blocks(tracks, forecasts.origins, horizon)
+    blocks = blocks[np.searchsorted(forecasts.origins, tracks.frame_of_row[forecasts.rows])]
+    if len(forecasts.origins) < FEWEST_BLOCKS:
+        note(f"Fewer than {FEWEST_BLOCKS} frames can be forecast from, too few for an interval.")
+
+    def errors(displacements: Floats) -> Floats:
+        return np.asarray(np.square(displacements - truth).sum(axis=1))
+
+    def gain(own: Floats, reference: Floats) -> float:
+        return float(1 - own.sum() / reference.sum())
+
+    own, baseline = errors(forecasts.run(field, device)), errors(forecasts.baseline())
+    scores = replace(
+        scores, forecasts=len(own), mse=float(own.mean()), baseline_mse=float(baseline.mean())
+    )
+    if baseline.mean() <= motion.rounding_error**2:
+        note(
+            "The baseline forecast is already exact on these tracks, so there is no skill to score."
+        )
+        return scores
+    scores = replace(
+        scores,
+        skill=gain(own, baseline),
+        skill_interval=gain_interval(own, baseline, blocks, independent, seed),
+        coasting_skill=gain(errors(motion.coasted(forecasts.rows, duration)), baseline),
+    )
+    if twin is None:
+        return scores
+    alone = errors(forecasts.run(twin, device))
+    interval = gain_interval(own, alone, blocks, independent, seed)
+    detected = interval is not None and interval[0] > DETECTION_THRESHOLD
+    return replace(
+        scores,
+        social_gain=gain(own, alone),
+        social_gain_interval=interval,
+        interaction="detected" if detected else "not detected",
+    )

@@ -1,0 +1,1 @@
+"""Moving a Cloud through time under a Field."""

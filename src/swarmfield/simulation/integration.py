@@ -1,0 +1,44 @@
+"""Integrate a Field from a Cloud: choose the method, and stop at every switch."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import torch
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Field
+from swarmfield.simulation.adaptive import run_adaptive
+from swarmfield.simulation.fixed import run_fixed
+from swarmfield.simulation.piece import Piece
+from swarmfield.simulation.stepping import Phase
+
+
+@torch.no_grad()
+def integrate(
+    field: Field,
+    cloud: Cloud,
+    start: float,
+    outputs: Sequence[float],
+    rng: torch.Generator | None = None,
+    tolerance: float = 0.0,
+) -> Iterator[Phase]:
+    """The phase at each of the rising times `outputs`, counted from `start`.
+
+    The field's noise is drawn from `rng`, and left out without one. A `tolerance` above the
+    field's own buys speed. Raises DivergenceError after the last output that it could reach.
+    """
+    noise = (field.noise or 0.0) if rng is not None else 0.0
+    end = start + outputs[-1]
+    switches = sorted({t for t in field.switch_times if start < t < end})
+    edges = [(start, 0.0), *((t, t - start) for t in switches), (end, outputs[-1])]
+    phase = Phase.at_start(field, cloud)
+    for (begins, first), (ends, last) in pairwise(edges):
+        wanted = [output - first for output in outputs if first < output <= last]
+        piece = Piece(begins, ends, sorted({*wanted, last - first}))
+        if noise or field.step is not None:
+            run = run_fixed(field, phase, piece, noise, rng or torch.Generator())
+        else:
+            run = run_adaptive(field, phase, piece, max(tolerance, field.tolerance))
+        for index, phase in enumerate(run):
+            if index < len(wanted):
+                yield phase

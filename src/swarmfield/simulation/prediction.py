@@ -1,0 +1,75 @@
+"""`predict`: a Field's value at given states."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from swarmfield.arrays import Floats, Ints
+from swarmfield.core.cloud import gather_cloud
+from swarmfield.core.devices import choose_device
+from swarmfield.core.field import Field
+from swarmfield.errors import InputError
+from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.models.binding import FieldLike, as_field, bind
+from swarmfield.simulation.batching import similar_sizes
+from swarmfield.tracks.table import Tracks, axis_names
+
+
+@torch.no_grad()
+def predict(
+    field: FieldLike, states: Recording, *, context: Recording | None = None, device: str = "auto"
+) -> pd.DataFrame:
+    """The rows of `states` in their order, with the acceleration, or at order 1 the velocity.
+
+    The measure is the row's own frame, or the one cloud in `context`.
+    """
+    where = choose_device(device)
+    field, tracks = bind(as_field(field, where), as_tracks(states))
+    vectors = tracks.states(field.order)
+    surroundings = None
+    if context is not None:
+        surroundings = _one_cloud(field, tracks, as_tracks(context))
+        everyone = np.arange(len(surroundings))[None]
+        measure = gather_cloud(
+            surroundings.states(field.order), everyone, where, _kinds_as_in(tracks, surroundings)
+        )
+
+    values: Floats = np.empty((len(tracks), tracks.dimension))
+    shared_clock = np.zeros(tracks.frame_count) if field.autonomous else tracks.frame_times
+    for frames in similar_sizes(tracks.frame_sizes, shared_clock):
+        rows = tracks.frame_rows(frames)
+        cloud = gather_cloud(vectors, rows, where, tracks.kind_codes)
+        t = float(tracks.frame_times[frames[0]])
+        answer = field(t, cloud) if surroundings is None else field(t, measure, at=cloud)
+        values[rows[rows >= 0]] = answer.cpu().numpy()[rows >= 0]
+
+    if field.order == 1:
+        table = replace(tracks, velocities=values).to_pandas()
+    else:
+        table = tracks.to_pandas()
+        table[axis_names("a", tracks.dimension)] = values
+    return table.iloc[np.argsort(tracks.input_row)].reset_index(drop=True)
+
+
+def _one_cloud(field: Field, states: Tracks, context: Tracks) -> Tracks:
+    if context.frame_count > 1:
+        raise InputError(
+            f"{context.source} holds {context.frame_count:,} clouds (trials or times), and "
+            "--context takes one. Keep the rows of one trial and time."
+        )
+    if context.dimension != states.dimension:
+        raise InputError(
+            f"{context.source} has {context.dimension} dimensions, but {states.source} has "
+            f"{states.dimension}. Give both the same."
+        )
+    return bind(field, context)[1]
+
+
+def _kinds_as_in(states: Tracks, context: Tracks) -> Ints | None:
+    """The context's kinds, numbered so that each has the number that it has among the states."""
+    if states.kind is None or context.kind is None:
+        return context.kind_codes
+    names = states.kind.categories.union(context.kind.categories, sort=False)
+    return context.kind.set_categories(names).codes.astype(np.int64)

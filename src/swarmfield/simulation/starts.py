@@ -1,0 +1,157 @@
+"""Where a simulation begins: given states, the end of a recording, or a fresh sample."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.spatial import KDTree
+
+from swarmfield.arrays import Floats, Ints, run_starts
+from swarmfield.core.cloud import gather_cloud
+from swarmfield.core.field import Field
+from swarmfield.errors import InputError
+from swarmfield.models.binding import motion_for
+from swarmfield.models.model import Model
+from swarmfield.notes import counted, note
+from swarmfield.simulation.stepping import caught_up
+from swarmfield.tracks.assembly import Observations, assemble
+from swarmfield.tracks.labels import coded
+from swarmfield.tracks.table import Tracks, Units, axis_names
+
+_SYSTEM_PARTICLES = 100
+_SYSTEM_DIMENSION = 2
+
+
+def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
+    """Each trial's last frame, with the velocities that the field's order needs."""
+    last_frames = np.flatnonzero(np.roll(run_starts(tracks.frame_trials), -1))
+    last = np.isin(tracks.frame_of_row, last_frames)
+    states = _with_ids(tracks.select(last))
+    if field.order == 1:
+        return replace(states, velocities=None)
+
+    motion = motion_for(field, tracks)
+    known = np.logical_or.reduceat(motion.known[last], states.frame_starts)
+    if not known.all():
+        row = states.frame_starts[np.argmin(known)]
+        trial = f", trial '{states.trial[row]}'" if tracks.has_trials else ""
+        raise InputError(
+            f"{tracks.source}{trial}: a second-order field needs starting velocities, and no "
+            "particle in the last frame has one or was seen in the frame before. Add the columns "
+            f"{', '.join(axis_names('v', tracks.dimension))}, or give a recording with ids."
+        )
+    if borrowed := int((~motion.known[last]).sum()):
+        note(
+            f"{tracks.source}: {counted(borrowed, 'particle')} in the last frame had no past to "
+            "take a velocity from, and start with that of their nearest neighbours."
+        )
+    velocities = []
+    for frame in last_frames:
+        rows = tracks.frame_rows(np.array([frame]))
+        cloud = gather_cloud(motion.states, rows, device, tracks.kind_codes)
+        lag = torch.as_tensor(motion.lag[rows], device=device)
+        cloud = caught_up(field, float(tracks.frame_times[frame]), cloud, lag)
+        velocities.append(cloud.states[0, :, tracks.dimension :].cpu().numpy())
+    return replace(states, velocities=np.concatenate(velocities))
+
+
+def _with_ids(states: Tracks) -> Tracks:
+    """Name the particles that have no id, since they are about to have tracks."""
+    nameless = states.id.codes < 0
+    if not nameless.any():
+        return states
+    taken = states.id.remove_unused_categories().categories
+    numbers = np.arange(len(states)) - states.frame_starts[states.frame_of_row]
+    fresh = pd.RangeIndex(numbers.max() + 1)
+    if len(taken) and taken.dtype.kind == "i":
+        names = taken.append(fresh + taken.max() + 1)
+    else:
+        names = taken.append(fresh.map("unlabelled-{}".format)) if len(taken) else fresh
+    codes = np.where(nameless, len(taken) + numbers, states.id.remove_unused_categories().codes)
+    return replace(states, id=coded(codes, names))
+
+
+def fresh_states(
+    field: Field, particles: int | None, runs: int, rng: np.random.Generator
+) -> Tracks:
+    """Clouds like those a model's recordings began with; for other fields, uniform ones."""
+    d = field.dimension or _SYSTEM_DIMENSION
+    size = particles or default_size(field)
+    if isinstance(field, Model):
+        states = _resample(field.starting_states, runs * size, rng)[0]
+    else:
+        states = rng.random((runs * size, field.order * d))
+        periods = field.space.periods(d)
+        states[:, :d] *= np.where(periods > 0, periods, 1.0)
+    rows = Observations(
+        "a fresh sample",
+        states[:, :d],
+        trial=coded(np.repeat(np.arange(runs), size), range(runs)),
+        id=coded(np.tile(np.arange(size), runs), range(size)),
+        velocities=states[:, d:] if field.order == 2 else None,
+        units=field.record.units if isinstance(field, Model) else Units(),
+    )
+    return assemble(rows, field.space)
+
+
+def default_size(field: Field) -> int:
+    return field.record.seen.starting_size if isinstance(field, Model) else _SYSTEM_PARTICLES
+
+
+def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Generator) -> Tracks:
+    """Each trial `runs` times; with `particles`, each run is a fresh sample of that size."""
+    if runs == 1 and particles is None:
+        return states
+    d = states.dimension
+    vectors = states.positions
+    if states.velocities is not None:
+        vectors = np.hstack([vectors, states.velocities])
+    parents, drawn, labels = [], [], []
+    for first, size in zip(states.frame_starts, states.frame_sizes, strict=True):
+        own = vectors[first : first + size]
+        for run in range(runs):
+            sample, parent = _resample(own, particles, rng) if particles else (own, np.arange(size))
+            drawn.append(sample)
+            parents.append(first + parent)
+            trial = states.trial[first]
+            labels.append(
+                run if not states.has_trials else trial if runs == 1 else f"{trial}/{run}"
+            )
+    parent, sample = np.concatenate(parents), np.concatenate(drawn)
+    trials = np.repeat(np.arange(len(labels)), [len(each) for each in parents])
+    fresh_ids = coded(np.arange(len(parent)) % particles, range(particles)) if particles else None
+    rows = Observations(
+        states.source,
+        sample[:, :d],
+        time=states.time[parent],
+        trial=coded(trials, labels),
+        id=states.id[parent] if fresh_ids is None else fresh_ids,
+        velocities=None if states.velocities is None else sample[:, d:],
+        kind=None if states.kind is None else states.kind[parent],
+        units=states.units,
+    )
+    return assemble(rows, states.space)
+
+
+def _resample(states: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+    """Distinct draws from a smoothed copy of the states, and the state that each came from.
+
+    Each draw is scattered along the directions to nearby states, so a ring stays a ring. The
+    result is reflected into the range of the states.
+    """
+    if len(states) < 2:
+        raise InputError("A fresh sample needs at least 2 particles to imitate. Drop --particles.")
+    mean, deviation = states.mean(axis=0), states.std(axis=0)
+    scaled = (states - mean) / np.where(deviation > 0, deviation, 1.0)
+    nearest = min(6, len(states) - 1)
+    _, neighbours = KDTree(scaled).query(scaled, np.arange(nearest) + 2)
+    offsets = (states[neighbours] - states[:, None]) * (0.5 / np.sqrt(nearest))
+
+    parents = np.resize(rng.permutation(len(states)), count)
+    drawn = states[parents]
+    for rank in range(nearest):
+        drawn = drawn + rng.standard_normal((count, 1)) * offsets[parents, rank]
+    low, high = states.min(axis=0), states.max(axis=0)
+    span = np.where(high > low, high - low, 1.0)
+    return high - np.abs((drawn - low) % (2 * span) - (high - low)), parents

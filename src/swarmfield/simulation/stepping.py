@@ -1,0 +1,106 @@
+"""One fixed step, and forecasts made of such steps.
+
+With u the velocity at order 2 and the position at order 1, and f the field at the start,
+
+    u* = u + h f + s dW,    f' = F(u*),    u' = u* + h (f' - f) / 2,
+
+and at order 2 the position moves by h (u + u*) / 2 before f' is taken. The next step reuses f',
+so the scheme has order two for one evaluation a step. Training differentiates through it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Field
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A cloud on its way."""
+
+    start: Cloud
+    travelled: Tensor  # from the start, unwrapped, so large coordinates cost no precision
+    velocity: Tensor  # with no coordinates at order 1
+
+    @classmethod
+    def at_start(cls, field: Field, cloud: Cloud) -> "Phase":
+        d = cloud.states.shape[-1] // field.order
+        return cls(cloud, torch.zeros_like(cloud.states[..., :d]), cloud.states[..., d:])
+
+    def cloud(self, field: Field) -> Cloud:
+        origin = self.start.states[..., : self.travelled.shape[-1]]
+        positions = field.space.shift(origin, self.travelled)
+        return self.start.with_states(torch.cat([positions, self.velocity], dim=-1))
+
+    @property
+    def driven(self) -> Tensor:
+        """What the field is the derivative of."""
+        return self.velocity if self.velocity.shape[-1] else self.travelled
+
+    def nudged(self, change: Tensor) -> "Phase":
+        """With `change` added to `driven`."""
+        if self.velocity.shape[-1]:
+            return Phase(self.start, self.travelled, self.velocity + change)
+        return Phase(self.start, self.travelled + change, self.velocity)
+
+
+def predicted(phase: Phase, slope: Tensor, step: Tensor | float, kick: Tensor | float) -> Phase:
+    """The first half of a step. At order 2 it settles the position."""
+    guess = phase.nudged(step * slope + kick)
+    if not phase.velocity.shape[-1]:
+        return guess
+    travelled = phase.travelled + step * (phase.velocity + guess.velocity) / 2
+    return Phase(phase.start, travelled, guess.velocity)
+
+
+def advance(
+    field: Field,
+    end: float,
+    phase: Phase,
+    slope: Tensor,
+    step: Tensor | float,
+    kick: Tensor | float,
+) -> tuple[Phase, Tensor]:
+    """The phase and the slope after one step, which finishes at time `end`."""
+    guess = predicted(phase, slope, step, kick)
+    new_slope = field(end, guess.cloud(field))
+    return guess.nudged(step * (new_slope - slope) / 2), new_slope
+
+
+def draw_kick(like: Tensor, strength: float, step: Tensor | float, rng: torch.Generator) -> Tensor:
+    # Drawn on the CPU, so that a seed means the same on every device.
+    draw = torch.randn(like.shape, generator=rng, dtype=like.dtype).to(like.device)
+    return draw * strength * step**0.5
+
+
+def caught_up(field: Field, t: float, cloud: Cloud, lag: Tensor) -> Cloud:
+    """The cloud with lagging velocities brought up to time t; see `tracks.kalman`."""
+    if not bool(lag.any()):
+        return cloud
+    change = lag[..., None] * field(t, cloud)
+    return cloud.with_states(cloud.states + torch.cat([torch.zeros_like(change), change], dim=-1))
+
+
+def roll_out(
+    field: Field,
+    cloud: Cloud,
+    lag: Tensor,
+    steps: Tensor,
+    noise: tuple[float, torch.Generator] | None = None,
+) -> Iterator[Tensor]:
+    """Displacements after each of `steps`, (count, batch), under an autonomous field."""
+    phase = Phase.at_start(field, cloud)
+    slope = field(0.0, cloud)
+    if field.order == 2:  # as `caught_up`, without a second evaluation
+        phase = phase.nudged(lag[..., None] * slope)
+    for index, step in enumerate(steps[..., None, None]):
+        kick = 0.0 if noise is None else draw_kick(slope, noise[0], step, noise[1])
+        if field.order == 2 and index == len(steps) - 1:
+            phase = predicted(phase, slope, step, kick)
+        else:
+            phase, slope = advance(field, 0.0, phase, slope, step, kick)
+        yield phase.travelled

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import torch
+from scipy.signal import lfilter
+
+import swarmfield as sf
+from benchmarks import truths
+from swarmfield.analysis.forecasts import Forecasts
+from swarmfield.analysis.intervals import gain_interval, resampling_blocks
+from swarmfield.models.binding import motion_for
+from tests.samples import flock_table, noisy_table, walk
+
+
+def test_the_true_theory_scores_one_no_force_zero_and_a_wrong_one_below():
+    table = flock_table(runs=12, seed=1)
+    true, none, wrong = (sf.evaluate(sf.system("cucker-smale", H=H), table) for H in (1, 0, -1))
+    assert true.skill == pytest.approx(1, abs=1e-6)
+    assert none.skill == pytest.approx(0, abs=1e-9)
+    assert wrong.skill_interval[1] < -1
+    assert (true.social_gain, true.social_gain_interval, true.interaction) == (None, None, None)
+
+
+def test_skill_has_its_closed_form_under_steady_acceleration():
+    time = np.arange(40) * 0.1
+    half = sf.CallableField(lambda t, c, at: torch.ones_like(at.states[..., :1]), order=2)
+    scores = sf.evaluate(half, walk(time, time**2), horizon=0.5)
+    # The model misses by T^2 / 2, and the last two frames' velocity by T^2 + T dt.
+    assert scores.mse == pytest.approx(0.125**2)
+    assert scores.baseline_mse == pytest.approx(0.3**2)
+    assert scores.coasting_skill == pytest.approx(1 - (0.25 / 0.3) ** 2)
+
+
+def test_at_first_order_the_baseline_stands_still_and_the_field_knows_the_time():
+    time = np.cumsum(np.random.default_rng(0).uniform(0.05, 0.15, 40))
+    field = sf.CallableField(lambda t, c, at: torch.full_like(at.states, t), order=1)
+    scores = sf.evaluate(field, walk(time, time**2), horizon=0.4)
+    assert (scores.skill, scores.coasting_skill) == pytest.approx((0.75, 0))
+
+
+def test_uneven_frames_are_forecast_to_their_own_times():
+    table = flock_table(runs=3, frames=60)
+    kept = np.random.default_rng(0).random(60) < 0.45
+    scores = sf.evaluate(
+        "cucker-smale", table[kept[(table.time * 10).round().astype(int)]], horizon=1
+    )
+    assert scores.skill == pytest.approx(1, abs=1e-6)
+
+
+def test_a_forecast_is_blind_to_the_future_and_equals_a_simulation(noisy_model):
+    table = noisy_table().query("trial == 0 and time < 2")
+    changed = table.assign(x=table.x + 0.02 * (table.time > 1.01))
+    found = []
+    for each in (table, changed):
+        forecasts = Forecasts.plan(noisy_model, motion_for(noisy_model, sf.read(each)), 0.4)
+        at_one = np.isclose(forecasts.motion.tracks.time[forecasts.rows], 1)
+        found.append(forecasts.run(noisy_model, torch.device("cpu"))[at_one])
+    np.testing.assert_array_equal(*found)
+    run = sf.simulate(noisy_model, table[table.time < 1.01], until=0.4, every=0.4, no_noise=True)
+    np.testing.assert_allclose(run.positions[10:] - run.positions[:10], found[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("frames", [60, 600])
+def test_intervals_cover_the_truth_though_errors_are_correlated_in_time(frames):
+    rng, time = np.random.default_rng(0), np.arange(float(frames))
+    blocks = resampling_blocks(sf.read(walk(time, time)), np.arange(frames), horizon=10)
+    assert blocks[0].max() >= 9
+    covered = 0
+    for _ in range(200):
+        own, other = 20 + lfilter(np.ones(10), 1, rng.normal(size=(2, frames + 10)))[:, 10:]
+        low, high = gain_interval(0.8 * own, other, *blocks, seed=0)
+        covered += low < 0.2 < high
+    assert 176 <= covered < 200
+
+
+def test_scores_that_do_not_apply_are_null(flock_model):
+    assert sf.evaluate(flock_model, flock_table(runs=2).drop(columns="id")).skill is None
+    time = np.arange(40.0)
+    assert sf.evaluate("cucker-smale", walk(time, 0.1 * time, 0.1 * time + 1)).skill is None
+    short = sf.evaluate(flock_model, flock_table(runs=1, frames=8), horizon=0.3)
+    assert (short.social_gain_interval, short.interaction) == (None, "not detected")
+
+
+def test_data_that_does_not_suit_the_model_is_refused(flock_model):
+    with pytest.raises(sf.InputError, match="3 dimensions, but the field has 2"):
+        sf.evaluate(flock_model, truths.table(np.zeros((1, 5, 2, 3))))
+    with pytest.raises(sf.InputError, match="periodic box"):
+        sf.evaluate(flock_model, sf.read(flock_table(runs=1), periodic="9,9"))
+    for horizon in (0.01, 50):
+        with pytest.raises(sf.InputError, match="Give a --horizon between"):
+            sf.evaluate(flock_model, flock_table(runs=1), horizon=horizon)
+    with pytest.raises(sf.InputError, match="too little data"):
+        sf.evaluate("cucker-smale", flock_table(runs=1, frames=2, velocities=False))
