@@ -1,0 +1,1 @@
+"""Fitting a Model to Tracks within a budget."""

@@ -1,0 +1,40 @@
+"""How long each stage of a fit may train: a share of the seconds, or a number of steps."""
+
+import math
+import time
+from dataclasses import dataclass
+
+DEFAULT_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A stage ends at whichever limit comes first."""
+
+    seconds: float = math.inf
+    steps: float = math.inf
+
+    def at_most(self, steps: float) -> "Allowance":
+        """Cut a timed stage short once more steps would be of no use. A step count is exact."""
+        return self if self.seconds == math.inf else Allowance(self.seconds, min(self.steps, steps))
+
+
+class Budget:
+    """With `steps`, the clock has no say in anything, so a seeded fit repeats exactly."""
+
+    def __init__(self, seconds: float | None, steps: int | None) -> None:
+        self._seconds, self._steps = seconds or DEFAULT_SECONDS, steps
+        self._began = time.monotonic()
+
+    def share(self, until: float, stages: int, steps: float, fewest_steps: int = 1) -> Allowance:
+        """For the next of `stages` that must all end by the fraction `until` of the seconds.
+
+        Under a step count it gets the fraction `steps` of that count.
+        """
+        if self._steps is not None:
+            return Allowance(steps=max(fewest_steps, round(steps * self._steps)))
+        return Allowance(seconds=max(0.0, until - self.spent()) * self._seconds / stages)
+
+    def spent(self) -> float:
+        """The fraction of the seconds that has passed."""
+        return (time.monotonic() - self._began) / self._seconds

@@ -1,0 +1,74 @@
+"""Examples: states that hold only the past, with labels for what the field did there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from swarmfield.arrays import Flags, Floats, Ints, rms
+from swarmfield.tracks.estimator import Estimator, highest_derivative
+from swarmfield.tracks.horizon import frames_ahead
+from swarmfield.tracks.motion import Motion, estimate_motion
+from swarmfield.tracks.table import Tracks
+
+
+@dataclass(frozen=True)
+class Examples:
+    motion: Motion
+    labels: Floats  # (rows, d); zero where there is none
+    labelled: Flags  # the other rows still count as neighbours
+
+    @cached_property
+    def frames(self) -> Ints:
+        """Those with a labelled row."""
+        return np.unique(self.motion.tracks.frame_of_row[self.labelled])
+
+    @cached_property
+    def energy(self) -> Floats:
+        """The mean squared label of each of `frames`."""
+        frame = self.motion.tracks.frame_of_row[self.labelled]
+        squares = np.bincount(frame, np.square(self.labels[self.labelled]).sum(axis=1))
+        return np.asarray(squares[self.frames] / np.bincount(frame)[self.frames])
+
+
+def make_examples(
+    tracks: Tracks, order: int, estimator: Estimator, horizon: float | None
+) -> Examples:
+    motion = estimate_motion(tracks, order, estimator)
+    labels = _smooth_labels(motion) if estimator.smooth else _noisy_labels(motion, horizon)
+    labelled = motion.settled & np.isfinite(labels).all(axis=1)
+    if estimator.smooth:
+        # One guessed velocity spoils every label in its frame; go without such frames if we can.
+        clean = np.logical_and.reduceat(motion.settled, tracks.frame_starts)[tracks.frame_of_row]
+        if (labelled & clean).sum() > labelled.sum() / 4:
+            labelled &= clean
+    return Examples(motion, np.where(labelled[:, None], labels, 0.0), labelled)
+
+
+def _smooth_labels(motion: Motion) -> Floats:
+    tracks = motion.tracks
+    derivative = highest_derivative(tracks, motion.segments, motion.order, np.arange(len(tracks)))
+    settled = np.isfinite(derivative.error)
+    size = np.maximum(np.linalg.norm(derivative.value, axis=1), rms(derivative.value[settled]))
+    unresolved = derivative.error > 0.1 * size
+    if settled.mean() > 0.25:  # else the tracks are too short to be choosy
+        unresolved |= ~settled
+    labels = np.where(unresolved[:, None], np.nan, derivative.value)
+    if motion.order == 1 and tracks.velocities is not None:
+        return np.where(np.isfinite(tracks.velocities), tracks.velocities, labels)
+    return labels
+
+
+def _noisy_labels(motion: Motion, horizon: float | None) -> Floats:
+    """The steady field that would explain the next half horizon; one frame is mostly noise."""
+    tracks = motion.tracks
+    labels = np.full_like(tracks.positions, np.nan)
+    if horizon is None:
+        return labels
+    ahead = frames_ahead(tracks, horizon / 2)
+    ahead = np.maximum(ahead, frames_ahead(tracks, horizon) > 0)[tracks.frame_of_row]
+    rows = np.flatnonzero((ahead > 0) & (motion.segments.after >= ahead))
+    moved, duration = motion.moved(rows, ahead[rows])
+    lever = duration if motion.order == 1 else duration * (duration / 2 + motion.lag[rows])
+    labels[rows] = (moved - motion.coasted(rows, duration)) / lever[:, None]
+    return labels

@@ -1,0 +1,85 @@
+"""What a model takes from its training data besides weights: scales, ranges, starting states."""
+
+import numpy as np
+import torch
+
+from swarmfield.arrays import Floats, fixed_sample, rms, run_starts
+from swarmfield.core.cloud import gather_cloud
+from swarmfield.core.pairs import PairFinder
+from swarmfield.models.blueprint import Scales
+from swarmfield.models.record import Seen
+from swarmfield.tracks.motion import Motion
+from swarmfield.training.examples import Examples
+from swarmfield.training.regression import importance
+
+_SAMPLE_FRAMES = 48
+_SAMPLE_QUERIES = 16
+_STARTING_STATES = 4000
+
+
+def measure_scales(examples: Examples, smooth: bool, neighbours: int | None) -> Scales:
+    """From frames as training draws them, and pairs as attention forms them."""
+    motion, rng = examples.motion, np.random.default_rng(0)
+    space, d = motion.tracks.space, motion.tracks.dimension
+    chances = importance(examples, smooth)
+    rows = motion.tracks.frame_rows(rng.choice(examples.frames, _SAMPLE_FRAMES, p=chances))
+    states = motion.states[rows[rows >= 0]]
+    places, velocities = space.embed(states[:, :d]), states[:, d:]
+
+    cloud = gather_cloud(motion.states, rows, torch.device("cpu"))
+    members = torch.as_tensor(np.argsort(rng.random(rows.shape) + (rows < 0))[:, :_SAMPLE_QUERIES])
+    queries = cloud.take(members)
+    pairs = PairFinder(cloud, space, motion.order, neighbours)(queries, members)
+    distances = pairs.dx.norm(dim=0)
+    real = (pairs.weights > 0) & queries.present[..., None]
+    apart = real & (distances > 0)
+    nearest = distances.masked_fill(~apart, torch.inf).amin(-1)[apart.any(-1)]
+
+    # Any positive number serves for a size that is zero in the data.
+    extent = rms(places - places.mean(axis=0)) or 1.0
+    speed = rms(velocities) or 1.0
+    return Scales(
+        centre=tuple(places.mean(axis=0).tolist()),
+        extent=extent,
+        drift=tuple(velocities.mean(axis=0).tolist()),
+        velocity_spread=max(rms(velocities - velocities.mean(axis=0)), 1e-6 * speed),
+        speed=speed,
+        pair_distance=float(distances[apart].median()) if apart.any() else extent,
+        nearest_distance=float(nearest.median()) if apart.any() else extent,
+        relative_speed=max(rms(pairs.dv.movedim(0, -1)[real].numpy()), 1e-6 * speed),
+        output=float(np.sqrt(chances @ examples.energy)),
+    )
+
+
+def describe_range(motion: Motion, starting_size: int) -> Seen:
+    tracks, states = motion.tracks, motion.states[motion.settled]
+    return Seen(
+        lowest=tuple(states.min(axis=0).tolist()),
+        highest=tuple(states.max(axis=0).tolist()),
+        group_sizes=(int(tracks.frame_sizes.min()), int(tracks.frame_sizes.max())),
+        starting_size=starting_size,
+        frame_interval=tracks.frame_interval,
+        kinds=() if tracks.kind is None else tuple(map(str, tracks.kind.categories)),
+    )
+
+
+def starting_states(examples: Examples) -> tuple[Floats, int]:
+    """States that trials began with, and the usual size of a starting cloud.
+
+    Trials are pooled if they began as samples of one distribution. Otherwise pooling would give
+    several flocks at once, and the largest serves alone.
+    """
+    motion, tracks = examples.motion, examples.motion.tracks
+    settled = np.add.reduceat(motion.settled, tracks.frame_starts)
+    frames = np.flatnonzero(settled > 0)
+    frames = frames[run_starts(tracks.frame_trials[frames])]
+    clouds = [
+        motion.states[row[row >= 0][motion.settled[row[row >= 0]]]]
+        for row in tracks.frame_rows(frames)
+    ]
+    pooled = np.concatenate(clouds)
+    between = sum(len(cloud) * (cloud.mean(axis=0) - pooled.mean(axis=0)) ** 2 for cloud in clouds)
+    alike = np.all(between <= (3 * len(clouds) + 10) * pooled.var(axis=0))
+    states = pooled if alike else max(clouds, key=len)
+    kept = fixed_sample(np.arange(len(states)), _STARTING_STATES)
+    return states[kept], int(np.median(tracks.frame_sizes[frames]))

@@ -1,0 +1,58 @@
+"""What the user sees of a fit, and how they stop it."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from swarmfield.notes import note, printable
+
+_LOG_EVERY = 10.0  # seconds between lines, where stderr is not a terminal
+
+
+class Monitor:
+    def __init__(self, shown: bool) -> None:
+        self.interrupted = False
+        self._console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[loss]}", markup=False),
+            TimeElapsedColumn(),
+            console=self._console,
+            transient=True,
+            refresh_per_second=2,
+        )
+        self._task = self._bar.add_task("", total=1.0, loss="")
+        self._logged = time.monotonic()
+
+    def say(self, message: str) -> None:
+        self._console.print(printable(message), soft_wrap=True, emoji=False)
+
+    def update(self, stage: str, done: float, loss: float | None) -> None:
+        shown = "" if loss is None else f"validation loss {loss:.4g}"
+        self._bar.update(self._task, description=stage, completed=done, loss=shown)
+        if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_EVERY:
+            self._logged = time.monotonic()
+            self.say(f"  {stage}: {done:.0%} {shown}".rstrip())
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Show progress, and let a first Ctrl-C end the training in order. A second one aborts."""
+        with ExitStack() as stack:
+            if self._console.is_terminal:
+                stack.enter_context(self._bar)
+            if threading.current_thread() is threading.main_thread():
+                previous = signal.signal(signal.SIGINT, self._interrupt)
+                stack.callback(signal.signal, signal.SIGINT, previous)
+            yield
+
+    def _interrupt(self, *_: object) -> None:
+        if self.interrupted:
+            raise KeyboardInterrupt
+        self.interrupted = True
+        note("Stopping, to score and keep the best weights so far. Ctrl-C again discards them.")

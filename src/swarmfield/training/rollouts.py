@@ -1,0 +1,147 @@
+"""The objective of forecasting: whole clouds rolled forward, and compared with the recording.
+
+On noisy data no derivative is a fair label, but where a particle went is a fact.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
+from swarmfield.core.cloud import Cloud, gather_cloud
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.simulation.stepping import roll_out
+from swarmfield.tracks.motion import Motion
+
+_BATCH_PAIRS = 8192
+_MOST_PAIRS = 2**15  # of one cloud; a larger one is thinned, which bounds the memory
+# On noisy data, all pairs of a larger cloud are too many to differentiate through.
+LARGEST_WHOLE_CLOUD = int(_MOST_PAIRS**0.5)
+_LONERS = 64  # taken from each frame for a field with no interaction
+_VALIDATION_PAIRS = 400_000
+_EPOCHS = 20
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A rollout takes `count` steps of `stride` frames each."""
+
+    count: int
+    stride: int
+
+    @classmethod
+    def suited(cls, horizon: float, natural: float, interval: float) -> "Schedule":
+        """Four or more steps to the shorter of the two horizons, and at most twelve in all."""
+        stride = max(1, int(min(horizon, natural) / interval / 4 + 0.25))
+        return cls(int(np.clip(round(horizon / interval / stride), 1, 12)), stride)
+
+
+@dataclass(frozen=True)
+class Batch:
+    cloud: Cloud
+    lag: Tensor
+    steps: Tensor  # (count, frames)
+    moved: Tensor  # (count, frames, particles, d)
+    followed: Tensor  # (count, frames, particles)
+
+    def forecast(
+        self, field: LearnedField, noise: tuple[float, torch.Generator] | None = None
+    ) -> Tensor:
+        return torch.stack(list(roll_out(field, self.cloud, self.lag, self.steps, noise)))
+
+
+class Rollouts:
+    rate = 0.003
+
+    def __init__(
+        self, training: Motion, validation: Motion, schedule: Schedule, field: LearnedField
+    ) -> None:
+        self.training, self.schedule = training, schedule
+        self.device = next(field.parameters()).device
+        self._origins = self._usable_frames(training)
+        origins = self._usable_frames(validation)
+        self.possible = bool(len(self._origins) and len(origins))
+        if not self.possible:
+            return
+        pairs = _VALIDATION_PAIRS if field.blueprint.model else _VALIDATION_PAIRS // 6
+        origins = spread_evenly(origins, max(20, pairs // self._pairs(field, validation)))
+        self.held_out = batch = self._batch(field, validation, origins, np.random.default_rng(0))
+
+        velocity = batch.cloud.states[..., -training.tracks.dimension :] * (training.order - 1)
+        coasting = velocity * batch.steps.cumsum(0)[..., None, None]
+        self._idle_loss = float(self._errors(batch, coasting).mean()) or 1.0
+
+    def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
+        frames = rng.choice(self._origins, self._frames_per_batch(field))
+        batch = self._batch(field, self.training, frames, rng)
+        return self._errors(batch, batch.forecast(field)).mean() / self._idle_loss
+
+    def validation_losses(self, field: LearnedField) -> Floats:
+        losses = self._errors(self.held_out, self.held_out.forecast(field))
+        return np.asarray(losses.cpu().numpy() / self._idle_loss)
+
+    def useful_steps(self, field: LearnedField) -> float:
+        return max(100, _EPOCHS * len(self._origins) / self._frames_per_batch(field))
+
+    def _frames_per_batch(self, field: LearnedField) -> int:
+        return int(np.clip(round(_BATCH_PAIRS / self._pairs(field, self.training)), 1, 64))
+
+    @staticmethod
+    def _pairs(field: LearnedField, motion: Motion) -> int:
+        size = _kept(field, int(np.ceil(motion.tracks.frame_sizes.mean())))
+        return size * field.keys_per_query(size)
+
+    def _usable_frames(self, motion: Motion) -> Ints:
+        span = self.schedule.count * self.schedule.stride
+        return np.unique(
+            motion.tracks.frame_of_row[motion.settled & (motion.segments.after >= span)]
+        )
+
+    def _batch(
+        self, field: LearnedField, motion: Motion, frames: Ints, rng: np.random.Generator
+    ) -> Batch:
+        rows, scored = _thinned(field, motion, motion.tracks.frame_rows(frames), rng)
+        leads = self.schedule.stride * np.arange(self.schedule.count + 1)
+        steps = np.diff(motion.tracks.frame_times[frames + leads[:, None]], axis=0)
+        ahead = leads[1:, None, None]
+        followed = scored & motion.settled[rows] & (motion.segments.after[rows] >= ahead)
+        arrays = (motion.lag[rows], steps, motion.moved(rows, ahead)[0], followed)
+        cloud = gather_cloud(motion.states, rows, self.device)
+        return Batch(cloud, *(torch.as_tensor(array, device=self.device) for array in arrays))
+
+    @staticmethod
+    def _errors(batch: Batch, forecast: Tensor) -> Tensor:
+        """One for each frame. Their mean is the mean squared error, summed over lead times."""
+        squared = (forecast - batch.moved).square().sum(-1) * batch.followed
+        followed = batch.followed.sum(-1).double().mean(1, keepdim=True)
+        return (squared.sum(-1) / followed.clamp_min(1e-9)).sum(0)
+
+
+def _kept(field: LearnedField, size: int) -> int:
+    if field.blueprint.model is None:
+        return min(size, _LONERS)
+    if field.neighbours is None:
+        return min(size, LARGEST_WHOLE_CLOUD)
+    return min(size, max(_MOST_PAIRS // field.neighbours, 4 * field.neighbours))
+
+
+def _thinned(
+    field: LearnedField, motion: Motion, rows: Ints, rng: np.random.Generator
+) -> tuple[Ints, Flags]:
+    """The rows to roll forward and which of them to score, so that no cloud is too large.
+
+    Under all pairs a random sample stands for the measure. Under nearest neighbours a patch keeps
+    the density, and its rim, which has lost neighbours, goes unscored.
+    """
+    kept = _kept(field, rows.shape[1])
+    if kept == rows.shape[1]:
+        return rows, rows >= 0
+    priority = rng.random(rows.shape)
+    if field.neighbours is not None:
+        positions = motion.tracks.positions[rows]
+        centres = positions[np.arange(len(rows)), np.argmin(priority + (rows < 0), axis=1)]
+        priority = np.linalg.norm(field.space.displacement(centres[:, None], positions), axis=-1)
+    rows = np.take_along_axis(rows, np.argsort(np.where(rows < 0, np.inf, priority))[:, :kept], 1)
+    return rows, (rows >= 0) & ((np.arange(kept) < 0.7 * kept) | (field.neighbours is None))

@@ -1,0 +1,86 @@
+"""Keep only the terms that the data calls for.
+
+An own term ties a model to the places that it has seen, and softmax heads can learn the size of
+the group from the weight of the particle itself. Both speed up training whether or not the law
+has them, so a contest of short trainings would keep them. Instead they are trained at a small
+price, which drives an unneeded term to zero, and dropped if validation does not miss them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swarmfield.arrays import Floats
+from swarmfield.models import build
+from swarmfield.models.blueprint import OWN_TERMS, Blueprint
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.training.budget import Allowance
+from swarmfield.training.choices import first_good_enough
+from swarmfield.training.loop import Trainer
+from swarmfield.training.regression import Regression, softened_length
+
+# For each unit of a term's mean size. Propulsion keeps every symmetry of space, so it is cheapest.
+_PRICES = {
+    "propulsion": 0.04,
+    "surroundings": 0.1,
+    "collective": 0.1,
+}
+_NOISY_DISCOUNT = 0.2  # beside a squared error a price shrinks needed terms too
+
+
+class Priced:
+    """A regression that also pays for the field's optional terms."""
+
+    def __init__(self, regression: Regression) -> None:
+        self._regression, self.rate = regression, regression.rate
+
+    def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
+        bills: list[Tensor] = []
+        hooks = [
+            term.register_forward_hook(
+                lambda _, __, output, price=_PRICES[name]: bills.append(
+                    price * softened_length(output.square().sum(0)).mean()
+                )
+            )
+            for name, term in field.optional_terms().items()
+        ]
+        try:
+            loss = self._regression.batch_loss(field, rng)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        chunks = len(bills) / len(hooks)
+        return loss + sum(bills) / chunks * (1.0 if self._regression.smooth else _NOISY_DISCOUNT)
+
+    def validation_losses(self, field: LearnedField) -> Floats:
+        return self._regression.validation_losses(field)
+
+    def useful_steps(self, field: LearnedField) -> float:
+        return self._regression.useful_steps(field)
+
+
+def simplify(
+    field: LearnedField, objective: Regression, trainer: Trainer, recovery: Allowance
+) -> LearnedField:
+    """The field with as few optional terms as validation allows."""
+    fields = [_reduced(field, replace(field.blueprint, own_term=name)) for name in OWN_TERMS]
+    losses = {each: trainer.validate(each, objective) for each in fields}
+    field = first_good_enough(losses, objective.luck)
+
+    pairwise = _reduced(field, replace(field.blueprint, pairwise=True))
+    losses = {pairwise: trainer.validate(pairwise, objective), field: losses[field]}
+    if objective.smooth and first_good_enough(losses, objective.luck) is field:
+        # Near an exact fit, even the remnant that the price leaves is missed until it is relearned.
+        losses[pairwise] = trainer.train(pairwise, objective, recovery, "trying pairwise", 1)
+    return first_good_enough(losses, objective.luck)
+
+
+def _reduced(field: LearnedField, blueprint: Blueprint) -> LearnedField:
+    if blueprint.own_term == "none" and blueprint.symmetry == "galilean":
+        blueprint = replace(blueprint, speed_limit=None)  # such a field cannot tell its speed
+    with torch.random.fork_rng(devices=[]):
+        lesser = build(blueprint).to(next(field.parameters()).device)
+    lesser.load_state_dict(field.state_dict(), strict=False)
+    return lesser
