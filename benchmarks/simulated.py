@@ -1,0 +1,84 @@
+"""Benchmarks whose true law is known. A field of zero has a relative error of 1 in each."""
+
+import numpy as np
+
+import swarmfield as sf
+from benchmarks import truths
+from swarmfield.arrays import Floats
+
+Figures = dict[str, object]
+
+
+def flock(seed: int) -> Figures:
+    rng = np.random.default_rng(seed)
+    x, v = truths.solve(truths.flock, *rng.random((2, 200, 20, 2)), every=0.1, frames=101)
+    model = sf.fit(truths.table(x, v, every=0.1), seconds=90, seed=seed)
+    figures = chosen(model)
+    for clouds, size in ((200, 20), (4, 1000)):
+        x, v = rng.random((2, clouds, size, 2))
+        figures[f"relative error, {size} particles"] = field_error(model, truths.flock, x, v)
+
+    x, v = rng.random((2, 10, 30, 2))
+    true, _ = truths.solve(truths.flock, x, v, every=0.5, frames=41)
+    rollout = sf.simulate(model, truths.table(x[:, None], v[:, None]), until=20, every=0.5)
+    forecasts = {
+        "": rollout.positions.reshape(true.shape)[:, -1],
+        ", constant velocity": x + 20 * v,
+    }
+    for name, end in forecasts.items():
+        errors = np.abs(end - true[:, -1]).mean(axis=(1, 2))
+        figures[f"rollout error at t = 20{name}"] = float(np.median(errors))
+    return figures
+
+
+def normalised(seed: int) -> Figures:
+    rng = np.random.default_rng(seed)
+    x, v = truths.solve(truths.normalised, *rng.random((2, 100, 24, 3)), every=0.05, frames=101)
+    model = sf.fit(truths.table(x, v, every=0.05), seconds=120, seed=seed)
+    figures = chosen(model)
+    for runs, size in ((50, 24), (4, 300)):
+        x, v = truths.solve(truths.normalised, *rng.random((2, runs, size, 3)), every=0.5, frames=3)
+        figures[f"relative error, {size} particles"] = field_error(model, truths.normalised, x, v)
+    return figures
+
+
+def current(seed: int) -> Figures:
+    rng = np.random.default_rng(seed)
+    x, v = rng.normal(0, 0.5, (2, 10, 20, 2))
+    x, _ = truths.solve_noisy(truths.current, x, v, noise=0.5, every=0.05, frames=600, rng=rng)
+    model = sf.fit(truths.table(x, every=0.05), seconds=60, seed=seed)
+    names = ("skill", "social_gain", "social_gain_interval", "interaction", "noise")
+    return chosen(model) | {name: model.summary()[name] for name in names}
+
+
+def noisy(seed: int) -> Figures:
+    rng = np.random.default_rng(seed)
+
+    def record(runs: int, frames: int) -> tuple[Floats, Floats]:
+        x, v = rng.normal(0, 0.7, (2, runs, 20, 2))
+        return truths.solve_noisy(truths.cohesive, x, v, 1.0, every=0.04, frames=frames, rng=rng)
+
+    positions, _ = record(20, 1500)
+    x, v = (each[:, ::25] for each in record(5, 1500))
+    figures: Figures = {}
+    for blur in (0.0, 0.004):
+        seen = positions + rng.normal(0, blur, positions.shape)
+        model = sf.fit(truths.table(seen, every=0.04), seconds=120, seed=seed)
+        measured = {
+            "relative error": field_error(model, truths.cohesive, x, v),
+            "noise (truly 1)": model.noise,
+            "interaction": model.scores.interaction,
+        }
+        figures |= {f"position noise {blur:g}: {name}": value for name, value in measured.items()}
+    return figures
+
+
+def chosen(model: sf.Model) -> Figures:
+    names = ("symmetry", "neighbours", "pairwise", "own_term", "horizon")
+    return {name: model.summary()[name] for name in names}
+
+
+def field_error(model: sf.Model, law: truths.Law, x: Floats, v: Floats) -> float:
+    states = np.concatenate([x, v], axis=-1)
+    learned = model(0.0, sf.Cloud(states.reshape(-1, *states.shape[-2:]))).numpy()
+    return truths.relative_error(learned.reshape(x.shape), law(x, v))

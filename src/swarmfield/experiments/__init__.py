@@ -1,0 +1,1 @@
+"""Whole studies, written on the public API."""

@@ -1,0 +1,99 @@
+import json
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import swarmfield as sf
+from swarmfield.cli import main
+from swarmfield.cli.options import FieldName
+from swarmfield.systems import SYSTEMS
+from tests.samples import flock_table
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    flock_table(runs=8, particles=5).to_csv("flock.csv", index=False)
+
+    def run(command):
+        with pytest.raises(SystemExit) as done:
+            main(shlex.split(command))
+        return done.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_from_a_recording_to_a_scored_and_simulated_model(run):
+    status, out, _ = run("inspect flock.csv --json")
+    counts = {"observations": 1240, "individuals": 40, "trials": 8, "frames": 248, "dimensions": 2}
+    assert status == 0
+    assert json.loads(out).items() >= counts.items()
+
+    assert run("convert flock.csv --out flock.parquet")[0] == 0
+    status, out, err = run("fit flock.parquet --out m --seconds 2 --neighbours 3 --json")
+    assert (status, json.loads(out)["neighbours"]) == (0, 3)
+    assert "the horizon is" in err
+    scores = json.loads(run("evaluate m flock.csv --horizon 0.5 --json")[1])
+    assert {"skill", "social_gain", "social_gain_interval", "interaction", "noise"} <= set(scores)
+    assert scores["horizon"] == 0.5
+
+    assert run("predict m flock.csv --out a.csv")[0] == 0
+    assert list(pd.read_csv("a.csv")) == [*pd.read_csv("flock.csv"), "ax", "ay"]
+    assert run("simulate m --initial flock.csv --until 1 --every 0.5 --out b.csv")[0] == 0
+    assert pd.read_csv("b.csv").time.unique().tolist() == [3, 3.5, 4]
+    assert run("simulate m --particles 50 --runs 2 --until 1 --every 1 --out c.parquet")[0] == 0
+    assert len(pd.read_parquet("c.parquet")) == 200
+
+
+def test_a_known_system_takes_parameters(run):
+    assert json.loads(run("evaluate cucker-smale flock.csv --json")[1])["skill"] > 0.9999
+    out = run("evaluate cucker-smale flock.csv --set H=-1 --set b=2 --json")[1]
+    assert json.loads(out)["skill"] < 0
+
+
+def test_the_help_names_every_system():
+    assert all(name in FieldName.__metadata__[0].help for name in SYSTEMS)
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("fit absent.csv --out new", "absent.csv does not exist"),
+        ("fit flock.csv --out .", "not overwritten"),
+        ("fit flock.csv --out old.csv", "is a file"),
+        ("fit flock.csv --out old.csv/new", "cannot be written"),
+        ("fit flock.csv --out new --symmetry round", "Choose from"),
+        ("convert old.csv --out flock.csv", "no column 'x'"),
+        ("convert flock.csv --out flock.csv", "also an input"),
+        ("convert flock.csv --out new.xlsx", "must end in"),
+        ("evaluate boids flock.csv", "neither a model folder nor a known system"),
+        ("evaluate . flock.csv", "holds no model.json"),
+        ("evaluate cucker-smale flock.csv --set H", "NAME=NUMBER"),
+        ("predict cucker-smale flock.csv --set dimension=3 --out old.csv", "2 dimensions"),
+        ("simulate dorsogna --until 1 --every 1 --fps 3 --out old.csv", "--initial"),
+        ("simulate dorsogna --until 1e4 --every 1 --out old.csv/new.csv", "cannot be written"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message_and_touches_nothing(run, command, words):
+    Path("old.csv").write_text("precious\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, out, err = run(command)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert words in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_diverging_run_exits_1_and_keeps_its_finite_part(run):
+    command = "simulate dorsogna --set beta=-1 --particles 1 --until 9 --every 0.05 --out a.csv"
+    status, _, err = run(command)
+    assert status == 1
+    assert "diverged at t = " in err
+    assert "finite part is in a.csv" in err
+    assert 0 < sf.read("a.csv").time.max() < 9
+
+
+def test_labels_reach_the_terminal_as_text(run):
+    Path("a.csv").write_text("time,id,x\n0,[red]\x1b[2J,1\n0,[red]\x1b[2J,2\n")
+    assert "[red]\\x1b[2J" in run("inspect a.csv")[2]
