@@ -38,6 +38,8 @@ def read_text(tmp_path):
         ("Fische im Gefäß, x and y\n\n" + CLEAN, "cp1252"),
         ("# " + CLEAN, "utf-8"),
         (EUROPEAN, "utf-8"),
+        (EUROPEAN.replace("1004", "1\N{NO-BREAK SPACE}004"), "utf-8"),
+        (CLEAN.replace(",1,", ",1.0,").replace(",2,", ",2.0,"), "utf-8"),
         (EUROPEAN.replace("1004", "1.004"), "utf-8"),
     ],
 )
@@ -65,6 +67,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read_text, text, encoding):
         ("time,id,x\n01/02/2024 10:00,1,1\n", "without guessing"),
         ("time,id,x (cm),y (m)\n0,1,2,3\n", "cm and m"),
         ("trial,x\na,1\n,2\n", "line 3.*names no trial"),
+        ("trial,x\na,1\nb,2\nTotal,3\n", "line 4.*'Total' looks like a summary"),
         ("time,x\n0,True\n", "'True' is not a number"),
     ],
 )
@@ -118,6 +121,8 @@ def test_a_rounded_clock_is_rebuilt_from_its_frames():
 def test_date_times_become_seconds(read_text):
     stamps = ["2024-02-01 23:59:59.75", "2024-02-02 00:00:01"]
     assert_allclose(read_text("time,x\n{},0\n{},1\n".format(*stamps)).time, [0, 1.25])
+    slashed = "time,x\n{},0\n{},1\n".format(*stamps).replace("-", "/")
+    assert_allclose(read_text(slashed).time, [0, 1.25])
     table = pd.DataFrame({"time": pd.to_datetime(stamps, format="ISO8601"), "x": [0, 1]})
     assert_allclose(sf.read(table).time, [0, 1.25])
 

@@ -141,3 +141,13 @@ def test_one_diverging_trial_does_not_cost_the_others():
     with pytest.raises(sf.DivergenceError, match="'wild'") as caught:
         sf.simulate(field, start, until=3, every=0.75)
     assert caught.value.tracks.to_pandas().groupby("trial").time.max().tolist() == [3, 0.75]
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.1])
+def test_a_step_too_long_to_be_stable_is_halved(noise):
+    field = sf.CallableField(
+        lambda t, c, at: -40 * at.states[..., 1:], order=2, step=0.1, noise=noise
+    )
+    run = sf.simulate(field, states_table(np.array([[0.0, 1.0]])), until=20, every=1)
+    assert np.abs(run.velocities[1:]).max() < 1
+    assert np.abs(run.positions).max() < 0.2

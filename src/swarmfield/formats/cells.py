@@ -14,6 +14,7 @@ from swarmfield.tracks.labels import Labels, coded
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat")
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{{0,2}}(?:{}[0-9]{{3}})+"
+_SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -30,6 +31,8 @@ class Cells:
         if self.values.dtype.kind in "iuf":
             return self.values.to_numpy(dtype=np.float64, na_value=np.nan)
         text = self._text().str.lower().str.replace("\N{MINUS SIGN}", "-")
+        grouped = text.str.fullmatch(_THOUSANDS.format(_SPACE) + "(?:[.,][0-9]*)?")
+        text = text.mask(grouped, text.str.replace(_SPACE, "", regex=True))
         text = self._without_commas(text.mask(text.isin(_MISSING), "nan"))
         self.refuse(
             ~text.str.fullmatch(f"{_NUMBER}|nan"),
@@ -44,7 +47,7 @@ class Cells:
             text = self._text()
             text = text.mask(text.str.lower().isin(_MISSING))
             first = next(iter(text.dropna()), "")
-            if re.match(r"\d{4}-\d\d-\d\d", first):
+            if re.match(r"\d{4}[-/]\d\d[-/]\d\d", first):
                 values = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
             elif re.match(r"(\d+ days? )?\d+:\d\d:\d\d", first):
                 values = pd.to_timedelta(text.where(text.str.contains(":")), errors="coerce")
@@ -69,6 +72,8 @@ class Cells:
             raise InputError(f"{self.where(0)}: a label must be a text or a number.") from None
         names = [_label(value) for value in distinct]
         names = [revived(name) for name in names] if self.from_text else names
+        if all(_WHOLE.fullmatch(name.removesuffix(".0")) for name in names if name):
+            names = [name.removesuffix(".0") for name in names]  # as pandas saves ids beside a gap
         whole = all(_WHOLE.fullmatch(name) for name in names if name)
         typed = [(int(name) if whole else name) if name else None for name in names]
         categories = pd.Index(sorted({name for name in typed if name is not None}))
@@ -123,4 +128,4 @@ def revived(label: str) -> str:
 def _label(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))  # pandas turns whole ids into floats beside a missing one
-    return str(value).strip()
+    return str(value).replace("\N{NO-BREAK SPACE}", " ").strip()

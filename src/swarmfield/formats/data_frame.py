@@ -16,6 +16,7 @@ from swarmfield.tracks.clock import unrounded
 from swarmfield.tracks.table import FRAMES, Units
 
 LABELS = ("trial", "id", "kind")
+_SUMMARIES = ("total", "sum", "mean", "average")
 
 
 def read(source: str, table: pd.DataFrame, options: ReadOptions) -> Observations:
@@ -51,6 +52,10 @@ def observations(
     positions = vectors(layout.position)
     seen = pd.Series(np.isfinite(positions).all(axis=1))
     labels = {role: cells(role).labels() for role in LABELS if role in layout.columns}
+    for role, each in labels.items():
+        summary = each.isin([name for name in each.categories if str(name).lower() in _SUMMARIES])
+        if summary.sum() == 1:
+            cells(role).refuse(seen & summary, "looks like a summary of other rows. Delete the row")
     if "trial" in labels:
         cells("trial").refuse(seen & labels["trial"].isna(), "names no trial. Fill it in")
     time, time_unit = _clock(source, cells, layout, options, seen)

@@ -112,8 +112,7 @@ def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
     def field(role: str) -> LearnedField:
         blueprint = from_plain(Blueprint, description.get(role), role)
         _require_sound(blueprint, role)
-        with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's seed
-            built = build(blueprint)
+        built = build(blueprint)
         own = {k.removeprefix(f"{role}."): v for k, v in tensors.items() if k.startswith(role)}
         built.load_state_dict(own)
         return built

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,55 +12,85 @@ from swarmfield.errors import DivergenceError
 from swarmfield.simulation.piece import NOT_FINITE, Piece, spread
 from swarmfield.simulation.stepping import Phase, advance, draw_kick
 
+_MOST_HALVINGS = 10
+
+
+@dataclass(frozen=True)
+class _Step:
+    began: float
+    length: float
+    first: Phase
+    last: Phase
+    bend: Tensor  # the length times the change of slope
+    kick: Tensor
+
+    def at(self, fraction: float, kicked: Tensor) -> Phase:
+        """On the parabolas through both ends, with `kicked` of the kick having arrived."""
+        first, last, sag = self.first, self.last, fraction * (fraction - 1) / 2
+        travelled = torch.lerp(first.travelled, last.travelled, fraction)
+        if first.velocity.shape[-1]:
+            travelled = travelled + sag * self.length * (last.velocity - first.velocity)
+        between = Phase(first.start, travelled, torch.lerp(first.velocity, last.velocity, fraction))
+        return between.nudged(sag * self.bend + kicked - fraction * self.kick)
+
 
 def run_fixed(
     field: Field, phase: Phase, piece: Piece, noise: float, rng: torch.Generator
 ) -> Iterator[Phase]:
     """The phase at each of the piece's outputs, which have no effect on the steps or the noise."""
     bridges = torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=rng)))
+    outputs = iter(piece.outputs)
+    output = next(outputs)
+    for step in _steps(field, phase, piece, noise, rng):
+        fraction, kicked = 0.0, torch.zeros_like(step.kick)
+        while output <= step.began + step.length + 1e-12 * piece.duration:
+            reached = min((output - step.began) / step.length, 1.0)
+            # A Brownian bridge: how much of the kick has arrived by this output.
+            share = (reached - fraction) / (1 - fraction) if fraction < 1 else 0.0
+            kicked = kicked + share * (step.kick - kicked)
+            if noise:
+                kicked += draw_kick(kicked, noise, (1 - reached) * share * step.length, bridges)
+            fraction = reached
+            yield step.at(fraction, kicked)
+            output = next(outputs, math.inf)
+
+
+def _steps(
+    field: Field, phase: Phase, piece: Piece, noise: float, rng: torch.Generator
+) -> Iterator[_Step]:
+    """Equal steps, each halved as often as it takes to keep it stable."""
     slope = field(piece.time(0.0), phase.cloud(field))
     longest = field.step or _safe_step(field, phase, piece, slope, noise)
     count = max(1, math.ceil(piece.duration / longest - 1e-6))
-    step = piece.duration / count
+    whole = piece.duration / count
     usual = _usual_size(field, phase) + noise * math.sqrt(piece.duration)
-    pending = iter(piece.outputs)
-    output = next(pending)
+
+    def kick_over(length: float) -> Tensor:
+        return draw_kick(slope, noise, length, rng) if noise else torch.zeros_like(slope)
+
     for index in range(count):
-        began = index * step
-        kick = draw_kick(slope, noise, step, rng) if noise else torch.zeros_like(slope)
-        new_phase, new_slope = advance(field, piece.time(began + step), phase, slope, step, kick)
-        if not bool(new_phase.driven.isfinite().all()):
-            raise DivergenceError(piece.time(began), NOT_FINITE)
-        correction = step * (new_slope - slope).abs().max()
-        if correction > max(usual, phase.driven.abs().max(), step * slope.abs().max()):
-            raise DivergenceError(
-                piece.time(began), f"the field changes faster than steps of {step:.3g} can follow"
+        waiting = [(index * whole, whole, kick_over(whole))]
+        while waiting:
+            began, length, kick = waiting.pop()
+            last, last_slope = advance(
+                field, piece.time(began + length), phase, slope, length, kick
             )
-        fraction, drawn = 0.0, torch.zeros_like(kick)
-        while (reached := output / step - index) <= 1 + 1e-9:
-            reached = min(reached, 1.0)
-            # A Brownian bridge: the part of the kick that has arrived by this output.
-            share = (reached - fraction) / max(1 - fraction, 1e-300)
-            drawn = drawn + share * (kick - drawn)
-            if noise:
-                variance = max(0.0, (1 - reached) * share * step)
-                drawn = drawn + draw_kick(kick, noise, variance, bridges)
-            fraction = reached
-            yield _between(phase, new_phase, step * (new_slope - slope), step, fraction).nudged(
-                drawn - fraction * kick
-            )
-            output = next(pending, math.inf)
-        phase, slope = new_phase, new_slope
-
-
-def _between(first: Phase, last: Phase, bend: Tensor, step: float, fraction: float) -> Phase:
-    """The parabolas through both ends of a step that have the right second derivatives."""
-    sag = fraction * (fraction - 1) / 2
-    travelled = torch.lerp(first.travelled, last.travelled, fraction)
-    if first.velocity.shape[-1]:
-        travelled = travelled + sag * step * (last.velocity - first.velocity)
-    velocity = torch.lerp(first.velocity, last.velocity, fraction)
-    return Phase(first.start, travelled, velocity).nudged(sag * bend)
+            bend = length * (last_slope - slope)
+            size = max(usual, float(phase.driven.abs().max()))
+            finite = bool(bend.isfinite().all())
+            # A start at rest gives no size to compare with.
+            if finite and (not size or bend.abs().max() <= size / 2):
+                yield _Step(began, length, phase, last, bend, kick)
+                phase, slope = last, last_slope
+            elif length < whole / 2**_MOST_HALVINGS:
+                fast = f"the field changes faster than steps of {length:.3g} can follow"
+                raise DivergenceError(piece.time(began), fast if finite else NOT_FINITE)
+            else:
+                early = kick / 2 + kick_over(length / 4)
+                waiting += [
+                    (began + length / 2, length / 2, kick - early),
+                    (began, length / 2, early),
+                ]
 
 
 def _usual_size(field: Field, phase: Phase) -> float:
@@ -69,16 +100,15 @@ def _usual_size(field: Field, phase: Phase) -> float:
 
 def _safe_step(field: Field, phase: Phase, piece: Piece, slope: Tensor, noise: float) -> float:
     """A twentieth of the field's fastest time, found by shaking the cloud."""
-    step = piece.duration / 200
-    rng = torch.Generator().manual_seed(0)
-    shake = draw_kick(slope, noise, step, rng) * phase.start.present[..., None]
-    size = float(shake.norm(dim=-1).max())
-    shaken = [(phase.nudged(shake), 1.0)]
+    longest = piece.duration / 200
+    shake = draw_kick(slope, noise, longest, torch.Generator().manual_seed(0))
+
+    def response(shaken: Phase) -> float:
+        change = field(piece.time(0.0), shaken.cloud(field)) - slope
+        return float(change.norm(dim=-1).max() / shake.norm(dim=-1).max())
+
+    rate = response(phase.nudged(shake))
     if field.order == 2:
-        shaken.append((Phase(phase.start, phase.travelled + step * shake, phase.velocity), 0.5))
-    for other, power in shaken:
-        change = float((field(piece.time(0.0), other.cloud(field)) - slope).norm(dim=-1).max())
-        rate = (change / size / (1.0 if power == 1 else piece.duration / 200)) ** power
-        if 0 < rate < math.inf:
-            step = min(step, 0.05 / rate)
-    return step
+        moved = Phase(phase.start, phase.travelled + longest * shake, phase.velocity)
+        rate = max(rate, math.sqrt(response(moved) / longest))
+    return min(longest, 0.05 / rate) if 0 < rate < math.inf else longest

@@ -39,7 +39,11 @@ def choose_estimator(tracks: Tracks, segments: Segments, order: int) -> Estimato
     smooth = looks_smooth(tracks, segments, order)
     if smooth or (smooth is None and measured):
         return Estimator(smooth=True, measured=measured)
-    return Estimator(False, measured, *fit_noise(tracks.time, segments))
+    return noisy_estimator(tracks, segments)
+
+
+def noisy_estimator(tracks: Tracks, segments: Segments) -> Estimator:
+    return Estimator(False, tracks.velocities is not None, *fit_noise(tracks.time, segments))
 
 
 def looks_smooth(tracks: Tracks, segments: Segments, order: int) -> bool | None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 DEFAULT_SECONDS = 120.0
 
@@ -13,10 +13,16 @@ class Allowance:
 
     seconds: float = math.inf
     steps: float = math.inf
+    fewest_steps: int = 1  # taken whatever the limits
+
+    def done(self, steps: int, seconds: float) -> float:
+        """The fraction of the stage that has passed."""
+        used = max(steps / self.steps, seconds / max(self.seconds, 1e-9))
+        return used if steps >= self.fewest_steps else min(used, steps / self.fewest_steps)
 
     def at_most(self, steps: float) -> "Allowance":
         """Cut a timed stage short once more steps would be of no use. A step count is exact."""
-        return self if self.seconds == math.inf else Allowance(self.seconds, min(self.steps, steps))
+        return self if self.seconds == math.inf else replace(self, steps=min(self.steps, steps))
 
 
 class Budget:
@@ -34,6 +40,10 @@ class Budget:
         if self._steps is not None:
             return Allowance(steps=max(fewest_steps, round(steps * self._steps)))
         return Allowance(seconds=max(0.0, until - self.spent()) * self._seconds / stages)
+
+    def rest(self) -> "Budget":
+        """What is left, as a budget of its own."""
+        return Budget(max(1 - self.spent(), 1e-3) * self._seconds, self._steps)
 
     def spent(self) -> float:
         """The fraction of the seconds that has passed."""

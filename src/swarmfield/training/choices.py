@@ -45,8 +45,6 @@ def choose(
     fields: dict[Design, LearnedField] = {}
 
     def contest(designs: list[Design]) -> Design:
-        if len(designs) == 1:
-            return designs[0]
         objective = objective_for(max(min(d.neighbours or group_size, group_size) for d in designs))
         losses = {}
         for design in designs:
@@ -61,7 +59,7 @@ def choose(
     neutral = "euclidean" if len(symmetries) > 1 else symmetries[0]
     design = contest([Design(count, neutral) for count in neighbours])
     design = contest([Design(design.neighbours, symmetry) for symmetry in symmetries])
-    return fields[design] if design in fields else make(design)
+    return fields[design]
 
 
 def _options(settings: Settings, group_size: int) -> tuple[list[int | None], list[str]]:

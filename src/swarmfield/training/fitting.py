@@ -3,9 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from swarmfield.analysis.evaluation import score
 from swarmfield.core.devices import choose_device
-from swarmfield.errors import InputError, require_choice, require_positive, require_whole
+from swarmfield.core.scores import Scores
+from swarmfield.errors import (
+    DivergenceError,
+    InputError,
+    require_choice,
+    require_positive,
+    require_whole,
+)
 from swarmfield.files import PathLike
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models import MODELS
@@ -14,10 +23,11 @@ from swarmfield.models.folder import require_model_path
 from swarmfield.models.model import Model
 from swarmfield.models.record import Parts, Record, Settings
 from swarmfield.notes import note
+from swarmfield.training.budget import Budget
 from swarmfield.training.measures import describe_range, starting_states
 from swarmfield.training.monitor import Monitor
-from swarmfield.training.preparation import Data, prepare_data
-from swarmfield.training.stages import Stages
+from swarmfield.training.preparation import prepare_data
+from swarmfield.training.stages import Fitted, Stages
 
 
 def fit(
@@ -57,29 +67,42 @@ def fit(
 
     monitor = Monitor(shown=not quiet)
     with monitor.watching():
-        monitor.say(_plan(data, settings))
-        field, twin, noise = Stages(data, settings, monitor, where).run()
-        scores = replace(
-            score(field, twin, data.test, data.horizon, settings.seed, where), noise=noise
-        )
-        if not scores.forecasts:
-            note("No track in the test part lasts for the horizon, so there are no scores.")
-        states, starting_size = starting_states(data.training)
-        record = Record(
-            units=data.test.tracks.units,
-            estimator=data.estimator,
-            horizon=data.horizon,
-            noise=noise,
-            seen=describe_range(data.training.motion, starting_size),
-            split=data.split,
-            scores=scores,
-            settings=settings,
-            interrupted=monitor.interrupted,
-        )
-        fitted = Model(Parts(field, twin, record, states)).cpu()
+        budget = Budget(settings.seconds, settings.steps)
+        fitted = Stages(data, settings, budget, monitor, where).run()
+        scores = replace(_test_scores(fitted, settings.seed, where), noise=fitted.noise)
+        result = _as_model(fitted, scores, settings, monitor.interrupted)
         if out is not None:
-            fitted.save(out)
-    return fitted
+            result.save(out)
+    return result
+
+
+def _test_scores(fitted: Fitted, seed: int, device: torch.device) -> Scores:
+    data = fitted.data
+    try:
+        scores = score(fitted.field, fitted.twin, data.test, data.horizon, seed, device)
+    except DivergenceError as error:
+        note(f"The model is kept but has no scores: it failed to forecast the test part. {error}")
+        return Scores(horizon=data.horizon)
+    if not scores.forecasts:
+        note("No track in the test part lasts for the horizon, so there are no scores.")
+    return scores
+
+
+def _as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bool) -> Model:
+    data = fitted.data
+    states, starting_size = starting_states(data.training)
+    record = Record(
+        units=data.test.tracks.units,
+        estimator=data.estimator,
+        horizon=data.horizon,
+        noise=fitted.noise,
+        seen=describe_range(data.training.motion, starting_size),
+        split=data.split,
+        scores=scores,
+        settings=settings,
+        interrupted=interrupted,
+    )
+    return Model(Parts(fitted.field, fitted.twin, record, states)).cpu()
 
 
 def _checked(settings: Settings) -> Settings:
@@ -114,12 +137,3 @@ def _checked(settings: Settings) -> Settings:
         neighbours=neighbours,
         seed=int(settings.seed),
     )
-
-
-def _plan(data: Data, settings: Settings) -> str:
-    words = ["The data is smooth" if data.estimator.smooth else "The data is noisy"]
-    if settings.order == 2:
-        words.append(f"velocities are {data.estimator}")
-    if data.horizon is not None:
-        words.append(f"the horizon is {data.horizon:g} {data.test.tracks.units.time or ''}".strip())
-    return f"{'; '.join(words)}; the split is by {data.split}."

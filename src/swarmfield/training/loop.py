@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -34,6 +35,7 @@ class Trainer:
     def __init__(self, monitor: Monitor, seed: int) -> None:
         self.monitor = monitor
         self.rng = np.random.default_rng(seed)
+        self.steps = 0  # over all trainings
 
     @staticmethod
     @torch.no_grad()
@@ -61,35 +63,44 @@ class Trainer:
         average = copy.deepcopy(field)
         weights, averaged = list(field.parameters()), list(average.parameters())
         optimiser = Soap(weights)
-        step, checked, usual_norm = 0, 0, math.inf
+        clip, step, checked = _Clipper(weights), 0, 0
         while not self.monitor.interrupted:
-            seconds = time.monotonic() - began + best.seconds_per_check
-            done = max(step / allowance.steps, seconds / max(allowance.seconds, 1e-9))
-            if done >= 1 and step:
+            done = allowance.done(step, time.monotonic() - began + best.seconds_per_check)
+            if done >= 1:
                 break
             self.monitor.update(stage, done, best.loss)
             affordable = best.seconds_per_check * (checked + 1) < 0.1 * allowance.seconds * done
-            if int(done * checks) > checked and affordable and step:
+            if int(done * checks) > checked and affordable:
                 checked = int(done * checks)
                 best.consider(average)
             step += 1
             objective.batch_loss(field, self.rng).backward()  # type: ignore[no-untyped-call]
-            norm = float(torch.nn.utils.clip_grad_norm_(weights, 3 * usual_norm or math.inf))
-            if not math.isfinite(norm):
+            if not clip():
                 field.zero_grad()
                 continue
-            usual_norm = (
-                norm
-                if not 0 < usual_norm < math.inf
-                else 0.95 * usual_norm + 0.05 * min(norm, 3 * usual_norm)
-            )
-            optimiser.step(objective.rate * min(step / _WARM_UP, 1) * max(1 - done, 0.0) ** 1.5)
+            optimiser.step(objective.rate * min(step / _WARM_UP, 1) * (1 - done) ** 1.5)
             with torch.no_grad():
                 for mean, weight in zip(averaged, weights, strict=True):
                     mean.lerp_(weight, 1 / (1 + step / 50))
+        self.steps += step
         best.consider(average)
         field.load_state_dict(best.weights)
         return best.losses
+
+
+class _Clipper:
+    """Holds a gradient to three times the recent norm, so that one bad frame cannot wreck a fit."""
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        self._weights, self._usual = weights, 0.0
+
+    def __call__(self) -> bool:
+        """False if the gradient is not finite."""
+        limit = 3 * self._usual or math.inf
+        norm = float(torch.nn.utils.clip_grad_norm_(self._weights, limit))
+        if math.isfinite(norm):
+            self._usual = 0.95 * (self._usual or norm) + 0.05 * min(norm, limit)
+        return math.isfinite(norm)
 
 
 class _Best:

@@ -1,19 +1,21 @@
 """From Tracks to the split examples of a fit, or to the reason why there can be no fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from swarmfield.arrays import rms
 from swarmfield.errors import InputError
 from swarmfield.notes import counted, note
-from swarmfield.tracks.estimator import Estimator, choose_estimator, vet_velocities
+from swarmfield.tracks.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
 from swarmfield.tracks.horizon import natural_horizon, require_reachable
 from swarmfield.tracks.motion import Motion, estimate_motion
 from swarmfield.tracks.segments import Segments, find_segments
-from swarmfield.tracks.splits import candidate_splits
+from swarmfield.tracks.splits import Split, candidate_splits
 from swarmfield.tracks.table import Tracks
 from swarmfield.training.examples import Examples, make_examples
+from swarmfield.training.rollouts import Schedule
 
 _FEWEST_FRAMES = 4  # with labels, to train on
 _FEWEST_LABELS = 30
@@ -29,6 +31,23 @@ class Data:
     natural_horizon: float | None
     split: str
 
+    @cached_property
+    def schedule(self) -> Schedule | None:
+        """Of the rollouts that noisy data is trained through."""
+        if self.estimator.smooth or not (self.horizon and self.natural_horizon):
+            return None
+        parts = (self.training.motion, self.validation.motion)
+        return Schedule.suited(self.horizon, self.natural_horizon, parts)
+
+    def __str__(self) -> str:
+        words = ["The data is smooth" if self.estimator.smooth else "The data is noisy"]
+        if self.test.order == 2:
+            words.append(f"velocities are {self.estimator}")
+        if self.horizon is not None:
+            unit = self.test.tracks.units.time or ""
+            words.append(f"the horizon is {self.horizon:g} {unit}".strip())
+        return f"{'; '.join(words)}; the split is by {self.split}."
+
 
 def prepare_data(tracks: Tracks, order: int, horizon: float | None, seed: int) -> Data:
     segments = find_segments(tracks)
@@ -43,22 +62,36 @@ def prepare_data(tracks: Tracks, order: int, horizon: float | None, seed: int) -
         if not (len(split.training) and len(split.validation) and len(split.test)):
             continue
         estimator = choose_estimator(split.training, find_segments(split.training), order)
-        training = make_examples(split.training, order, estimator, horizon)
-        validation = make_examples(split.validation, order, estimator, horizon)
-        enough = (
-            len(training.frames) >= _FEWEST_FRAMES and training.labelled.sum() >= _FEWEST_LABELS
-        )
-        if enough and len(validation.frames):
-            _require_motion(training)
+        if data := _examples_of(split, order, estimator, horizon, natural):
+            _require_motion(data.training)
             _note_limits(tracks, segments)
-            test = estimate_motion(split.test, order, estimator)
-            return Data(training, validation, test, estimator, horizon, natural, split.method)
+            return data
     shorter = ", or a shorter --horizon" if horizon != natural else ""
     raise InputError(
         f"{tracks.source}: too little data. {counted(tracks.frame_count, 'frame')} in "
         f"{counted(tracks.trial_count, 'trial')} cannot be split into parts to train, validate "
         f"and test on. Give more frames or more trials{shorter}."
     )
+
+
+def as_noisy(data: Data) -> Data | None:
+    """The same split under the estimator for noisy data, if it has enough examples that way."""
+    training = data.training.motion
+    split = Split(training.tracks, data.validation.motion.tracks, data.test.tracks, data.split)
+    estimator = noisy_estimator(training.tracks, training.segments)
+    return _examples_of(split, training.order, estimator, data.horizon, data.natural_horizon)
+
+
+def _examples_of(
+    split: Split, order: int, estimator: Estimator, horizon: float | None, natural: float | None
+) -> Data | None:
+    training = make_examples(split.training, order, estimator, horizon)
+    validation = make_examples(split.validation, order, estimator, horizon)
+    few = len(training.frames) < _FEWEST_FRAMES or training.labelled.sum() < _FEWEST_LABELS
+    if few or not len(validation.frames):
+        return None
+    test = estimate_motion(split.test, order, estimator)
+    return Data(training, validation, test, estimator, horizon, natural, split.method)
 
 
 def _require_tracks(tracks: Tracks, segments: Segments, order: int) -> None:

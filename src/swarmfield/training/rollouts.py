@@ -3,6 +3,7 @@
 On noisy data no derivative is a fair label, but where a particle went is a fact.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,10 +33,22 @@ class Schedule:
     stride: int
 
     @classmethod
-    def suited(cls, horizon: float, natural: float, interval: float) -> "Schedule":
-        """Four or more steps to the shorter of the two horizons, and at most twelve in all."""
-        stride = max(1, int(min(horizon, natural) / interval / 4 + 0.25))
-        return cls(int(np.clip(round(horizon / interval / stride), 1, 12)), stride)
+    def suited(cls, horizon: float, natural: float, parts: Sequence[Motion]) -> "Schedule":
+        """Four steps to the shorter horizon, or up to eight where they would be over three frames.
+
+        It takes at most twelve steps, and no more than some track lasts for in each of the parts.
+        """
+        interval = parts[0].tracks.frame_interval or horizon
+        reach = min(int(part.segments.after[part.settled].max()) for part in parts)
+        frames = min(horizon, natural) / interval
+        stride = int(np.clip(min(frames / 4, max(3, frames / 8)) + 0.25, 1, reach))
+        count = np.clip(round(horizon / interval / stride), 1, min(12, reach // stride))
+        return cls(int(count), stride)
+
+    def origins(self, motion: Motion) -> Ints:
+        """The frames from which some particle can be followed all the way."""
+        followed = motion.settled & (motion.segments.after >= self.count * self.stride)
+        return np.unique(motion.tracks.frame_of_row[followed])
 
 
 @dataclass(frozen=True)
@@ -60,11 +73,8 @@ class Rollouts:
     ) -> None:
         self.training, self.schedule = training, schedule
         self.device = next(field.parameters()).device
-        self._origins = self._usable_frames(training)
-        origins = self._usable_frames(validation)
-        self.possible = bool(len(self._origins) and len(origins))
-        if not self.possible:
-            return
+        self._origins = schedule.origins(training)
+        origins = schedule.origins(validation)
         pairs = _VALIDATION_PAIRS if field.blueprint.model else _VALIDATION_PAIRS // 6
         origins = spread_evenly(origins, max(20, pairs // self._pairs(field, validation)))
         self.held_out = batch = self._batch(field, validation, origins, np.random.default_rng(0))
@@ -92,12 +102,6 @@ class Rollouts:
     def _pairs(field: LearnedField, motion: Motion) -> int:
         size = _kept(field, int(np.ceil(motion.tracks.frame_sizes.mean())))
         return size * field.keys_per_query(size)
-
-    def _usable_frames(self, motion: Motion) -> Ints:
-        span = self.schedule.count * self.schedule.stride
-        return np.unique(
-            motion.tracks.frame_of_row[motion.settled & (motion.segments.after >= span)]
-        )
 
     def _batch(
         self, field: LearnedField, motion: Motion, frames: Ints, rng: np.random.Generator

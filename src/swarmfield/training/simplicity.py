@@ -9,7 +9,6 @@ price, which drives an unneeded term to zero, and dropped if validation does not
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats
@@ -80,7 +79,6 @@ def simplify(
 def _reduced(field: LearnedField, blueprint: Blueprint) -> LearnedField:
     if blueprint.own_term == "none" and blueprint.symmetry == "galilean":
         blueprint = replace(blueprint, speed_limit=None)  # such a field cannot tell its speed
-    with torch.random.fork_rng(devices=[]):
-        lesser = build(blueprint).to(next(field.parameters()).device)
+    lesser = build(blueprint).to(next(field.parameters()).device)
     lesser.load_state_dict(field.state_dict(), strict=False)
     return lesser

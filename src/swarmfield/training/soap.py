@@ -1,7 +1,7 @@
 """SOAP: Adam in the eigenbasis of each weight matrix's gradient covariances.
 
 After Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam". On networks this small its
-extra work is slight, and it reaches a far lower error than Adam in the same time.
+extra work is slight, and it reaches a several times lower error than Adam in as many steps.
 """
 
 from collections.abc import Iterable
@@ -9,8 +9,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-_MOMENTUM = 0.95
-_MEMORY = 0.99
+_MOMENTUM = 0.9
+_MEMORY = 0.95
 _REFRESH_EVERY = 20
 
 

@@ -1,156 +1,152 @@
 """The stages of one fit: the twin, the choices, the final training and the noise."""
 
+import copy
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import torch
 
-from swarmfield.models import build
-from swarmfield.models.blueprint import Blueprint, SpeedLimit
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.record import Settings
 from swarmfield.training.budget import Budget
 from swarmfield.training.choices import Design, choose
-from swarmfield.training.loop import Trainer
-from swarmfield.training.measures import measure_scales
+from swarmfield.training.drafting import draft
+from swarmfield.training.loop import Objective, Trainer
 from swarmfield.training.monitor import Monitor
 from swarmfield.training.noise import estimate_noise
-from swarmfield.training.preparation import Data
+from swarmfield.training.preparation import Data, as_noisy
 from swarmfield.training.regression import Regression
-from swarmfield.training.rollouts import Rollouts, Schedule
+from swarmfield.training.rollouts import Rollouts
 from swarmfield.training.simplicity import Priced, simplify
 
-_TWIN_SHARE = 0.12
-_FIRST_SHARE = 0.3  # of a field's training
-_SETTLED_BY = 0.45
+_TWIN_SHARE = 0.12  # of the budget
+_FIRST_PASS = 0.3  # of a field's training
+_RECOVERY = 0.15  # likewise, and only if it is needed
+_FEWEST_TWIN_STEPS = 150
 _CHECKS = 12
+_UNEXPLAINED = 0.75  # a validation loss above this is mostly hidden forcing
+_STEPS_TO_JUDGE = 200
+_NEARLY_EXACT = 0.05
+
+
+@dataclass(frozen=True)
+class Fitted:
+    data: Data
+    field: LearnedField
+    twin: LearnedField | None
+    noise: float | None
 
 
 class Stages:
     def __init__(
-        self, data: Data, settings: Settings, monitor: Monitor, device: torch.device
+        self, data: Data, settings: Settings, budget: Budget, monitor: Monitor, device: torch.device
     ) -> None:
-        self.data, self.settings, self.monitor, self.device = data, settings, monitor, device
+        self.data, self.settings, self.budget = data, settings, budget
+        self.monitor, self.device = monitor, device
         self.smooth = data.estimator.smooth
-        self.motion = data.training.motion
-        self.group_size = int(np.ceil(self.motion.tracks.frame_sizes.mean()))
+        self.frame_sizes = data.training.motion.tracks.frame_sizes
+        self.group_size = int(np.ceil(self.frame_sizes.mean()))
         self.trainer = Trainer(monitor, settings.seed)
-        self.budget = Budget(settings.seconds, settings.steps)
-        self.regression = cache(
+        self.regression_for = cache(
             lambda keys: Regression(data.training, data.validation, self.smooth, keys, device)
         )
-        self.scales = cache(
-            lambda neighbours: measure_scales(data.training, self.smooth, neighbours)
-        )
-        self.interval = self.motion.tracks.frame_interval
-        self.schedule = None
-        if not self.smooth and data.horizon and self.interval:
-            self.schedule = Schedule.suited(
-                data.horizon, data.natural_horizon or data.horizon, self.interval
-            )
 
-    def run(self) -> tuple[LearnedField, LearnedField | None, float | None]:
-        """The field, its neighbour-free twin, and the noise strength."""
-        alone = self.motion.tracks.frame_sizes.max() == 1
-        twin = self._train(
-            self._make(None, Design(None, "none")), "own term", 1.0 if alone else _TWIN_SHARE
-        )
-        if alone or self.monitor.interrupted:
-            return twin, None, self._noise(twin)
+    def run(self) -> Fitted:
+        self.monitor.say(str(self.data))
+        lone = self.frame_sizes.max() == 1
+        twin = draft(self.data, None, Design(None, "none"), self.settings.seed, self.device)
+        twin = self._train(twin, "own term", until=1.0 if lone else _TWIN_SHARE)
+        if lone or self.monitor.interrupted:
+            return Fitted(self.data, twin, None, self._noise(twin))
 
+        steps_before = self.trainer.steps
+        field = self._choose(twin)
+        if self.trainer.steps - steps_before >= _STEPS_TO_JUDGE and (noisy := self._reread(field)):
+            self.monitor.say("The states explain little of these smooth tracks; starting again.")
+            return Stages(noisy, self.settings, self.budget.rest(), self.monitor, self.device).run()
+
+        self.monitor.say(f"Using {Design(field.neighbours, field.blueprint.symmetry)}.")
+        field = self._train(field, "fitting", until=1.0)
+        twin = self._best_twin(field, twin)
+        if self._neighbours_are_idle(field, twin):
+            self.monitor.say("The neighbours explain nothing, so the model is the own term alone.")
+            field = twin
+        return Fitted(self.data, field, twin, self._noise(field))
+
+    def _choose(self, twin: LearnedField) -> LearnedField:
         def make(design: Design) -> LearnedField:
-            field = self._make(self.settings.model, design)
-            # Starting level with the twin, any gain over it comes from the neighbours.
+            field = draft(self.data, self.settings.model, design, self.settings.seed, self.device)
             field.own.load_state_dict(twin.own.state_dict())
             return field
 
-        field = choose(
-            self.settings, self.group_size, make, self.regression, self.trainer, self.budget
-        )
-        self.monitor.say(f"Using {Design(field.neighbours, field.blueprint.symmetry)}.")
-        field = self._train(field, "fitting", until=1.0)
-        if self._gains_without_neighbours(field, twin):
-            self.monitor.say("The neighbours explain nothing, so the model is the own term alone.")
-            field = twin
-        return field, twin, self._noise(field)
-
-    def _make(self, model: str | None, design: Design) -> LearnedField:
-        tracks = self.motion.tracks
-        blueprint = Blueprint(
-            model=model,
-            order=self.settings.order,
-            dimension=tracks.dimension,
-            space=tracks.space,
-            scales=self.scales(design.neighbours),
-            symmetry=design.symmetry,
-            neighbours=design.neighbours,
-            own_term="full",
-            speed_limit=self._speed_limit(design),
-            step=self._step(design),
-        )
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.settings.seed)
-            return build(blueprint).to(self.device)
-
-    def _step(self, design: Design) -> float | None:
-        if self.schedule is not None and self.interval is not None:
-            return self.schedule.stride * self.interval
-        if design.neighbours is None:
-            return None
-        # The field jumps as neighbours change places, which adaptive steps would chase for ever.
-        scales = self.scales(design.neighbours)
-        crossing = (scales.pair_distance / scales.output) ** (1 / self.settings.order)
-        return min(crossing / 20, self.interval or crossing) / 2
-
-    def _speed_limit(self, design: Design) -> SpeedLimit | None:
-        step = self._step(design)
-        if self.smooth or self.settings.order == 1 or step is None:
-            return None
-        velocities = self.motion.states[:, self.motion.tracks.dimension :]
-        return SpeedLimit(
-            1.1 * float(np.quantile(np.linalg.norm(velocities, axis=1), 0.9999)), 0.5 / step
+        return choose(
+            self.settings, self.group_size, make, self.regression_for, self.trainer, self.budget
         )
 
-    def _rollouts(self, field: LearnedField) -> Rollouts | None:
-        if self.schedule is None:
+    def _reread(self, field: LearnedField) -> Data | None:
+        """The data as noisy, if it is smooth and yet its states explain little of the motion.
+
+        Such are tracks that a tracker has smoothed. Their true derivatives are dominated by
+        forcing that no state shows, and fitting those would erase the damping.
+        """
+        if not self.smooth or self.monitor.interrupted:
             return None
-        rollouts = Rollouts(self.motion, self.data.validation.motion, self.schedule, field)
-        return rollouts if rollouts.possible else None
+        loss = self.trainer.validate(field, self._regression(field)).mean()
+        return as_noisy(self.data) if loss > _UNEXPLAINED else None
 
     def _train(self, field: LearnedField, stage: str, until: float) -> LearnedField:
         """Match the labels, shed the terms not needed, then finish: if noisy, on forecasts."""
-        regression = self.regression(field.keys_per_query(self.group_size))
-        social = field.blueprint.model is not None
-        spent = self.budget.spent()
-        allowance = self.budget.share(spent + _FIRST_SHARE * (until - spent), 1, _FIRST_SHARE)
-        first = Priced(regression) if social else regression
-        self.trainer.train(field, first, allowance, stage, _CHECKS)
-        if social:
-            recovery = self.budget.share(
-                spent + _SETTLED_BY * (until - spent), 1, _SETTLED_BY - _FIRST_SHARE
+        if self.monitor.interrupted:
+            return field
+        regression, social = self._regression(field), field.blueprint.model is not None
+        began = self.budget.spent()
+        first_pass = self.budget.share(began + _FIRST_PASS * (until - began), 1, _FIRST_PASS)
+        if not social:
+            # An undertrained twin would make any model look social.
+            first_pass = replace(first_pass, fewest_steps=_FEWEST_TWIN_STEPS)
+            self.trainer.train(field, regression, first_pass, stage, _CHECKS)
+        else:
+            self.trainer.train(field, Priced(regression), first_pass, stage, _CHECKS)
+            settled = began + (_FIRST_PASS + _RECOVERY) * (until - began)
+            field = simplify(
+                field, regression, self.trainer, self.budget.share(settled, 1, _RECOVERY)
             )
-            field = simplify(field, regression, self.trainer, recovery)
         if not self.monitor.interrupted:
-            finish = self._rollouts(field) or regression
-            allowance = self.budget.share(until, 1, 1 - _FIRST_SHARE)
-            self.trainer.train(field, finish, allowance, f"{stage}, second pass", _CHECKS)
+            finish, rest = self._finish(field), self.budget.share(until, 1, 1 - _FIRST_PASS)
+            self.trainer.train(field, finish, rest, f"{stage}, second pass", _CHECKS)
         return field
 
-    def _gains_without_neighbours(self, field: LearnedField, twin: LearnedField) -> bool:
-        """Whether the field's lead over its twin is only that of a larger, longer-trained network.
+    def _best_twin(self, field: LearnedField, twin: LearnedField) -> LearnedField:
+        """The field's own term has trained for longer, and that must not pass for a social gain."""
+        if field.blueprint.own_term != "full":
+            return twin
+        rival, objective = copy.deepcopy(twin), self._finish(twin)
+        rival.own.load_state_dict(field.own.state_dict())
+        return min((twin, rival), key=lambda each: self.trainer.validate(each, objective).mean())
 
-        On exact data both errors can be tiny, and their ratio means nothing. A real gain vanishes
-        when each particle is shown the neighbours of another frame.
+    def _neighbours_are_idle(self, field: LearnedField, twin: LearnedField) -> bool:
+        """Whether the twin is all but exact, and the field does as well among strangers.
+
+        Both errors are then tiny, and their ratio means nothing.
         """
-        if not self.smooth:
+        regression = self._regression(field)
+        if not self.smooth or self.trainer.validate(twin, regression).mean() > _NEARLY_EXACT:
             return False
-        regression = self.regression(field.keys_per_query(self.group_size))
-        own, alone = (self.trainer.validate(each, regression).mean() for each in (field, twin))
-        harm = regression.losses_among_strangers(field).mean() - own
-        return bool(own < alone and harm < min((alone - own) / 2, own / 4))
+        own = self.trainer.validate(field, regression).mean()
+        return bool(regression.losses_among_strangers(field).mean() < 1.25 * own)
 
     def _noise(self, field: LearnedField) -> float | None:
-        rollouts = self._rollouts(field)
-        if rollouts is None:
+        rollouts = self._finish(field)
+        if not isinstance(rollouts, Rollouts):
             return None
         return estimate_noise(field, rollouts.held_out, self.data.estimator.position_noise)
+
+    def _regression(self, field: LearnedField) -> Regression:
+        return self.regression_for(field.keys_per_query(self.group_size))
+
+    def _finish(self, field: LearnedField) -> Objective:
+        data = self.data
+        if data.schedule is None:
+            return self._regression(field)
+        return Rollouts(data.training.motion, data.validation.motion, data.schedule, field)
