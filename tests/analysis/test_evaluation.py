@@ -80,11 +80,19 @@ def test_scores_that_do_not_apply_are_null(flock_model):
     assert (short.social_gain_interval, short.interaction) == (None, "not detected")
 
 
+def test_the_scores_say_what_they_could_not_reach(caplog):
+    table = flock_table(runs=3).query("trial > 0 or time < 0.05")
+    assert sf.evaluate("cucker-smale", table, horizon=0.14).horizon == pytest.approx(0.1)
+    assert "1 trial cannot be scored" in caplog.text
+
+
 def test_data_that_does_not_suit_the_model_is_refused(flock_model):
     with pytest.raises(sf.InputError, match="3 dimensions, but the field has 2"):
         sf.evaluate(flock_model, truths.table(np.zeros((1, 5, 2, 3))))
     with pytest.raises(sf.InputError, match="periodic box"):
         sf.evaluate(flock_model, sf.read(flock_table(runs=1), periodic="9,9"))
+    with pytest.raises(sf.InputError, match=r"not frames.*--fps"):
+        sf.evaluate(flock_model, np.zeros((30, 2, 2)))
     for horizon in (0.01, 50):
         with pytest.raises(sf.InputError, match="Give a --horizon between"):
             sf.evaluate(flock_model, flock_table(runs=1), horizon=horizon)

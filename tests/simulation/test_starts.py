@@ -76,6 +76,7 @@ def test_a_periodic_run_stays_in_its_box():
         ({"every": float("nan")}, "--every"),
         ({"every": 2}, "longer than --until"),
         ({"every": 1e-9}, "rows"),
+        ({"initial": states_table(np.ones((1, 2))).assign(time=1e17)}, "too fine for a clock"),
         ({"particles": 0}, "--particles"),
         ({"initial": pd.DataFrame({"x": [0, 1]})}, "needs starting velocities"),
     ],
@@ -100,3 +101,28 @@ def test_predict_takes_its_measure_from_a_context_and_replaces_first_order_veloc
     assert_allclose(found.vx, np.array([1, -1]) * (np.exp(-0.5) - 2 * np.exp(-5)))
     with pytest.raises(sf.InputError, match="2 clouds"):
         sf.predict("aggregation", probes, context=probes)
+
+
+def test_a_cluster_on_a_periodic_seam_is_resampled_on_the_seam():
+    start = sf.read(pd.DataFrame({"x": [0.1, 0.2, 9.9, 9.8, 0.05, 9.95]}), periodic=[10])
+    x = sf.simulate("aggregation", start, until=0.01, every=0.01, particles=200).positions
+    assert np.abs(x - 5).min() > 4
+
+
+def test_particles_that_are_left_out_are_mentioned(caplog):
+    table = flock_table(runs=1, frames=9)
+    table.loc[(table.time > 0.75) & (table.id > 2), "x"] = np.nan
+    assert len(sf.simulate("cucker-smale", table, until=1, every=1)) == 6
+    assert "7 particles fewer" in caplog.text
+    assert len(sf.predict("cucker-smale", table)) == 83
+    assert "left out 7 rows" in caplog.text
+
+
+def test_states_far_from_the_training_data_are_mentioned_unless_a_symmetry_covers_them(
+    flock_model, caplog
+):
+    states = np.random.default_rng(0).random((5, 4))
+    sf.predict(flock_model, states_table(states + 1000))
+    assert not caplog.text
+    sf.predict(flock_model, states_table(states * 1000))
+    assert "far outside" in caplog.text

@@ -96,3 +96,16 @@ def test_velocity_columns_are_used_only_if_they_can_be_trusted(make, complaint, 
     vetted = vet_velocities(tracks, find_segments(tracks))
     assert (vetted.velocities is None) == bool(complaint)
     assert complaint in caplog.text if complaint else not caplog.text
+
+
+def test_slow_motion_in_whole_pixels_is_noisy():
+    time = np.arange(600.0)
+    assert not estimator_of(walk(time, np.round(0.02 * time), np.round(0.03 * time))).smooth
+
+
+@pytest.mark.parametrize("blur", [0.0, 0.7])
+def test_position_noise_is_told_from_a_first_order_random_walk(blur):
+    steps, errors = np.random.default_rng(0).normal(size=(2, 2000, 20, 2))
+    tracks = sf.read(steps.cumsum(axis=0) + blur * errors)
+    found = choose_estimator(tracks, find_segments(tracks), order=1).position_noise
+    assert found**2 == pytest.approx(blur**2, abs=0.02)

@@ -78,3 +78,11 @@ def test_no_segment_crosses_a_trial_or_joins_rows_without_ids():
 def test_times_that_differ_by_rounding_are_one_frame():
     table = pd.DataFrame({"time": [0.1 + 0.2, 0.3], "id": [1, 2], "x": [0.0, 1.0]})
     assert sf.read(table).frame_count == 1
+
+
+def test_whole_pixels_and_bursts_are_not_jumps():
+    time = np.arange(300.0)
+    pixels = [np.round(0.1 * time + n / 7) for n in range(6)]
+    assert sf.inspect(sf.read(walk(time, *pixels))).jumps == 0
+    bursts = [np.cumsum(np.where((time + 3 * n) % 15 < 3, 1, 0.02)) for n in range(4)]
+    assert sf.inspect(sf.read(walk(time, *bursts))).jumps <= 1  # the first has no precedent

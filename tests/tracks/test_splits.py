@@ -41,3 +41,9 @@ def test_the_default_horizon_follows_the_time_in_which_velocities_turn():
 def test_a_forecast_ends_on_the_nearest_frame_and_never_beyond_a_gap():
     time = np.array([0, 1, 2, 3, 4, 9, 10, 11, 12, 13.0])
     assert_array_equal(frames_ahead(sf.read(walk(time, time)), 2.2), [2, 2, 2, 0, 0] * 2)
+
+
+def test_stubs_of_trials_are_never_held_out():
+    table = flock_table(runs=25, particles=2).query("trial < 5 or time < 0.15")
+    split = next(candidate_splits(sf.read(table), 0.5, seed=0))
+    assert max(*split.validation.trial, *split.test.trial) < 5

@@ -101,19 +101,26 @@ def test_auto_gives_up_the_symmetry_and_the_range_that_the_law_lacks():
 
 def test_a_fit_repeats_exactly_and_other_units_only_rescale_it():
     table = flock_table(runs=8, velocities=False)
-    far = table.assign(
-        x=table.x * 1024 + 5e6, y=table.y * 1024 - 3e6, time=table.time * 640 + 1.7e9
-    )
+    other = table.assign(x=table.x * 1024, y=table.y * 1024, time=table.time / 64)
     state = torch.get_rng_state()
-    first, again, rescaled = (sf.fit(each, steps=12, **FIXED) for each in (table, table, far))
+    first, again, rescaled = (sf.fit(each, steps=5, **FIXED) for each in (table, table, other))
     assert torch.equal(torch.get_rng_state(), state)
     assert first.summary() == again.summary()
     states = np.concatenate(FRESH[:, 0], axis=1)
     expected = first(0.0, sf.Cloud(states))
     assert torch.equal(again(0.0, sf.Cloud(states)), expected)
-    moved = states * [1024, 1024, 1024 / 640, 1024 / 640] + [5e6, -3e6, 0, 0]
-    found = rescaled(0.0, sf.Cloud(moved)) * 640**2 / 1024
-    assert_allclose(found, expected, atol=0.05 * float(expected.abs().max()))
+    found = rescaled(0.0, sf.Cloud(states * 1024 * [1, 1, 64, 64]))
+    assert_allclose(found / 1024 / 64**2, expected, rtol=1e-6)
+
+
+def test_map_coordinates_and_epoch_seconds_cost_no_accuracy():
+    table = flock_table(velocities=False)
+    far = table.assign(x=table.x + 5e6, y=table.y - 3e6, time=table.time + 1.7e9)
+    x, v = FRESH
+    assert (
+        field_error(sf.fit(far, steps=300, **FIXED), truths.flock, x + np.array([5e6, -3e6]), v)
+        < 0.02
+    )
 
 
 def test_a_particle_with_no_target_is_still_a_neighbour():
@@ -122,6 +129,16 @@ def test_a_particle_with_no_target_is_still_a_neighbour():
     tracks = data.training.motion.tracks
     assert set(tracks.frame_sizes) == {10}
     assert (data.training.labelled == (tracks.id.codes >= 0)).all()
+
+
+def test_velocities_given_for_some_rows_leave_the_rest_to_the_positions():
+    table = flock_table(runs=8)
+    table.loc[table.time > 0, ["vx", "vy"]] = np.nan
+    examples = prepare_data(sf.read(table), 2, None, seed=0).training
+    x, v = np.split(examples.motion.states.reshape(-1, 10, 4), 2, axis=-1)
+    true = truths.flock(x, v).reshape(-1, 2)[examples.labelled]
+    assert examples.labelled.mean() > 0.9
+    assert_allclose(examples.labels[examples.labelled], true, atol=1e-3)
 
 
 def test_the_test_part_has_no_say_in_the_weights():

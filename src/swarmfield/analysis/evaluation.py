@@ -79,6 +79,10 @@ def score(
     if len(forecasts.origins) < FEWEST_BLOCKS:
         note(f"Fewer than {FEWEST_BLOCKS} frames can be forecast from, too few for an interval.")
 
+    if abs((reached := float(np.median(duration))) / horizon - 1) > 0.05:
+        note(f"The horizon {horizon:g} falls between frames, so the forecasts reach {reached:.4g}.")
+        scores = replace(scores, horizon=reached)
+
     def errors(displacements: Floats) -> Floats:
         return np.asarray(np.square(displacements - truth).sum(axis=1))
 
@@ -102,6 +106,8 @@ def score(
     )
     if twin is None:
         return scores
+    if own.sum() > 1.05 * baseline.sum():
+        note("The model forecasts worse than the baseline here, so its social gain says little.")
     alone = errors(forecasts.run(twin, device))
     interval = gain_interval(own, alone, blocks, independent, seed)
     detected = interval is not None and interval[0] > DETECTION_THRESHOLD

@@ -8,6 +8,7 @@ import torch
 from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
+from swarmfield.notes import counted, note
 from swarmfield.simulation.batching import similar_sizes
 from swarmfield.simulation.integration import integrate
 from swarmfield.simulation.stepping import caught_up
@@ -38,6 +39,12 @@ class Forecasts:
         needed = ahead[tracks.frame_of_row]
         scored = motion.settled & (needed > 0) & (motion.segments.after >= needed)
         origins = np.unique(tracks.frame_of_row[scored])
+        unscored = tracks.trial_count - len(np.unique(tracks.frame_trials[origins]))
+        if unscored and len(origins):
+            note(
+                f"{tracks.source}: {counted(unscored, 'trial')} cannot be scored, being too short "
+                f"or too coarse for the horizon of {horizon:g}."
+            )
         size = int(tracks.frame_sizes.mean())
         evaluations = _ADAPTIVE_EVALUATIONS if field.step is None else horizon / field.step + 2
         affordable = _PAIR_BUDGET / (evaluations * size * field.keys_per_query(size))

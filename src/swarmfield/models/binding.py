@@ -5,19 +5,21 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from swarmfield.arrays import Floats
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space
 from swarmfield.models.model import Model, load
-from swarmfield.notes import note
+from swarmfield.notes import counted, note
 from swarmfield.systems import SYSTEMS, system
 from swarmfield.tracks.estimator import choose_estimator, looks_smooth, vet_velocities
 from swarmfield.tracks.motion import Motion, estimate_motion
 from swarmfield.tracks.segments import find_segments
-from swarmfield.tracks.table import Tracks
+from swarmfield.tracks.table import FRAMES, Tracks
 
 FieldLike = Field | PathLike
 
@@ -49,7 +51,7 @@ def bind(field: Field, tracks: Tracks) -> tuple[Field, Tracks]:
             f"{tracks.source} has {tracks.dimension} dimensions, but the field has "
             f"{field.dimension}. Give {field.dimension}-D data, or fit a model to this data."
         )
-    if isinstance(field, Model) and (conflict := field.record.units.conflict(tracks.units)):
+    if isinstance(field, Model) and (conflict := _unit_conflict(field, tracks)):
         raise InputError(
             f"{tracks.source}: the model measures {conflict}. Convert the data, or read both "
             "with the same --fps."
@@ -57,6 +59,40 @@ def bind(field: Field, tracks: Tracks) -> tuple[Field, Tracks]:
     if tracks.space != Flat():
         field = placed_in(field, tracks.space, tracks.source)
     return field, replace(tracks, space=field.space)
+
+
+def _unit_conflict(model: Model, tracks: Tracks) -> str | None:
+    units, fitted, given = (
+        model.record.units,
+        model.record.seen.frame_interval,
+        tracks.frame_interval,
+    )
+    # A time column of no stated unit may or may not count frames; its spacing tells.
+    one_counts_frames = (units.time == FRAMES) != (tracks.units.time == FRAMES)
+    if one_counts_frames and fitted and given and not 0.9 < fitted / given < 1.1:
+        clocks = [each.time or "the unit of a time column" for each in (units, tracks.units)]
+        return "time in {}, not {}".format(*clocks)
+    return units.conflict(tracks.units)
+
+
+def note_unfamiliar(field: Field, tracks: Tracks, states: Floats) -> None:
+    """Say so if states lie far outside a model's training data, beyond what its symmetry covers."""
+    if not isinstance(field, Model):
+        return
+    blueprint, seen, d = field.field.blueprint, field.record.seen, tracks.dimension
+    low, high = np.array(seen.lowest), np.array(seen.highest)
+    free = np.zeros(len(low), dtype=bool)
+    free[:d] = blueprint.own_term != "full" and blueprint.symmetry != "none"
+    free[d:] = blueprint.own_term == "none" and blueprint.symmetry == "galilean"
+    means = np.add.reduceat(states, tracks.frame_starts) / tracks.frame_sizes[:, None]
+    offsets = np.abs(states - np.where(free, means[tracks.frame_of_row], (low + high) / 2))
+    offsets[:, :d] *= field.space.periods(d) == 0
+    span = (high - low).reshape(-1, d).max(axis=1).repeat(d)
+    if far := int((offsets > 1.5 * span).any(axis=1).sum()):
+        note(
+            f"{tracks.source}: {far:,} of {counted(len(states), 'state')} lie far outside the "
+            "range that the model was fitted on, where it is a guess. Check the units."
+        )
 
 
 def placed_in(field: Field, space: Space, source: str) -> Field:
@@ -87,4 +123,6 @@ def motion_for(field: Field, tracks: Tracks) -> Motion:
         if estimator.smooth and looks_smooth(tracks, segments, field.order) is False:
             estimator = choose_estimator(tracks, segments, field.order)
             note(f"{tracks.source} is noisy, unlike the data that the model was fitted on.")
-    return estimate_motion(tracks, field.order, estimator)
+    motion = estimate_motion(tracks, field.order, estimator)
+    note_unfamiliar(field, tracks, motion.states)
+    return motion

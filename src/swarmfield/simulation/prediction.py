@@ -12,7 +12,8 @@ from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.formats.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind
+from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar
+from swarmfield.notes import counted, note
 from swarmfield.simulation.batching import similar_sizes
 from swarmfield.tracks.table import Tracks, axis_names
 
@@ -28,6 +29,9 @@ def predict(
     where = choose_device(device)
     field, tracks = bind(as_field(field, where), as_tracks(states))
     vectors = tracks.states(field.order)
+    note_unfamiliar(field, tracks, vectors)
+    if tracks.missing:
+        note(f"{tracks.source}: left out {counted(tracks.missing, 'row')} with no position.")
     surroundings = None
     if context is not None:
         surroundings = _one_cloud(field, tracks, as_tracks(context))

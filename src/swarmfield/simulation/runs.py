@@ -22,6 +22,7 @@ from swarmfield.tracks.assembly import Observations, assemble
 from swarmfield.tracks.table import Tracks
 
 MOST_ROWS = 50_000_000
+MOST_STEPS = 100_000_000
 
 
 @torch.no_grad()
@@ -74,6 +75,7 @@ def simulate(
         _require_room((particles * start.frame_count if particles else len(start)) * runs, outputs)
         start = repeated(start, particles, runs, rng)
 
+    _require_steppable(field, start, until, every)
     # Rounded, so that the third of steps of 0.1 is 0.3.
     elapsed = np.array([float(f"{every * n:.15g}") for n in range(outputs + 1)])
     noise = None if no_noise else torch.Generator().manual_seed(int(seed))
@@ -98,6 +100,20 @@ def _require_room(particles: int, outputs: int) -> None:
         raise InputError(
             f"{particles:,} particles at {outputs + 1:,} times make more than {MOST_ROWS:,} rows, "
             "which is the most held in memory. Raise --every, or lower --until or --particles."
+        )
+
+
+def _require_steppable(field: Field, start: Tracks, until: float, every: float) -> None:
+    latest = float(np.abs(start.time).max()) + until
+    if every < 100 * np.spacing(latest):
+        raise InputError(
+            f"--every is {every:g}, too fine for a clock that reads {latest:.12g}. Raise it, or "
+            "count the recording's time from its start."
+        )
+    if field.step is not None and until / field.step > MOST_STEPS:
+        raise InputError(
+            f"--until is {until:g}, which is over {MOST_STEPS:,} of the field's steps of "
+            f"{field.step:.3g}. Check that it is in the data's time unit."
         )
 
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
-from scipy.spatial import KDTree
 
-from swarmfield.arrays import Floats, Ints, run_starts
+from swarmfield.arrays import run_starts
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
-from swarmfield.models.binding import motion_for
+from swarmfield.models.binding import motion_for, note_unfamiliar
 from swarmfield.models.model import Model
 from swarmfield.notes import counted, note
+from swarmfield.simulation.resampling import resample
 from swarmfield.simulation.stepping import caught_up
 from swarmfield.tracks.assembly import Observations, assemble
 from swarmfield.tracks.labels import coded
@@ -28,7 +28,15 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
     last_frames = np.flatnonzero(np.roll(run_starts(tracks.frame_trials), -1))
     last = np.isin(tracks.frame_of_row, last_frames)
     states = _with_ids(tracks.select(last))
+    usual = np.median(tracks.frame_sizes[np.maximum(last_frames[:, None] - np.arange(1, 6), 0)], 1)
+    thinned = (np.diff(last_frames, prepend=-1) > 5) & (states.frame_sizes < 0.9 * usual)
+    if lost := int((usual - states.frame_sizes)[thinned].sum()):
+        note(
+            f"{tracks.source}: the last frame has about {counted(lost, 'particle')} fewer than "
+            "the frames before it. Only those that it holds are simulated."
+        )
     if field.order == 1:
+        note_unfamiliar(field, states, states.positions)
         return replace(states, velocities=None)
 
     motion = motion_for(field, tracks)
@@ -79,7 +87,7 @@ def fresh_states(
     d = field.dimension or _SYSTEM_DIMENSION
     size = particles or default_size(field)
     if isinstance(field, Model):
-        states = _resample(field.starting_states, runs * size, rng)[0]
+        states = resample(field.starting_states, field.space, d, runs * size, rng)[0]
     else:
         states = rng.random((runs * size, field.order * d))
         periods = field.space.periods(d)
@@ -111,7 +119,11 @@ def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Ge
     for first, size in zip(states.frame_starts, states.frame_sizes, strict=True):
         own = vectors[first : first + size]
         for run in range(runs):
-            sample, parent = _resample(own, particles, rng) if particles else (own, np.arange(size))
+            sample, parent = (
+                resample(own, states.space, d, particles, rng)
+                if particles
+                else (own, np.arange(size))
+            )
             drawn.append(sample)
             parents.append(first + parent)
             trial = states.trial[first]
@@ -132,26 +144,3 @@ def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Ge
         units=states.units,
     )
     return assemble(rows, states.space)
-
-
-def _resample(states: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
-    """Distinct draws from a smoothed copy of the states, and the state that each came from.
-
-    Each draw is scattered along the directions to nearby states, so a ring stays a ring. The
-    result is reflected into the range of the states.
-    """
-    if len(states) < 2:
-        raise InputError("A fresh sample needs at least 2 particles to imitate. Drop --particles.")
-    mean, deviation = states.mean(axis=0), states.std(axis=0)
-    scaled = (states - mean) / np.where(deviation > 0, deviation, 1.0)
-    nearest = min(6, len(states) - 1)
-    _, neighbours = KDTree(scaled).query(scaled, np.arange(nearest) + 2)
-    offsets = (states[neighbours] - states[:, None]) * (0.5 / np.sqrt(nearest))
-
-    parents = np.resize(rng.permutation(len(states)), count)
-    drawn = states[parents]
-    for rank in range(nearest):
-        drawn = drawn + rng.standard_normal((count, 1)) * offsets[parents, rank]
-    low, high = states.min(axis=0), states.max(axis=0)
-    span = np.where(high > low, high - low, 1.0)
-    return high - np.abs((drawn - low) % (2 * span) - (high - low)), parents

@@ -47,6 +47,7 @@ def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) 
     instants = time[order][np.searchsorted(tick, tick)]
 
     kept = np.flatnonzero(rows.seen[order])
+    missing = len(order) - len(kept)
     kept = kept[np.lexsort((ids.codes[order[kept]], tick[kept]))]
     order = order[kept]
     tracks = Tracks(
@@ -61,6 +62,7 @@ def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) 
         source=rows.source,
         tick=tick[kept],
         input_row=order,
+        missing=missing,
         has_trials=rows.trial is not None,
         has_times=rows.time is not None,
     )

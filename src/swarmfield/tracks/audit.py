@@ -21,6 +21,7 @@ class Audit:
     time_unit: str | None
     length_unit: str | None
     measured_velocities: bool
+    missing: int  # rows with no position
     without_id: int
     gaps: int
     jumps: int
@@ -42,6 +43,7 @@ class Audit:
             "time unit": self.time_unit or "not stated",
             "length unit": self.length_unit or "not stated",
             "velocities": "given" if self.measured_velocities else "not given",
+            "missing positions": f"{self.missing:,}",
             "rows without an id": f"{self.without_id:,}",
             "tracks cut at gaps": f"{self.gaps:,}",
             "tracks cut at jumps": f"{self.jumps:,}",
@@ -65,6 +67,7 @@ def inspect(tracks: Tracks) -> Audit:
         time_unit=tracks.units.time,
         length_unit=tracks.units.length,
         measured_velocities=tracks.velocities is not None,
+        missing=tracks.missing,
         without_id=int((~labelled).sum()),
         gaps=segments.gaps,
         jumps=segments.jumps,

@@ -35,22 +35,35 @@ class Estimator:
 
 
 def choose_estimator(tracks: Tracks, segments: Segments, order: int) -> Estimator:
-    measured = tracks.velocities is not None
+    measured = _mostly_measured(tracks)
     smooth = looks_smooth(tracks, segments, order)
     if smooth or (smooth is None and measured):
         return Estimator(smooth=True, measured=measured)
-    return noisy_estimator(tracks, segments)
+    return noisy_estimator(tracks, segments, order)
 
 
-def noisy_estimator(tracks: Tracks, segments: Segments) -> Estimator:
-    return Estimator(False, tracks.velocities is not None, *fit_noise(tracks.time, segments))
+def noisy_estimator(tracks: Tracks, segments: Segments, order: int) -> Estimator:
+    measured = _mostly_measured(tracks)
+    if order == 2:
+        return Estimator(False, measured, *fit_noise(tracks.time, segments))
+    # On a random walk seen with errors of variance e, successive second differences a and b have
+    # E[a^2] / 2 + E[a b] = -e, whatever the walk's own strength.
+    rows = fixed_sample(np.flatnonzero(segments.before >= 3), 200_000)
+    a, b = np.diff(segments.path[segments.along(rows, -np.arange(4)[:, None])], 2, axis=0)
+    variance = -float(np.mean((a**2 + b**2) / 4 + a * b)) if len(rows) else 0.0
+    return Estimator(False, measured, position_noise=max(variance, 0.0) ** 0.5)
+
+
+def _mostly_measured(tracks: Tracks) -> bool:
+    return tracks.velocities is not None and bool(np.isfinite(tracks.velocities).mean() > 0.5)
 
 
 def looks_smooth(tracks: Tracks, segments: Segments, order: int) -> bool | None:
     """Whether the highest derivative settles as its stencil widens; None if too short to say."""
     rows = fixed_sample(np.flatnonzero(segments.before + segments.after >= 4), 20_000)
     derivative = highest_derivative(tracks, segments, order, rows)
-    known = np.isfinite(derivative.error)
+    # Whole pixels stay put for many frames, and that is no sign of smoothness.
+    known = np.isfinite(derivative.error) & derivative.value.any(axis=1)
     if known.sum() < _ENOUGH_ROWS:
         return None
     # A quantile, since close encounters may be unresolved in data that is otherwise smooth.
@@ -60,9 +73,13 @@ def looks_smooth(tracks: Tracks, segments: Segments, order: int) -> bool | None:
 
 def highest_derivative(tracks: Tracks, segments: Segments, order: int, rows: Ints) -> Derivative:
     """The velocity at order 1 or the acceleration at order 2, from samples on both sides."""
-    if order == 2 and tracks.velocities is not None:
-        return centred_derivative(tracks.velocities, tracks.time, segments, rows, 1)
-    return centred_derivative(segments.path, tracks.time, segments, rows, order)
+    if order == 1 or tracks.velocities is None:
+        return centred_derivative(segments.path, tracks.time, segments, rows, order)
+    found = centred_derivative(tracks.velocities, tracks.time, segments, rows, 1)
+    unmeasured = np.isnan(found.value[:, 0])
+    rest = centred_derivative(segments.path, tracks.time, segments, rows[unmeasured], order)
+    found.value[unmeasured], found.error[unmeasured] = rest.value, rest.error
+    return found
 
 
 def vet_velocities(tracks: Tracks, segments: Segments) -> Tracks:

@@ -11,7 +11,7 @@ import pandas as pd
 from swarmfield.arrays import Flags, Floats, Ints, place_in_run, run_starts
 from swarmfield.tracks.table import Tracks
 
-JUMP_FACTOR = 6.0
+_JUMP_FACTOR = 5.0
 
 
 @dataclass(frozen=True)
@@ -67,19 +67,19 @@ def _jumps(speeds: Floats, frame: Ints, frame_trials: Ints) -> Flags:
     No later step has a say, so a forecast cannot learn the future from where tracks are cut. One
     threshold for the whole recording would also cut the fast start off a system that settles.
     """
-    by_frame = pd.Series(speeds).groupby(frame).agg(["sum", "count", "median"])
-    totals = by_frame[["sum", "count"]]
-    earlier = totals.groupby(frame_trials).cumsum() - totals
-    trial_so_far = (earlier["sum"] / earlier["count"]).to_numpy()
+    # Standing still says nothing of how far a step goes, in pixels or between bursts.
+    by_frame = pd.Series(np.where(speeds > 0, speeds, np.nan)).groupby(frame)
+    brisk = by_frame.quantile(0.9).groupby(frame_trials).shift()
+    so_far = brisk.groupby(frame_trials).expanding().quantile(0.9, "lower").to_numpy()
     # In a group of four or fewer, one swap moves the median.
-    speaks = (by_frame["count"] > 4) | (earlier["count"] == 0)
-    usual = np.fmax(trial_so_far, by_frame["median"].where(speaks).to_numpy())[frame]
+    speaks = (by_frame.count() > 4) | np.isnan(so_far)
+    usual = np.fmax(so_far, by_frame.median().where(speaks).to_numpy())[frame]
 
-    suspects = np.flatnonzero(speeds > JUMP_FACTOR * usual)
+    suspects = np.flatnonzero(speeds > _JUMP_FACTOR * usual)
     recent = speeds[np.maximum(suspects[:, None] - np.arange(1, 4), 0)]
     recent[np.logical_or.accumulate(np.isnan(recent), axis=1)] = np.inf
     steps_known = np.isfinite(recent).sum(axis=1)
     lower_median = np.sort(recent, axis=1)[np.arange(len(suspects)), (steps_known == 3) * 1]
     jumps = np.zeros(len(speeds), dtype=bool)
-    jumps[suspects] = (steps_known == 0) | (speeds[suspects] > JUMP_FACTOR * lower_median)
+    jumps[suspects] = (steps_known == 0) | (speeds[suspects] > _JUMP_FACTOR * lower_median)
     return jumps

@@ -28,12 +28,23 @@ def candidate_splits(tracks: Tracks, horizon: float, seed: int) -> Iterator[Spli
     """Ways to split the tracks, the best first. Short recordings may need a later one."""
     trial = np.cumsum(run_starts(tracks.frame_trials)) - 1
     frames_per_trial = np.bincount(trial)
-    trials = len(frames_per_trial)
-    many = trials >= 5 and frames_per_trial.max() <= tracks.frame_count / 2
-    if not many:
-        yield _split(tracks, _by_time(tracks, trial, horizon), "time blocks with a buffer")
-    if trials >= 3:
-        yield _split(tracks, _by_trial(frames_per_trial, seed)[trial], "whole trials")
+    # Stubs have little to be scored on, so they only train.
+    usual = np.median(frames_per_trial[trial])
+    eligible = np.flatnonzero(frames_per_trial >= usual / 4)
+
+    def by_time() -> Split:
+        return _split(tracks, _by_time(tracks, trial, horizon), "time blocks with a buffer")
+
+    def by_trial() -> Split:
+        part = np.full(len(frames_per_trial), _TRAINING)
+        part[eligible] = _by_trial(frames_per_trial[eligible], seed)
+        return _split(tracks, part[trial], "whole trials")
+
+    if len(eligible) >= 5:
+        yield by_trial()
+    yield by_time()
+    if 3 <= len(eligible) < 5:
+        yield by_trial()
 
 
 def _split(tracks: Tracks, part_of_frame: Ints, method: str) -> Split:

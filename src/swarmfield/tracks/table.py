@@ -49,6 +49,7 @@ class Tracks:
     source: str  # what messages call these tracks
     tick: Ints  # rises by one from frame to frame, and by more across a gap in the clock
     input_row: Ints  # sorting by it restores the input's order
+    missing: int  # rows of the input that had no position
     has_trials: bool
     has_times: bool
 

@@ -83,6 +83,8 @@ def first_good_enough(losses: Mapping[T, Floats], luck: Callable[[float], float]
             return own is not best
         blocks = [block.mean() for block in np.array_split(own - best, min(20, len(own)))]
         sampling = np.std(blocks) / np.sqrt(max(len(blocks) - 1, 1))
-        return bool((own - best).mean() > max(1.5 * sampling, luck(float(own.mean()))))
+        loss = float(own.mean())
+        # However little validation data there is, a lead of over 5% is not put down to it.
+        return bool((own - best).mean() > max(min(1.5 * sampling, 0.05 * loss), luck(loss)))
 
     return next(option for option, own in losses.items() if not beaten(own))

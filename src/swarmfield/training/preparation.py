@@ -78,7 +78,7 @@ def as_noisy(data: Data) -> Data | None:
     """The same split under the estimator for noisy data, if it has enough examples that way."""
     training = data.training.motion
     split = Split(training.tracks, data.validation.motion.tracks, data.test.tracks, data.split)
-    estimator = noisy_estimator(training.tracks, training.segments)
+    estimator = noisy_estimator(training.tracks, training.segments, training.order)
     return _examples_of(split, training.order, estimator, data.horizon, data.natural_horizon)
 
 
