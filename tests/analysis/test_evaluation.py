@@ -80,6 +80,17 @@ def test_scores_that_do_not_apply_are_null(flock_model):
     assert (short.social_gain_interval, short.interaction) == (None, "not detected")
 
 
+def test_a_huge_group_is_scored_on_a_sample(caplog):
+    x, v = np.random.default_rng(0).normal(size=(2, 1, 1, 5000, 2))
+    decay, drift = np.exp(-0.1 * np.arange(16))[:, None, None], v.mean(axis=2, keepdims=True)
+    x = x + drift * 0.1 * np.arange(16)[:, None, None] + (v - drift) * (1 - decay)
+    table = truths.table(x, drift + (v - drift) * decay, every=0.1)
+    scores = sf.evaluate(sf.system("cucker-smale", b=0), table, horizon=0.5)
+    assert 0.99 < scores.skill < 1
+    assert scores.forecasts == 10_000
+    assert "a random 1,000" in caplog.text
+
+
 def test_the_scores_say_what_they_could_not_reach(caplog):
     table = flock_table(runs=3).query("trial > 0 or time < 0.05")
     assert sf.evaluate("cucker-smale", table, horizon=0.14).horizon == pytest.approx(0.1)

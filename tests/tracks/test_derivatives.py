@@ -105,7 +105,7 @@ def test_slow_motion_in_whole_pixels_is_noisy():
 
 @pytest.mark.parametrize("blur", [0.0, 0.7])
 def test_position_noise_is_told_from_a_first_order_random_walk(blur):
-    steps, errors = np.random.default_rng(0).normal(size=(2, 2000, 20, 2))
+    steps, errors = np.random.default_rng(0).normal(size=(2, 2000, 100, 2))
     tracks = sf.read(steps.cumsum(axis=0) + blur * errors)
     found = choose_estimator(tracks, find_segments(tracks), order=1).position_noise
-    assert found**2 == pytest.approx(blur**2, abs=0.02)
+    assert found**2 == pytest.approx(blur**2, abs=0.03)

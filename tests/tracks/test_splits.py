@@ -33,9 +33,9 @@ def test_the_default_horizon_follows_the_time_in_which_velocities_turn():
         tracks = sf.read(walk(time, np.sin(rate * time), np.cos(rate * time)))
         return natural_horizon(tracks, find_segments(tracks))
 
-    # Successive displacements differ by 2 sin(rate T / 2) of their size; squared, that is 0.2 here.
-    assert horizon(1.0) == pytest.approx(0.45, rel=0.2)
-    assert horizon(4.0) == pytest.approx(0.45 / 4, rel=0.2)
+    # Successive displacements differ by 2 sin(rate T / 2) of their size; squared, that is 0.4 here.
+    assert horizon(1.0) == pytest.approx(0.64, rel=0.2)
+    assert horizon(4.0) == pytest.approx(0.64 / 4, rel=0.2)
 
 
 def test_a_forecast_ends_on_the_nearest_frame_and_never_beyond_a_gap():

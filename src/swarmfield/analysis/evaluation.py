@@ -70,7 +70,7 @@ def score(
     if horizon is None:
         return scores
     forecasts = Forecasts.plan(field, motion, horizon)
-    if not len(forecasts.origins):
+    if not len(forecasts.rows):
         return scores
     truth, duration = forecasts.truth()
     tracks = motion.tracks

@@ -1,10 +1,14 @@
 """Forecast whole frames from their past alone, and compare with what happened."""
 
+import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 
+from swarmfield.analysis.intervals import FEWEST_BLOCKS
 from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
@@ -14,12 +18,15 @@ from swarmfield.simulation.integration import integrate
 from swarmfield.simulation.stepping import caught_up
 from swarmfield.tracks.horizon import frames_ahead
 from swarmfield.tracks.motion import Motion
+from swarmfield.tracks.table import Tracks
 
-_MOST_ORIGINS = 2000
-_FEWEST_ORIGINS = 20
-_TOLERANCE = 3e-5  # for the worst particle of a batch; most are far more accurate
+# These bound the time that scoring takes, whatever the size of the group.
 _PAIR_BUDGET = 1e7
+_MOST_ORIGINS = 2000
+_LARGEST_CLOUD = 1000  # under all pairs
 _ADAPTIVE_EVALUATIONS = 60  # roughly, for one forecast
+_TOLERANCE = 3e-5  # for the worst particle of a batch; most are far more accurate
+_HURRIED_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -28,8 +35,10 @@ class Forecasts:
 
     motion: Motion
     origins: Ints
+    clouds: Ints  # the rows that each origin's forecast moves, padded with -1
     ahead: Ints  # frames to the horizon, for each frame
-    scored: Flags  # for each row
+    followed: Flags  # for each row
+    step: float | None  # in place of adaptive ones, where those would cost too much
 
     @classmethod
     def plan(cls, field: Field, motion: Motion, horizon: float) -> "Forecasts":
@@ -37,24 +46,32 @@ class Forecasts:
         tracks = motion.tracks
         ahead = frames_ahead(tracks, horizon)
         needed = ahead[tracks.frame_of_row]
-        scored = motion.settled & (needed > 0) & (motion.segments.after >= needed)
-        origins = np.unique(tracks.frame_of_row[scored])
+        followed = motion.settled & (needed > 0) & (motion.segments.after >= needed)
+        origins = np.unique(tracks.frame_of_row[followed])
         unscored = tracks.trial_count - len(np.unique(tracks.frame_trials[origins]))
         if unscored and len(origins):
             note(
                 f"{tracks.source}: {counted(unscored, 'trial')} cannot be scored, being too short "
                 f"or too coarse for the horizon of {horizon:g}."
             )
+
         size = int(tracks.frame_sizes.mean())
         evaluations = _ADAPTIVE_EVALUATIONS if field.step is None else horizon / field.step + 2
         affordable = _PAIR_BUDGET / (evaluations * size * field.keys_per_query(size))
-        most = _MOST_ORIGINS if field.autonomous else 10 * _FEWEST_ORIGINS
-        origins = spread_evenly(origins, int(np.clip(affordable, _FEWEST_ORIGINS, most)))
-        return cls(motion, origins, ahead, scored & np.isin(tracks.frame_of_row, origins))
+        hurried = field.step is None and affordable < FEWEST_BLOCKS / 2
+        fewest = FEWEST_BLOCKS if affordable < 1 else 2 * FEWEST_BLOCKS
+        most = _MOST_ORIGINS if field.autonomous else _MOST_ORIGINS // 10
+        origins = spread_evenly(origins, int(np.clip(affordable, fewest, most)))
+        clouds = _clouds(field, tracks, origins)
+        return cls(
+            motion, origins, clouds, ahead, followed, horizon / _HURRIED_STEPS if hurried else None
+        )
 
-    @property
+    @cached_property
     def rows(self) -> Ints:
-        return np.flatnonzero(self.scored)
+        """Those that are scored, in rising order."""
+        rows = np.sort(self.clouds[self.clouds >= 0])
+        return rows[self.followed[rows]]
 
     def truth(self) -> tuple[Floats, Floats]:
         """The displacement of each scored row, and the time that it took."""
@@ -76,25 +93,43 @@ class Forecasts:
     @torch.no_grad()
     def run(self, field: Field, device: torch.device) -> Floats:
         """The displacement that the field forecasts for each scored row, without noise."""
+        field = copy.copy(field)
+        field.step = field.step or self.step
         tracks = self.motion.tracks
-        starts = tracks.frame_times[self.origins]
-        durations = tracks.frame_times[self.origins + self.ahead[self.origins]] - starts
-        # Origins share a batch when they last about as long; each reads off its own end.
-        alike = np.round(4 * np.log2(durations / np.median(durations)))
-        slot = (
-            np.arange(len(starts)) // 64 if np.ptp(durations) > 1e-9 * durations[0] else 0 * alike
-        )
         moved = np.zeros_like(tracks.positions)
-        keys = (alike, slot) if field.autonomous else (starts, durations)
-        for group in similar_sizes(tracks.frame_sizes[self.origins], *keys):
-            rows = tracks.frame_rows(self.origins[group])
-            start = float(starts[group[0]])
+        for rows, start, durations in self._batches(field.autonomous):
             cloud = gather_cloud(self.motion.states, rows, device, tracks.kind_codes)
             lag = torch.as_tensor(self.motion.lag[rows], device=device)
-            outputs, ends_at = np.unique(durations[group], return_inverse=True)
             cloud = caught_up(field, start, cloud, lag)
+            outputs, ends_at = np.unique(durations, return_inverse=True)
             phases = integrate(field, cloud, start, outputs.tolist(), tolerance=_TOLERANCE)
             for index, phase in enumerate(phases):
                 done = (rows >= 0) & (ends_at == index)[:, None]
                 moved[rows[done]] = phase.travelled.cpu().numpy()[done]
         return moved[self.rows]
+
+    def _batches(self, autonomous: bool) -> Iterator[tuple[Ints, float, Floats]]:
+        """Rows, a start time and durations, for origins that can be integrated together."""
+        times = self.motion.tracks.frame_times
+        starts = times[self.origins]
+        durations = times[self.origins + self.ahead[self.origins]] - starts
+        about_as_long = np.round(4 * np.log2(durations / np.median(durations)))
+        sizes = (self.clouds >= 0).sum(axis=1)
+        for group in similar_sizes(sizes, about_as_long if autonomous else starts):
+            # Each distinct duration is an output of the whole batch, so batches stay small.
+            for part in np.array_split(group, len(np.unique(durations[group])) // 64 + 1):
+                rows = self.clouds[part, : sizes[part].max()]
+                yield rows, float(starts[part[0]]), durations[part]
+
+
+def _clouds(field: Field, tracks: Tracks, origins: Ints) -> Ints:
+    rows = tracks.frame_rows(origins)
+    size = rows.shape[1]
+    if size <= _LARGEST_CLOUD or field.keys_per_query(size) < size:
+        return rows
+    note(
+        f"{tracks.source}: all pairs of {size:,} particles would take too long to score, so each "
+        f"forecast moves a random {_LARGEST_CLOUD:,}. Their sampling error lowers the skill."
+    )
+    order = np.argsort(np.random.default_rng(0).random(rows.shape) + (rows < 0), axis=1)
+    return np.take_along_axis(rows, order[:, :_LARGEST_CLOUD], axis=1)

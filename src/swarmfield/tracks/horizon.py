@@ -8,7 +8,7 @@ from swarmfield.errors import InputError
 from swarmfield.tracks.segments import Segments
 from swarmfield.tracks.table import Tracks
 
-_CHANGE = 0.2  # squared change of velocity, over squared velocity
+_CHANGE = 0.4  # squared change of velocity, over squared velocity
 _FEWEST_FRAMES = 4
 
 

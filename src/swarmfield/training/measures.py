@@ -14,6 +14,7 @@ from swarmfield.training.regression import importance
 
 _SAMPLE_FRAMES = 48
 _SAMPLE_QUERIES = 16
+_SAMPLE_PAIRS = 1_000_000
 _STARTING_STATES = 4000
 
 
@@ -27,7 +28,8 @@ def measure_scales(examples: Examples, smooth: bool, neighbours: int | None) -> 
     places, velocities = space.embed(states[:, :d]), states[:, d:]
 
     cloud = gather_cloud(motion.states, rows, torch.device("cpu"))
-    members = torch.as_tensor(np.argsort(rng.random(rows.shape) + (rows < 0))[:, :_SAMPLE_QUERIES])
+    each = int(np.clip(_SAMPLE_PAIRS // rows.size, 1, _SAMPLE_QUERIES))
+    members = torch.as_tensor(np.argsort(rng.random(rows.shape) + (rows < 0))[:, :each])
     queries = cloud.take(members)
     pairs = PairFinder(cloud, space, motion.order, neighbours)(queries, members)
     distances = pairs.dx.norm(dim=0)

@@ -53,7 +53,7 @@ class Regression:
 
         rng = np.random.default_rng(0)
         queries = int(
-            np.clip(_VALIDATION_PAIRS // self._keys(keys), 1000, 3000 if smooth else 40_000)
+            np.clip(_VALIDATION_PAIRS // self._keys(keys), 200, 3000 if smooth else 40_000)
         )
         size = int(validation.motion.tracks.frame_sizes.mean())
         count = max(queries // min(size, LARGEST_WHOLE_CLOUD), min(100, 2**18 // size + 10))
