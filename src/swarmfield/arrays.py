@@ -27,6 +27,11 @@ def fixed_sample(items: Ints, most: int) -> Ints:
     return np.sort(np.random.default_rng(0).choice(items, most, replace=False))
 
 
+def reordered(rows: Ints, priority: Floats) -> Ints:
+    """Each frame's rows by rising priority, with the padding (-1) last."""
+    return np.take_along_axis(rows, np.argsort(np.where(rows < 0, np.inf, priority)), axis=1)
+
+
 def run_starts(*keys: NDArray[np.generic]) -> Flags:
     """True at the first item and wherever any key differs from the item before."""
     starts = np.zeros(len(keys[0]), dtype=bool)

@@ -32,7 +32,7 @@ def require_positive(name: str, value: float | None) -> None:
         raise InputError(f"{name} is {value!r}. Give a finite number above 0.")
 
 
-def require_whole(name: str, value: int | None, least: int = 1) -> None:
+def require_whole(name: str, value: float | None, least: int = 1) -> None:
     """Refuse anything but None or a whole number from `least` up."""
     if value is not None and not (isinstance(value, Integral) and least <= int(value) < 2**63):
         raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")

@@ -151,3 +151,9 @@ def test_a_step_too_long_to_be_stable_is_halved(noise):
     run = sf.simulate(field, states_table(np.array([[0.0, 1.0]])), until=20, every=1)
     assert np.abs(run.velocities[1:]).max() < 1
     assert np.abs(run.positions).max() < 0.2
+
+
+def test_a_jump_in_the_field_is_crossed_and_not_taken_for_a_blow_up():
+    field = sf.CallableField(lambda t, c, at: -100 * at.states[..., :1].sign(), order=2)
+    run = sf.simulate(field, states_table(np.array([[0.5, 0.0]])), until=2, every=0.2)
+    assert_allclose(run.positions[:, 0], 0.5 * (-1) ** np.arange(11), atol=1e-7)

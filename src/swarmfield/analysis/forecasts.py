@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from swarmfield.analysis.intervals import FEWEST_BLOCKS
-from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
+from swarmfield.arrays import Flags, Floats, Ints, reordered, spread_evenly
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
 from swarmfield.notes import counted, note
@@ -131,5 +131,4 @@ def _clouds(field: Field, tracks: Tracks, origins: Ints) -> Ints:
         f"{tracks.source}: all pairs of {size:,} particles would take too long to score, so each "
         f"forecast moves a random {_LARGEST_CLOUD:,}. Their sampling error lowers the skill."
     )
-    order = np.argsort(np.random.default_rng(0).random(rows.shape) + (rows < 0), axis=1)
-    return np.take_along_axis(rows, order[:, :_LARGEST_CLOUD], axis=1)
+    return reordered(rows, np.random.default_rng(0).random(rows.shape))[:, :_LARGEST_CLOUD]

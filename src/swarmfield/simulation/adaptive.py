@@ -13,6 +13,7 @@ from swarmfield.simulation.stepping import Phase
 
 _NUMBERS_PER_CALL = 2**23  # torchdiffeq holds all of one call's outputs
 _STALL_STEPS = 1000
+_TINY_STEPS = 300
 
 
 def run_adaptive(field: Field, phase: Phase, piece: Piece, tolerance: float) -> Iterator[Phase]:
@@ -45,7 +46,8 @@ class _Problem:
         self.field, self.start, self.piece = field, phase.start, piece
         self.dimension = phase.travelled.shape[-1]
         self.sizes = self._typical_sizes(phase)
-        self.reached, self.steps, self.milestone = 0.0, 0, 0.0
+        self.reached, self.milestone = 0.0, 0.0
+        self.steps, self.tiny_steps = 0, 0
 
     def phase(self, state: Tensor) -> Phase:
         return Phase(self.start, state[..., : self.dimension], state[..., self.dimension :])
@@ -74,10 +76,12 @@ class _Problem:
     def callback_step(self, t: Tensor, state: Tensor, step: Tensor) -> None:
         self.reached = float(t) * self.piece.duration
         self.steps += 1
+        # Crossing a jump in the field takes a few dozen tiny steps, after which they grow again.
+        self.tiny_steps = self.tiny_steps + 1 if float(step) < 1e-9 * float(t) else 0
         reason = None
         if not bool((state.abs() < 1e100 * self.sizes).all()) or not float(step) > 0:
             reason = NOT_FINITE
-        elif float(step) < 1e-11 * float(t) or float(step) < 1e-30:
+        elif self.tiny_steps > _TINY_STEPS or float(step) < max(4e-16 * float(t), 1e-30):
             reason = "the steps shrank to nothing, as they do where a solution blows up"
         elif self.steps % _STALL_STEPS == 0:
             if float(t) - self.milestone < 1e-5:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from swarmfield.arrays import run_starts
+from swarmfield.arrays import Ints, run_starts
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
@@ -21,6 +21,7 @@ from swarmfield.tracks.table import Tracks, Units, axis_names
 
 _SYSTEM_PARTICLES = 100
 _SYSTEM_DIMENSION = 2
+_RECENT_FRAMES = 5
 
 
 def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
@@ -28,13 +29,7 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
     last_frames = np.flatnonzero(np.roll(run_starts(tracks.frame_trials), -1))
     last = np.isin(tracks.frame_of_row, last_frames)
     states = _with_ids(tracks.select(last))
-    usual = np.median(tracks.frame_sizes[np.maximum(last_frames[:, None] - np.arange(1, 6), 0)], 1)
-    thinned = (np.diff(last_frames, prepend=-1) > 5) & (states.frame_sizes < 0.9 * usual)
-    if lost := int((usual - states.frame_sizes)[thinned].sum()):
-        note(
-            f"{tracks.source}: the last frame has about {counted(lost, 'particle')} fewer than "
-            "the frames before it. Only those that it holds are simulated."
-        )
+    _note_losses(tracks, last_frames)
     if field.order == 1:
         note_unfamiliar(field, states, states.positions)
         return replace(states, velocities=None)
@@ -62,6 +57,17 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
         cloud = caught_up(field, float(tracks.frame_times[frame]), cloud, lag)
         velocities.append(cloud.states[0, :, tracks.dimension :].cpu().numpy())
     return replace(states, velocities=np.concatenate(velocities))
+
+
+def _note_losses(tracks: Tracks, last_frames: Ints) -> None:
+    last_frames = last_frames[np.diff(last_frames, prepend=-1) > _RECENT_FRAMES]
+    usual = np.median(tracks.frame_sizes[last_frames[:, None] - 1 - np.arange(_RECENT_FRAMES)], 1)
+    missing = usual - tracks.frame_sizes[last_frames]
+    if lost := int(missing[missing > 0.1 * usual].sum()):
+        note(
+            f"{tracks.source}: the last frame has about {counted(lost, 'particle')} fewer than "
+            "the frames before it. Only those that it holds are simulated."
+        )
 
 
 def _with_ids(states: Tracks) -> Tracks:

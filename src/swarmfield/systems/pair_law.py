@@ -33,8 +33,9 @@ class PairLaw(Field):
         self.noise = given.get("noise") or None
         require_positive("The parameter noise", self.noise)
         if (dimension := given.get("dimension")) is not None:
-            self.dimension = int(dimension) if dimension % 1 == 0 else dimension  # type: ignore[assignment]
-            require_whole("The parameter dimension", self.dimension)
+            # The command line gives every parameter as a float.
+            require_whole("The parameter dimension", dimension if dimension % 1 else int(dimension))
+            self.dimension = int(dimension)
 
     @abstractmethod
     def law(self, pairs: Pairs, states: Tensor) -> Tensor:

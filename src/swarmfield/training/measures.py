@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from swarmfield.arrays import Floats, fixed_sample, rms, run_starts
+from swarmfield.arrays import Floats, fixed_sample, reordered, rms, run_starts
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.pairs import PairFinder
 from swarmfield.models.blueprint import Scales
@@ -24,12 +24,13 @@ def measure_scales(examples: Examples, smooth: bool, neighbours: int | None) -> 
     space, d = motion.tracks.space, motion.tracks.dimension
     chances = importance(examples, smooth)
     rows = motion.tracks.frame_rows(rng.choice(examples.frames, _SAMPLE_FRAMES, p=chances))
+    rows = reordered(rows, rng.random(rows.shape))
     states = motion.states[rows[rows >= 0]]
     places, velocities = space.embed(states[:, :d]), states[:, d:]
 
     cloud = gather_cloud(motion.states, rows, torch.device("cpu"))
     each = int(np.clip(_SAMPLE_PAIRS // rows.size, 1, _SAMPLE_QUERIES))
-    members = torch.as_tensor(np.argsort(rng.random(rows.shape) + (rows < 0))[:, :each])
+    members = torch.arange(min(each, cloud.size)).expand(len(cloud), -1)
     queries = cloud.take(members)
     pairs = PairFinder(cloud, space, motion.order, neighbours)(queries, members)
     distances = pairs.dx.norm(dim=0)

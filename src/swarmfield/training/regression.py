@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Floats, Ints
+from swarmfield.arrays import Floats, Ints, reordered
 from swarmfield.core.cloud import Cloud, gather_cloud
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.examples import Examples
@@ -17,6 +17,7 @@ _BATCH_PAIRS = 8192
 _BATCH_QUERIES = 512
 _BATCH_FRAMES = 8  # at least, since one frame's labels are correlated
 _VALIDATION_PAIRS = 1_000_000
+_SMOOTH_QUERIES, _NOISY_QUERIES = 3000, 40_000  # the most to validate on
 _EPOCHS = 30  # on noisy labels
 _EXACT = 1e-4  # relative errors below this count as squares, and larger ones as they are
 
@@ -48,20 +49,9 @@ class Regression:
     ) -> None:
         """`keys` is the work of one query under the costliest field that will be validated."""
         self.training, self.smooth, self.device = training, smooth, device
-        self._chances = np.cumsum(importance(training, smooth))
-        self._scale = float(np.sqrt(importance(training, smooth) @ training.energy))
-
-        rng = np.random.default_rng(0)
-        queries = int(
-            np.clip(_VALIDATION_PAIRS // self._keys(keys), 200, 3000 if smooth else 40_000)
-        )
-        size = int(validation.motion.tracks.frame_sizes.mean())
-        count = max(queries // min(size, LARGEST_WHOLE_CLOUD), min(100, 2**18 // size + 10))
-        count = min(count, len(validation.frames))
-        quantiles = (np.arange(count) + 0.5) / count
-        picks = np.searchsorted(np.cumsum(importance(validation, smooth)), quantiles)
-        each = min(queries // count + 1, LARGEST_WHOLE_CLOUD)
-        self._held_out = self._batch(validation, validation.frames[picks], each, rng)
+        chances = importance(training, smooth)
+        self._chances, self._scale = np.cumsum(chances), float(np.sqrt(chances @ training.energy))
+        self._held_out = self._validation_batch(validation, keys)
         idle = self._losses(self._held_out, torch.zeros_like(self._held_out.labels))
         self._idle_loss = float(idle.mean()) or 1.0
 
@@ -107,6 +97,19 @@ class Regression:
     def _keys(self, keys: int) -> int:
         return keys if self.smooth else min(keys, LARGEST_WHOLE_CLOUD)
 
+    def _validation_batch(self, validation: Examples, keys: int) -> Batch:
+        """The same for every field, in time order, and as large as the cost of a query allows."""
+        most = _SMOOTH_QUERIES if self.smooth else _NOISY_QUERIES
+        queries = int(np.clip(_VALIDATION_PAIRS // self._keys(keys), 200, most))
+        size = int(validation.motion.tracks.frame_sizes.mean())
+        # About a hundred frames where memory allows, and more if the queries need them.
+        count = max(min(100, 2**18 // size + 10), queries // min(size, LARGEST_WHOLE_CLOUD))
+        count = min(count, len(validation.frames))
+        quantiles = (np.arange(count) + 0.5) / count
+        picks = np.searchsorted(np.cumsum(importance(validation, self.smooth)), quantiles)
+        each = min(queries // count + 1, LARGEST_WHOLE_CLOUD)
+        return self._batch(validation, validation.frames[picks], each, np.random.default_rng(0))
+
     def _batch_shape(self, field: LearnedField) -> tuple[int, int]:
         size = int(np.ceil(self.training.motion.tracks.frame_sizes.mean()))
         queries = int(
@@ -119,10 +122,7 @@ class Regression:
         self, examples: Examples, frames: Ints, each: int, rng: np.random.Generator
     ) -> Batch:
         rows = examples.motion.tracks.frame_rows(frames)
-        labelled = examples.labelled[rows] & (rows >= 0)
-        rows = np.take_along_axis(
-            rows, np.argsort(rng.random(rows.shape) - labelled + (rows < 0)), 1
-        )
+        rows = reordered(rows, rng.random(rows.shape) - examples.labelled[rows])
         chosen = rows[:, :each]
         return Batch(
             gather_cloud(examples.motion.states, rows, self.device),

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
+from swarmfield.arrays import Flags, Floats, Ints, reordered, spread_evenly
 from swarmfield.core.cloud import Cloud, gather_cloud
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.simulation.stepping import roll_out
@@ -147,5 +147,5 @@ def _thinned(
         positions = motion.tracks.positions[rows]
         centres = positions[np.arange(len(rows)), np.argmin(priority + (rows < 0), axis=1)]
         priority = np.linalg.norm(field.space.displacement(centres[:, None], positions), axis=-1)
-    rows = np.take_along_axis(rows, np.argsort(np.where(rows < 0, np.inf, priority))[:, :kept], 1)
+    rows = reordered(rows, priority)[:, :kept]
     return rows, (rows >= 0) & ((np.arange(kept) < 0.7 * kept) | (field.neighbours is None))
