@@ -137,3 +137,10 @@ def test_a_particle_far_above_the_speed_limit_slows_down():
     field = random_field(own_term="full", speed_limit=SpeedLimit(speed=3.0, rate=200.0))
     states = np.random.default_rng(0).normal(size=(20, 4)) * [1, 1, 1000, 1000]
     assert ((value(field, states)[0] * states[:, 2:]).sum(1) < 0).all()
+
+
+def test_the_force_limit_holds_far_from_the_data_and_is_idle_within_it():
+    free, limited = (random_field(own_term="full", force_limit=limit) for limit in (None, 50.0))
+    states = np.random.default_rng(0).normal(size=(20, 4))
+    assert_same(value(limited, states), value(free, states))
+    assert_same(np.linalg.norm(value(limited, 1e6 * states), axis=-1), 50)

@@ -232,10 +232,11 @@ def test_real_zebrafish_interact_and_can_be_simulated_for_long(recordings):
     assert model.scores.skill > 0.2
     assert model.scores.social_gain > 0
     future = sf.simulate(model, tracks, until=1000, every=50)
-    assert (
-        np.linalg.norm(future.velocities, axis=1).max()
-        < 3 * model.field.blueprint.speed_limit.speed
+    blueprint = model.field.blueprint
+    terminal_speed = (
+        blueprint.speed_limit.speed + blueprint.force_limit / blueprint.speed_limit.rate
     )
+    assert np.linalg.norm(future.velocities, axis=1).max() < 1.3 * terminal_speed  # noise adds
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -75,7 +75,9 @@ def _unit_conflict(model: Model, tracks: Tracks) -> str | None:
     return units.conflict(tracks.units)
 
 
-def note_unfamiliar(field: Field, tracks: Tracks, states: Floats) -> None:
+def note_unfamiliar(
+    field: Field, tracks: Tracks, states: Floats, advice: str = "Check the units."
+) -> None:
     """Say so if states lie far outside a model's training data, beyond what its symmetry covers."""
     if not isinstance(field, Model):
         return
@@ -91,7 +93,7 @@ def note_unfamiliar(field: Field, tracks: Tracks, states: Floats) -> None:
     if far := int((offsets > 1.5 * span).any(axis=1).sum()):
         note(
             f"{tracks.source}: {far:,} of {counted(len(states), 'state')} lie far outside the "
-            "range that the model was fitted on, where it is a guess. Check the units."
+            f"range that the model was fitted on, where it is a guess. {advice}"
         )
 
 

@@ -43,6 +43,7 @@ class Blueprint:
     neighbours: int | None
     own_term: str
     pairwise: bool = False  # whether the interaction is held to a mean over pairs
+    force_limit: float | None = None  # on the size of the field, before any braking
     speed_limit: SpeedLimit | None = None
     step: float | None = None
     width: int = 32

@@ -132,6 +132,7 @@ def _require_sound(blueprint: Blueprint, role: str) -> None:
         "own_term": blueprint.own_term in OWN_TERMS,
         "neighbours": blueprint.neighbours is None or blueprint.neighbours > 0,
         "step": blueprint.step is None or blueprint.step > 0,
+        "force_limit": blueprint.force_limit is None or blueprint.force_limit > 0,
         "width": 0 < blueprint.width <= 4096,
         "scales": min(sizes) > 0,
     }

@@ -49,6 +49,8 @@ class LearnedField(Field):
             for term in self.own.values():
                 total = total + term(familiar.states)
             total = total.movedim(0, -1) * self.blueprint.scales.output
+            if self.blueprint.force_limit is not None:
+                total = _no_longer_than(total, self.blueprint.force_limit)
             if limit is None:
                 return total
             return total - limit.rate * (queries.states - familiar.states)[..., d:]
@@ -65,7 +67,9 @@ class LearnedField(Field):
         if limit is None:
             return cloud
         positions, velocities = cloud.states.chunk(2, dim=-1)
-        squared = (velocities / limit.speed).square().sum(-1, keepdim=True)
-        return cloud.with_states(
-            torch.cat([positions, velocities * squared.clamp_min(1).rsqrt()], -1)
-        )
+        slowed = _no_longer_than(velocities, limit.speed)
+        return cloud.with_states(torch.cat([positions, slowed], dim=-1))
+
+
+def _no_longer_than(vectors: Tensor, length: float) -> Tensor:
+    return vectors * (vectors / length).square().sum(-1, keepdim=True).clamp_min(1).rsqrt()

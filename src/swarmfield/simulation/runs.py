@@ -14,7 +14,7 @@ from swarmfield.core.field import Field
 from swarmfield.errors import DivergenceError, InputError, require_positive, require_whole
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.geometry import Periodic
-from swarmfield.models.binding import FieldLike, as_field, bind, placed_in
+from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar, placed_in
 from swarmfield.simulation.batching import similar_sizes
 from swarmfield.simulation.integration import integrate
 from swarmfield.simulation.starts import default_size, fresh_states, last_states, repeated
@@ -83,6 +83,7 @@ def simulate(
     tracks = _as_tracks(start, elapsed, states)
     if failure is not None:
         raise DivergenceError(failure.time, failure.reason, tracks)
+    note_unfamiliar(field, tracks, tracks.states(field.order), "A shorter run would stay nearer.")
     return tracks
 
 
@@ -154,7 +155,7 @@ def _as_tracks(start: Tracks, elapsed: Floats, states: Floats) -> Tracks:
     flat = states.reshape(len(origin), -1)
     d = start.dimension
     rows = Observations(
-        "the simulation",
+        "The simulation",
         flat[:, :d],
         time=(elapsed[:, None] + start.time).ravel(),
         trial=start.trial[origin],

@@ -27,6 +27,7 @@ def draft(
         symmetry=design.symmetry,
         neighbours=design.neighbours,
         own_term="full",
+        force_limit=_force_limit(data),
         speed_limit=_speed_limit(data, step),
         step=step,
     )
@@ -43,6 +44,13 @@ def _step(data: Data, design: Design, scales: Scales) -> float | None:
     # The field jumps as neighbours change places, which adaptive steps would chase for ever.
     crossing = float((scales.pair_distance / scales.output) ** (1 / motion.order))
     return min(crossing / 20, interval or crossing) / 2
+
+
+def _force_limit(data: Data) -> float | None:
+    """Noise carries particles out of the data, where a force that grows would run away."""
+    if data.estimator.smooth:
+        return None
+    return 2 * float(np.linalg.norm(data.training.labels, axis=1).max())
 
 
 def _speed_limit(data: Data, step: float | None) -> SpeedLimit | None:
