@@ -162,3 +162,8 @@ def test_an_index_can_hold_the_labels():
     assert_frame_equal(
         sf.read(table.set_index(["time", "id"])).to_pandas(), sf.read(table).to_pandas()
     )
+
+
+def test_a_rival_column_of_track_ids_is_pointed_out(read_text, caplog):
+    assert list(read_text("ID,TRACK_ID,x\n5,1,0\n").id) == [5]
+    assert "--columns id=TRACK_ID" in caplog.text

@@ -23,7 +23,7 @@ def test_labels_are_exact_for_polynomials_at_uneven_times(seed, order):
     rng = np.random.default_rng(seed)
     time = np.cumsum(rng.uniform(0.05, 0.15, 15))
     curve = np.polynomial.Polynomial(rng.normal(size=7))
-    tracks = sf.read(walk(time, 0 * time + np.arange(15)))
+    tracks = sf.read(walk(time, time))
     found = centred_derivative(
         curve(time)[:, None], time, find_segments(tracks), np.arange(15), order
     )

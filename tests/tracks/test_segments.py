@@ -7,7 +7,7 @@ import swarmfield as sf
 from swarmfield.tracks.estimator import Estimator
 from swarmfield.tracks.motion import estimate_motion
 from swarmfield.tracks.segments import find_segments
-from tests.samples import walk
+from tests.samples import flock_table, walk
 
 
 def speeds(tracks):
@@ -44,6 +44,15 @@ def test_an_identity_swap_cuts_both_tracks():
     tracks = sf.read(walk(np.arange(40), x + swapped, x + 10 - swapped))
     assert sf.inspect(tracks).jumps == 2
     assert_allclose(speeds(tracks), np.full(76, 0.1))
+
+
+def test_a_swap_between_close_particles_is_found_on_smooth_tracks():
+    clean = flock_table(runs=10, frames=60, velocities=False)
+    assert sf.inspect(sf.read(clean)).jumps == 0
+    swapped = (clean.time > 3.05) & (clean.id < 2)
+    tracks = sf.read(clean.assign(id=clean.id.mask(swapped, 1 - clean.id)))
+    starts = (find_segments(tracks).before == 0) & np.isclose(tracks.time, 3.1)
+    assert starts.sum() == 20
 
 
 def test_a_one_frame_glitch_is_cut_on_both_sides():
@@ -85,4 +94,6 @@ def test_whole_pixels_and_bursts_are_not_jumps():
     pixels = [np.round(0.1 * time + n / 7) for n in range(6)]
     assert sf.inspect(sf.read(walk(time, *pixels))).jumps == 0
     bursts = [np.cumsum(np.where((time + 3 * n) % 15 < 3, 1, 0.02)) for n in range(4)]
-    assert sf.inspect(sf.read(walk(time, *bursts))).jumps <= 1  # the first has no precedent
+    tracks = sf.read(walk(time, *bursts))
+    cuts = tracks.time[find_segments(tracks).before == 0]
+    assert cuts.max() < 15  # only in the first round of bursts, which has no precedent

@@ -123,6 +123,14 @@ def test_map_coordinates_and_epoch_seconds_cost_no_accuracy():
     )
 
 
+def test_swaps_and_missing_positions_hardly_harm_a_fit():
+    table = flock_table(frames=50, velocities=False)
+    swapped = (table.time > 2 + table.trial / 20) & (table.id < 2)
+    lost = np.random.default_rng(0).random(len(table)) < 0.03
+    table = table.assign(id=table.id.mask(swapped, 1 - table.id), x=table.x.mask(lost))
+    assert field_error(sf.fit(table, steps=300, **FIXED), truths.flock, *FRESH) < 0.02
+
+
 def test_a_particle_with_no_target_is_still_a_neighbour():
     table = flock_table(runs=8)
     data = prepare_data(sf.read(table.assign(id=table.id.where(table.id > 0))), 2, None, seed=0)

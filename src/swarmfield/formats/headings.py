@@ -70,6 +70,11 @@ def find_layout(source: str, headings: Sequence[str], renamed: Mapping[str, str]
         columns[role] = matches[-1]
         if role not in spelled:
             note(f"{source}: reading column {matches[0].heading!r} as {role}.")
+        elif role == "id" and aliased:
+            note(
+                f"{source}: reading column {matches[0].heading!r} as id. If the tracks are in "
+                f"{aliased[0].heading!r}, pass --columns id={aliased[0].heading}."
+            )
     return _with_vectors(source, headings, columns)
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from swarmfield.arrays import Flags, Floats, Ints, rms
+from swarmfield.arrays import Flags, Floats, Ints
 from swarmfield.tracks.estimator import Estimator, highest_derivative
 from swarmfield.tracks.horizon import frames_ahead
 from swarmfield.tracks.motion import Motion, estimate_motion
@@ -25,10 +25,16 @@ class Examples:
 
     @cached_property
     def energy(self) -> Floats:
-        """The mean squared label of each of `frames`."""
+        """The mean squared label of each of `frames`, with the very largest labels held down.
+
+        A few tracking errors must not set the scale, or claim all the training.
+        """
         frame = self.motion.tracks.frame_of_row[self.labelled]
-        squares = np.bincount(frame, np.square(self.labels[self.labelled]).sum(axis=1))
-        return np.asarray(squares[self.frames] / np.bincount(frame)[self.frames])
+        squares = np.square(self.labels[self.labelled]).sum(axis=1)
+        squares = np.minimum(squares, max(4 * np.quantile(squares, 0.99), 10 * squares.mean()))
+        return np.asarray(
+            np.bincount(frame, squares)[self.frames] / np.bincount(frame)[self.frames]
+        )
 
 
 def make_examples(
@@ -49,7 +55,8 @@ def _smooth_labels(motion: Motion) -> Floats:
     tracks = motion.tracks
     derivative = highest_derivative(tracks, motion.segments, motion.order, np.arange(len(tracks)))
     settled = np.isfinite(derivative.error)
-    size = np.maximum(np.linalg.norm(derivative.value, axis=1), rms(derivative.value[settled]))
+    size = np.linalg.norm(derivative.value, axis=1)
+    size = np.maximum(size, np.quantile(size[settled], 0.75) if settled.any() else 0.0)
     unresolved = derivative.error > 0.1 * size
     if settled.mean() > 0.25:  # else the tracks are too short to be choosy
         unresolved |= ~settled

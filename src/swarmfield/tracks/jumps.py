@@ -1,0 +1,57 @@
+"""Jumps: steps that no particle took, left by a glitch or a swap of identities.
+
+A step is judged against the trial so far, the rest of its frame, and the track's last three. No
+later step has a say, so a forecast cannot learn the future from where tracks are cut. One
+threshold for a whole recording would also cut the fast start off a system that settles.
+"""
+
+import numpy as np
+import pandas as pd
+
+from swarmfield.arrays import Flags, Floats, Ints
+
+_TOO_FAST = 5.0
+_TOO_SUDDEN = 20.0
+_SLIGHT = 0.1  # a change of velocity below this share of the usual speed is never a jump
+_RECENT = 3
+
+
+def find_jumps(velocities: Floats, frame: Ints, frame_trials: Ints) -> Flags:
+    """For steps in track order, whose velocities are NaN where a track starts or resumes."""
+    speeds = np.linalg.norm(velocities, axis=1)
+    usual_speed = _usual(speeds, frame, frame_trials)
+
+    # On smooth tracks this finds swaps between close particles. Taking the nearest of the recent
+    # velocities keeps the step after a jump from counting as another.
+    changes, unbroken = np.full(len(speeds), np.nan), np.isfinite(speeds)
+    for back in range(1, _RECENT + 1):
+        change = np.linalg.norm(velocities - np.roll(velocities, back, axis=0), axis=1)
+        unbroken &= np.isfinite(change)
+        changes = np.fmin(changes, np.where(unbroken, change, np.nan))
+    usual_change = np.fmax(
+        _usual(changes, frame, frame_trials), _SLIGHT * usual_speed / _TOO_SUDDEN
+    )
+    return _stands_out(speeds, usual_speed, _TOO_FAST) | _stands_out(
+        changes, usual_change, _TOO_SUDDEN
+    )
+
+
+def _usual(sizes: Floats, frame: Ints, frame_trials: Ints) -> Floats:
+    # Standing still says nothing of how far a step goes, in pixels or between bursts.
+    by_frame = pd.Series(np.where(sizes > 0, sizes, np.nan)).groupby(frame)
+    brisk = by_frame.quantile(0.9).groupby(frame_trials).shift()
+    so_far = brisk.groupby(frame_trials).expanding().quantile(0.9, "lower").to_numpy()
+    # In a group of four or fewer, one swap moves the median.
+    speaks = (by_frame.count() > 4) | np.isnan(so_far)
+    return np.asarray(np.fmax(so_far, by_frame.median().where(speaks).to_numpy())[frame])
+
+
+def _stands_out(sizes: Floats, usual: Floats, factor: float) -> Flags:
+    suspects = np.flatnonzero(sizes > factor * usual)
+    recent = sizes[np.maximum(suspects[:, None] - np.arange(1, _RECENT + 1), 0)]
+    recent[np.logical_or.accumulate(np.isnan(recent), axis=1)] = np.inf
+    known = np.isfinite(recent).sum(axis=1)
+    lower_median = np.sort(recent, axis=1)[np.arange(len(suspects)), np.maximum(known - 1, 0) // 2]
+    outliers = np.zeros(len(sizes), dtype=bool)
+    outliers[suspects] = (known == 0) | (sizes[suspects] > factor * lower_median)
+    return outliers
