@@ -157,3 +157,12 @@ def test_a_jump_in_the_field_is_crossed_and_not_taken_for_a_blow_up():
     field = sf.CallableField(lambda t, c, at: -100 * at.states[..., :1].sign(), order=2)
     run = sf.simulate(field, states_table(np.array([[0.5, 0.0]])), until=2, every=0.2)
     assert_allclose(run.positions[:, 0], 0.5 * (-1) ** np.arange(11), atol=1e-7)
+
+
+def test_a_start_all_but_at_rest_is_no_instability():
+    spring = sf.CallableField(lambda t, c, at: -at.states.sum(-1, keepdim=True), order=2, step=0.01)
+    nearly, exactly = (
+        sf.simulate(spring, states_table(np.array([[1.0, speed]])), until=1, every=1).positions
+        for speed in (1e-16, 0.0)
+    )
+    assert_allclose(nearly, exactly)

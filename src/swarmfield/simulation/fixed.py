@@ -76,7 +76,7 @@ def _steps(
                 field, piece.time(began + length), phase, slope, length, kick
             )
             bend = length * (last_slope - slope)
-            size = max(usual, float(phase.driven.abs().max()))
+            size = max(usual, float(phase.driven.abs().max()), length * float(slope.abs().max()))
             finite = bool(bend.isfinite().all())
             # A start at rest gives no size to compare with.
             if finite and (not size or bend.abs().max() <= size / 2):
