@@ -125,6 +125,6 @@ def motion_for(field: Field, tracks: Tracks) -> Motion:
         if estimator.smooth and looks_smooth(tracks, segments, field.order) is False:
             estimator = choose_estimator(tracks, segments, field.order)
             note(f"{tracks.source} is noisy, unlike the data that the model was fitted on.")
-    motion = estimate_motion(tracks, field.order, estimator)
+    motion = estimate_motion(tracks, field.order, estimator, segments)
     note_unfamiliar(field, tracks, motion.states)
     return motion

@@ -27,7 +27,7 @@ class Model(Field):
 
     @property
     def scores(self) -> Scores:
-        """On the test part, which had no say in the weights or the choices."""
+        """On the test part, which is neither trained nor validated on."""
         return self.record.scores
 
     def prepare(self, t: float, cloud: Cloud) -> Response:

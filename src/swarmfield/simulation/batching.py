@@ -5,6 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from swarmfield.arrays import Floats, Ints
+from swarmfield.core.field import Field
+from swarmfield.tracks.table import Tracks
+
+
+def frame_batches(field: Field, tracks: Tracks) -> Iterator[Ints]:
+    """Frames that one call of the field can serve: at one time, unless it ignores the time."""
+    clock = np.zeros(tracks.frame_count) if field.autonomous else tracks.frame_times
+    return similar_sizes(tracks.frame_sizes, clock)
 
 
 def similar_sizes(sizes: Ints, *keys: Floats | Ints) -> Iterator[Ints]:

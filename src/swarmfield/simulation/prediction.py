@@ -14,7 +14,7 @@ from swarmfield.errors import InputError
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar
 from swarmfield.notes import counted, note
-from swarmfield.simulation.batching import similar_sizes
+from swarmfield.simulation.batching import frame_batches
 from swarmfield.tracks.table import Tracks, axis_names
 
 
@@ -41,8 +41,7 @@ def predict(
         )
 
     values: Floats = np.empty((len(tracks), tracks.dimension))
-    shared_clock = np.zeros(tracks.frame_count) if field.autonomous else tracks.frame_times
-    for frames in similar_sizes(tracks.frame_sizes, shared_clock):
+    for frames in frame_batches(field, tracks):
         rows = tracks.frame_rows(frames)
         cloud = gather_cloud(vectors, rows, where, tracks.kind_codes)
         t = float(tracks.frame_times[frames[0]])

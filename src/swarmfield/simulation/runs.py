@@ -15,7 +15,7 @@ from swarmfield.errors import DivergenceError, InputError, require_positive, req
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.geometry import Periodic
 from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar, placed_in
-from swarmfield.simulation.batching import similar_sizes
+from swarmfield.simulation.batching import frame_batches
 from swarmfield.simulation.integration import integrate
 from swarmfield.simulation.starts import default_size, fresh_states, last_states, repeated
 from swarmfield.tracks.assembly import Observations, assemble
@@ -128,8 +128,7 @@ def _run(
     """States (outputs, rows of start, order x d), NaN where not reached; and the first failure."""
     states = np.full((len(elapsed), len(start), field.order * start.dimension), np.nan)
     states[0] = start.states(field.order)
-    shared_clock = np.zeros(start.frame_count) if field.autonomous else start.frame_times
-    waiting = list(similar_sizes(start.frame_sizes, shared_clock))
+    waiting = list(frame_batches(field, start))
     failures = []
     while waiting:
         frames = waiting.pop()

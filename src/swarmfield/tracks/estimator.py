@@ -99,11 +99,7 @@ def _velocity_fault(tracks: Tracks, segments: Segments) -> str | None:
     if len(rows) < _ENOUGH_ROWS:
         return None
     given = tracks.velocities[rows]
-    backward, forward = (
-        (segments.path[other] - segments.path[rows])
-        / (tracks.time[other] - tracks.time[rows])[:, None]
-        for other in (segments.along(rows, -1), segments.along(rows, 1))
-    )
+    backward, forward = (segments.mean_velocity(tracks.time, rows, n) for n in (-1, 1))
     centred = (backward + forward) / 2
     if rms(given) == 0:
         return "are all zero, though the particles move" if rms(centred) > 0 else None

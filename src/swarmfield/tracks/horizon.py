@@ -34,11 +34,7 @@ def natural_horizon(tracks: Tracks, segments: Segments) -> float | None:
 def _relative_change(tracks: Tracks, segments: Segments, span: int) -> float:
     usable = (segments.before >= span) & (segments.after >= span)
     rows = fixed_sample(np.flatnonzero(usable), 20_000)
-    earlier, later = (
-        (segments.path[other] - segments.path[rows])
-        / (tracks.time[other] - tracks.time[rows])[:, None]
-        for other in (segments.along(rows, -span), segments.along(rows, span))
-    )
+    earlier, later = (segments.mean_velocity(tracks.time, rows, n) for n in (-span, span))
     velocity = rms(earlier)
     if np.median(tracks.frame_sizes) > 2:
         # The drift of a whole group says nothing of how fast things happen within it.

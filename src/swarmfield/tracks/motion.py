@@ -41,8 +41,10 @@ class Motion:
         return self.states[rows, -d:] * duration[..., None] * (self.order - 1)
 
 
-def estimate_motion(tracks: Tracks, order: int, estimator: Estimator) -> Motion:
-    segments = find_segments(tracks)
+def estimate_motion(
+    tracks: Tracks, order: int, estimator: Estimator, segments: Segments | None = None
+) -> Motion:
+    segments = segments or find_segments(tracks)
     lag = np.zeros(len(tracks))
     if order == 1:
         every_row = np.ones(len(tracks), dtype=bool)

@@ -29,6 +29,11 @@ class Segments:
         within = np.clip(offset, -self.before[rows], self.after[rows])
         return np.asarray(self._order[self._rank[rows] + within])
 
+    def mean_velocity(self, time: Floats, rows: Ints, offset: int) -> Floats:
+        """Between each row and the one `offset` frames away."""
+        other = self.along(rows, offset)
+        return (self.path[other] - self.path[rows]) / (time[other] - time[rows])[:, None]
+
 
 def find_segments(tracks: Tracks) -> Segments:
     order = np.lexsort((tracks.id.codes, tracks.trial.codes))
