@@ -1,6 +1,7 @@
 """Notes tell the user what was assumed, cut or left out. They go to the `swarmfield` logger."""
 
 import logging
+from collections.abc import Mapping
 
 LOGGER = logging.getLogger("swarmfield")
 
@@ -17,3 +18,9 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def aligned(values: Mapping[str, object]) -> str:
+    """One name and its value to a line."""
+    width = max(19, *map(len, values)) + 2
+    return printable("\n".join(f"{name:<{width}}{value}" for name, value in values.items()))

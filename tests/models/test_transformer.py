@@ -20,7 +20,9 @@ def random_field(seed=0, order=2, dimension=2, space=None, **design):
     centre = (0.3,) * len(space.embed(np.zeros(dimension)))
     scales = Scales(centre, 1.2, (0.1,) * dimension * (order - 1), 0.9, 1.1, 1.3, 0.4, 0.8, 2.0)
     design = {"symmetry": "none", "neighbours": None, "own_term": "none", **design}
-    field = build(Blueprint("transformer", order, dimension, space, scales, **design))
+    field = build(
+        Blueprint("transformer", order, dimension, space, scales, width=32, depth=2, **design)
+    )
     rng = torch.Generator().manual_seed(seed)
     for weight in field.parameters():
         weight.data = 0.2 * torch.randn(weight.shape, generator=rng)

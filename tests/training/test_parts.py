@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from swarmfield.training import budget as budget_module
-from swarmfield.training.budget import Allowance, Budget
+from swarmfield.training.budget import Allowance, Budget, Clock
 from swarmfield.training.choices import first_good_enough
 from swarmfield.training.soap import Soap
 
@@ -26,12 +26,12 @@ def test_soap_solves_badly_conditioned_least_squares_where_adam_crawls():
 def test_a_stage_gets_its_share_of_what_is_left(monkeypatch):
     now = [100.0]
     monkeypatch.setattr(budget_module.time, "monotonic", lambda: now[0])
-    budget = Budget(seconds=60, steps=None)
+    budget = Budget(seconds=60, steps=None, clock=Clock())
     now[0] += 6
     assert budget.share(until=0.4, stages=3, steps=0.1).seconds == pytest.approx(6)
     now[0] += 60
     assert budget.share(until=1.0, stages=1, steps=1).seconds == 0
-    assert Budget(None, 200).share(0.4, 3, 0.1).at_most(5) == Allowance(steps=20)
+    assert Budget(None, 200, Clock()).share(0.4, 3, 0.1).at_most(5) == Allowance(steps=20)
 
 
 def test_ties_go_to_the_first_option():

@@ -7,17 +7,18 @@ import torch
 
 from swarmfield.analysis.forecasts import Forecasts
 from swarmfield.analysis.intervals import FEWEST_BLOCKS, gain_interval, resampling_blocks
+from swarmfield.analysis.snapshots import score_snapshots
 from swarmfield.arrays import Floats
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
 from swarmfield.core.scores import DETECTION_THRESHOLD, Scores
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.formats.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind, motion_for
-from swarmfield.models.model import Model
+from swarmfield.models.binding import FieldLike, as_field, bind, model_in, motion_for
 from swarmfield.notes import note
-from swarmfield.tracks.horizon import natural_horizon, require_reachable
+from swarmfield.tracks.horizon import natural_horizon, require_reachable, snapshot_horizon
 from swarmfield.tracks.motion import Motion
+from swarmfield.tracks.segments import find_segments
 
 
 def evaluate(
@@ -25,6 +26,7 @@ def evaluate(
     tracks: Recording,
     *,
     horizon: float | None = None,
+    lift: int | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> Scores:
@@ -33,23 +35,24 @@ def evaluate(
     Args:
         field: A Field, a known system's name, or a model folder.
         horizon: How far ahead. By default a model's own, else one suited to the tracks.
-        seed: For the resampling behind the intervals.
+        lift: Use the field as the expected transformer with so many context particles.
+        seed: For the resampling behind the intervals, and for any draws of the field.
     """
     require_positive("--horizon", horizon)
     require_whole("--seed", seed, least=0)
     where = choose_device(device)
-    field, tracks = bind(as_field(field, where), as_tracks(tracks))
+    field, tracks = bind(as_field(field, where, lift, seed), as_tracks(tracks))
+    model = model_in(field)
+    horizon = horizon or (model.record.horizon if model else None)
     if (tracks.id.codes < 0).all() and tracks.frame_interval is not None:
-        note(f"{tracks.source} has no ids, so no forecast can be checked.")
-        return Scores(noise=field.noise)
+        note(f"{tracks.source} has no ids, so no particle's forecast can be checked.")
+        horizon = horizon or snapshot_horizon(tracks, find_segments(tracks))
+        return score_snapshots(field, tracks, horizon, seed, where)
     motion = motion_for(field, tracks)
-    if horizon is None and isinstance(field, Model):
-        horizon = field.record.horizon
     horizon = horizon or natural_horizon(tracks, motion.segments)
     if horizon is not None:
         require_reachable(tracks, motion.segments, horizon)
-    twin = field.twin if isinstance(field, Model) else None
-    scores = score(field, twin, motion, horizon, seed, where)
+    scores = score(field, model.twin if model else None, motion, horizon, seed, where)
     if not scores.forecasts:
         raise InputError(
             f"{tracks.source}: too little data to score. No particle has both a past to take a "
@@ -65,11 +68,15 @@ def score(
     horizon: float | None,
     seed: int,
     device: torch.device,
+    most_origins: int | None = None,
 ) -> Scores:
+    """With `most_origins`, every field is scored on the same frames, whatever it costs."""
+    if not motion.segments.before.any():
+        return score_snapshots(field, motion.tracks, horizon, seed, device)
     scores = Scores(horizon=horizon, noise=field.noise)
     if horizon is None:
         return scores
-    forecasts = Forecasts.plan(field, motion, horizon)
+    forecasts = Forecasts.plan(field, motion, horizon, most_origins)
     if not len(forecasts.rows):
         return scores
     truth, duration = forecasts.truth()

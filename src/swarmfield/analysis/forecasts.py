@@ -41,8 +41,10 @@ class Forecasts:
     step: float | None  # in place of adaptive ones, where those would cost too much
 
     @classmethod
-    def plan(cls, field: Field, motion: Motion, horizon: float) -> "Forecasts":
-        """As many origins as the field's cost allows, spread evenly over the tracks."""
+    def plan(
+        cls, field: Field, motion: Motion, horizon: float, most_origins: int | None
+    ) -> "Forecasts":
+        """Origins spread evenly over the tracks; by default, as many as the field's cost allows."""
         tracks = motion.tracks
         ahead = frames_ahead(tracks, horizon)
         needed = ahead[tracks.frame_of_row]
@@ -61,7 +63,7 @@ class Forecasts:
         hurried = field.step is None and affordable < FEWEST_BLOCKS / 2
         fewest = FEWEST_BLOCKS if affordable < 1 else 2 * FEWEST_BLOCKS
         most = _MOST_ORIGINS if field.autonomous else _MOST_ORIGINS // 10
-        origins = spread_evenly(origins, int(np.clip(affordable, fewest, most)))
+        origins = spread_evenly(origins, most_origins or int(np.clip(affordable, fewest, most)))
         clouds = _clouds(field, tracks, origins)
         return cls(
             motion, origins, clouds, ahead, followed, horizon / _HURRIED_STEPS if hurried else None

@@ -21,7 +21,7 @@ FieldName = Annotated[
     Argument(
         metavar="FIELD",
         help="A model folder, or a known system: cucker-smale, motsch-tadmor, dorsogna, "
-        "aggregation.",
+        "aggregation, two-layer.",
     ),
 ]
 Parameters = Annotated[

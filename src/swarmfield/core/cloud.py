@@ -71,6 +71,10 @@ class Cloud:
         """The particles with these indices, (batch, chosen)."""
         return self[torch.arange(len(self), device=members.device)[:, None], members]
 
+    def alone(self, index: int) -> "Cloud":
+        """One cloud of the batch, without its padding."""
+        return self[index : index + 1, self.present[index]]
+
 
 def gather_cloud(
     states: Floats, rows: Ints, device: torch.device, kinds: Ints | None = None

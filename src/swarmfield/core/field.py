@@ -57,11 +57,7 @@ class Field(torch.nn.Module, ABC):
         if at is None:
             everyone = torch.arange(cloud.size, device=cloud.states.device)
             return self.for_members(t, cloud, everyone.expand(len(cloud), -1))
-        if len(cloud) not in (1, len(at)) or at.states.shape[-1] != cloud.states.shape[-1]:
-            raise InputError(
-                f"Probes of shape {tuple(at.states.shape)} do not suit a cloud of shape "
-                f"{tuple(cloud.states.shape)}. Give them the same batch and the same state."
-            )
+        require_matching(cloud, at)
         if len(cloud) < len(at):
             slots = torch.arange(len(at) * at.size, device=at.states.device)[None]
             joined = at[slots // at.size, slots % at.size]
@@ -103,6 +99,14 @@ class Field(torch.nn.Module, ABC):
             where = f" in {self.dimension} dimensions" if self.dimension else ""
             raise InputError(f"Each state has {width} numbers. This field needs {parts}{where}.")
         return dimension
+
+
+def require_matching(cloud: Cloud, at: Cloud) -> None:
+    if len(cloud) not in (1, len(at)) or at.states.shape[-1] != cloud.states.shape[-1]:
+        raise InputError(
+            f"Probes of shape {tuple(at.states.shape)} do not suit a cloud of shape "
+            f"{tuple(cloud.states.shape)}. Give them the same batch and the same state."
+        )
 
 
 def _with_finite_padding(cloud: Cloud) -> Cloud:

@@ -41,7 +41,7 @@ class PairFinder:
         self._keys = cloud.states.movedim(-1, 0).contiguous()
         self._index = None
         if neighbours is not None:
-            self._index = _NearestIndex(cloud, space, self._dimension, neighbours)
+            self._index = NearestIndex(cloud, space, self._dimension, neighbours)
 
     def __call__(self, queries: Cloud, members: Tensor | None) -> Pairs:
         d = self._dimension
@@ -56,7 +56,7 @@ class PairFinder:
         return Pairs(dx.movedim(-1, 0), keys[d:] - own[d:], normalised(weights))
 
 
-class _NearestIndex:
+class NearestIndex:
     """One tree for the whole batch: an extra axis holds its clouds far apart."""
 
     def __init__(self, cloud: Cloud, space: Space, dimension: int, neighbours: int) -> None:

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
+from swarmfield.notes import aligned
+
 DETECTION_THRESHOLD = 0.01
 
 
@@ -18,6 +20,7 @@ class Scores:
         skill_interval, social_gain_interval: 95%, from resampling trials or time blocks.
         interaction: "detected" when the gain's interval lies above 0.01, else "not detected".
         noise: The field's noise strength, in the data's units.
+        transport_skill: For snapshots without ids, 1 - W1 / that of the cloud standing still.
     """
 
     horizon: float | None = None
@@ -31,6 +34,7 @@ class Scores:
     social_gain_interval: tuple[float, float] | None = None
     interaction: str | None = None
     noise: float | None = None
+    transport_skill: float | None = None
 
     def to_dict(self) -> dict[str, object]:
         return asdict(self)
@@ -45,7 +49,9 @@ class Scores:
             "interaction": self.interaction or "not tested",
             "noise": "none" if self.noise is None else _shown(self.noise),
         }
-        return "\n".join(f"{name:<21}{value}" for name, value in lines.items())
+        if self.transport_skill is not None:
+            lines["transport skill"] = _shown(self.transport_skill)
+        return aligned(lines)
 
 
 def _shown(value: float | None, interval: tuple[float, float] | None = None) -> str:

@@ -62,6 +62,14 @@ class Periodic(Space):
                 columns += [radius * library.cos(angle), radius * library.sin(angle)]
         return cast(Points, library.stack(columns, -1))
 
+    def embedded_names(self, axes: list[str]) -> list[str]:
+        names = []
+        for axis, length in zip(axes, self.lengths, strict=True):
+            radius = f"{(length or 0) / math.tau:.6g}"
+            waves = [f"{radius} {wave}({axis} / {radius})" for wave in ("cos", "sin")]
+            names += waves if length else [axis]
+        return names
+
     def periods(self, dimension: int) -> Floats:
         lengths = [length or 0.0 for length in self.lengths]
         return np.array(lengths + [0.0] * (dimension - len(lengths)))

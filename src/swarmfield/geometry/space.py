@@ -39,6 +39,10 @@ class Space(ABC):
         """Coordinates with no seam, in units of length, for functions of position."""
         return points
 
+    def embedded_names(self, axes: list[str]) -> list[str]:
+        """What to call the coordinates of `embed`."""
+        return axes
+
     def periods(self, dimension: int) -> Floats:
         """The length after which each axis repeats, or 0 where it does not."""
         return np.zeros(dimension)

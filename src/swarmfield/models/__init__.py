@@ -2,11 +2,30 @@
 
 import torch
 
+from swarmfield.models.basis import Basis
 from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.cylindrical import Cylindrical
+from swarmfield.models.graphs import GraphConv, TransformerConv
 from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.linear_attention import LinearAttention
+from swarmfield.models.mlp import Mlp
+from swarmfield.models.pair_kernel import PairKernel
+from swarmfield.models.paper_transformer import PaperTransformer
 from swarmfield.models.transformer import Transformer
+from swarmfield.models.weak_form import WeakForm
 
-MODELS: dict[str, type[LearnedField]] = {"transformer": Transformer}
+MODELS: dict[str, type[LearnedField]] = {
+    "transformer": Transformer,
+    "linear-attention": LinearAttention,
+    "pair-kernel": PairKernel,
+    "weak-form": WeakForm,
+    "paper-transformer": PaperTransformer,
+    "cylindrical": Cylindrical,
+    "graph-conv": GraphConv,
+    "transformer-conv": TransformerConv,
+    "mlp": Mlp,
+    "basis": Basis,
+}
 
 
 def build(blueprint: Blueprint, seed: int = 0) -> LearnedField:

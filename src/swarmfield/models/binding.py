@@ -4,6 +4,7 @@ import copy
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space
+from swarmfield.models.expected import ExpectedTransformer
 from swarmfield.models.model import Model, load
 from swarmfield.notes import counted, note
 from swarmfield.systems import SYSTEMS, system
@@ -24,8 +26,13 @@ from swarmfield.tracks.table import FRAMES, Tracks
 FieldLike = Field | PathLike
 
 
-def as_field(field: FieldLike, device: torch.device) -> Field:
-    """A Field, a known system's name or a model folder, as a Field on the device."""
+def as_field(
+    field: FieldLike, device: torch.device, lift: int | None = None, seed: int = 0
+) -> Field:
+    """A Field, a known system's name or a model folder, as a Field on the device.
+
+    With `lift`, the expected transformer of it with so many context particles.
+    """
     if isinstance(field, str) and field in SYSTEMS:
         field = system(field)
     elif isinstance(field, str | os.PathLike):
@@ -41,7 +48,19 @@ def as_field(field: FieldLike, device: torch.device) -> Field:
             "wrap a function as CallableField(law, order=...)."
         )
     elsewhere = any(weight.device.type != device.type for weight in field.parameters())
-    return copy.deepcopy(field).to(device) if elsewhere else field
+    field = copy.deepcopy(field).to(device) if elsewhere else field
+    return field if lift is None else ExpectedTransformer(field, lift, seed=seed)
+
+
+def unlifted(field: Field) -> Field:
+    """The model or system that an expected transformer is made of; any other field as it is."""
+    lifted = isinstance(field, ExpectedTransformer) and isinstance(field.model, Field)
+    return unlifted(cast(Field, field.model)) if lifted else field
+
+
+def model_in(field: Field) -> Model | None:
+    inner = unlifted(field)
+    return inner if isinstance(inner, Model) else None
 
 
 def bind(field: Field, tracks: Tracks) -> tuple[Field, Tracks]:
@@ -51,7 +70,7 @@ def bind(field: Field, tracks: Tracks) -> tuple[Field, Tracks]:
             f"{tracks.source} has {tracks.dimension} dimensions, but the field has "
             f"{field.dimension}. Give {field.dimension}-D data, or fit a model to this data."
         )
-    if isinstance(field, Model) and (conflict := _unit_conflict(field, tracks)):
+    if (model := model_in(field)) and (conflict := _unit_conflict(model, tracks)):
         raise InputError(
             f"{tracks.source}: the model measures {conflict}. Convert the data, or read both "
             "with the same --fps."
@@ -79,9 +98,9 @@ def note_unfamiliar(
     field: Field, tracks: Tracks, states: Floats, advice: str = "Check the units."
 ) -> None:
     """Say so if states lie far outside a model's training data, beyond what its symmetry covers."""
-    if not isinstance(field, Model):
+    if (model := model_in(field)) is None:
         return
-    blueprint, seen, d = field.field.blueprint, field.record.seen, tracks.dimension
+    blueprint, seen, d = model.field.blueprint, model.record.seen, tracks.dimension
     low, high = np.array(seen.lowest), np.array(seen.highest)
     free = np.zeros(len(low), dtype=bool)
     free[:d] = blueprint.own_term != "full" and blueprint.symmetry != "none"
@@ -101,7 +120,7 @@ def placed_in(field: Field, space: Space, source: str) -> Field:
     """A law of open space can move into another Space; a fitted model cannot."""
     if field.space == space:
         return field
-    if isinstance(field, Model) or field.space != Flat():
+    if model_in(field) or field.space != Flat():
         raise InputError(
             f"{source} is in {space}, but the field lives in {field.space}. "
             "Drop --periodic, or fit a model in that box."
@@ -109,6 +128,8 @@ def placed_in(field: Field, space: Space, source: str) -> Field:
     if field.dimension not in (None, space.dimension):
         raise InputError(f"The field has {field.dimension} dimensions. Give --periodic as many.")
     placed = copy.copy(field)
+    if isinstance(field, ExpectedTransformer) and isinstance(field.model, Field):
+        placed._modules = {"model": placed_in(field.model, space, source)}
     placed.space, placed.dimension = space, space.dimension
     return placed
 
@@ -118,10 +139,10 @@ def motion_for(field: Field, tracks: Tracks) -> Motion:
     segments = find_segments(tracks)
     if field.order == 2:
         tracks = vet_velocities(tracks, segments)
-    if not isinstance(field, Model):
+    if (model := model_in(field)) is None:
         estimator = choose_estimator(tracks, segments, field.order)
     else:
-        estimator = field.record.estimator
+        estimator = model.record.estimator
         if estimator.smooth and looks_smooth(tracks, segments, field.order) is False:
             estimator = choose_estimator(tracks, segments, field.order)
             note(f"{tracks.source} is noisy, unlike the data that the model was fitted on.")

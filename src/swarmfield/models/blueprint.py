@@ -8,6 +8,8 @@ from swarmfield.geometry import Space
 SYMMETRIES = ("galilean", "euclidean", "translation", "none")
 OWN_TERMS = ("none", "propulsion", "full")
 
+LARGEST = {"width": 4096, "depth": 64, "heads": 64}
+
 
 @dataclass(frozen=True)
 class Scales:
@@ -46,4 +48,32 @@ class Blueprint:
     force_limit: float | None = None  # on the size of the field, before any braking
     speed_limit: SpeedLimit | None = None
     step: float | None = None
-    width: int = 32
+    width: int = 0  # this size and the next two are 0 for a model that has no such size
+    depth: int = 0
+    heads: int = 0
+    particles: int | None = None  # the one count that the model serves, if it is tied to one
+    polynomial: bool = False  # whether the own term is a polynomial rather than a network
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a model can honour, and its defaults. It has no size whose default is 0.
+
+    Attributes:
+        method: The name of the way that it is fitted; see `training.methods`.
+        neighbours: What `auto` tries, with None for all. A model that lists no count takes none,
+            and one that does not list None needs a count.
+        periodic_symmetries: Those it has in a periodic box, if they are fewer.
+    """
+
+    method: str
+    symmetries: tuple[str, ...] = ("none",)
+    periodic_symmetries: tuple[str, ...] | None = None
+    neighbours: tuple[int | None, ...] = (None,)
+    orders: tuple[int, ...] = (1, 2)
+    one_count: bool = False
+    needs_ids: bool = True
+    width: int = 0
+    depth: int = 0
+    heads: int = 0
+    learning_rate: float | None = None

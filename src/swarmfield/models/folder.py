@@ -15,12 +15,13 @@ from swarmfield import __version__
 from swarmfield.errors import InputError
 from swarmfield.files import replacing, require_writable
 from swarmfield.models import MODELS, build
-from swarmfield.models.blueprint import OWN_TERMS, SYMMETRIES, Blueprint
+from swarmfield.models.blueprint import LARGEST, OWN_TERMS, SYMMETRIES, Blueprint
 from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.migrations import upgraded
 from swarmfield.models.plain_data import from_plain, to_plain
 from swarmfield.models.record import Parts, Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
@@ -93,7 +94,7 @@ def read(path: Path) -> Parts:
         )
     tensors = _read_tensors(path, description.get("weights_sha256"))
     try:
-        return _parts(description, tensors)
+        return _parts(upgraded(description), tensors)
     except (ValueError, KeyError, RuntimeError) as error:
         raise _damaged(path, f"in {DESCRIPTION}, {str(error).splitlines()[0]}") from None
 
@@ -119,6 +120,8 @@ def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
 
     twin = None if description["twin"] is None else field("twin")
     record = from_plain(Record, description, "the top level")
+    if record.settings.model not in MODELS:
+        raise ValueError(f"settings.model is {record.settings.model!r}")
     return Parts(field("field"), twin, record, tensors["starting_states"].numpy())
 
 
@@ -133,7 +136,8 @@ def _require_sound(blueprint: Blueprint, role: str) -> None:
         "neighbours": blueprint.neighbours is None or blueprint.neighbours > 0,
         "step": blueprint.step is None or blueprint.step > 0,
         "force_limit": blueprint.force_limit is None or blueprint.force_limit > 0,
-        "width": 0 < blueprint.width <= 4096,
+        **{name: 0 <= getattr(blueprint, name) <= largest for name, largest in LARGEST.items()},
+        "particles": blueprint.particles is None or blueprint.particles > 0,
         "scales": min(sizes) > 0,
     }
     for name, holds in sound.items():

@@ -17,9 +17,10 @@ class Dense(nn.Module):
         return flat.view(-1, *inputs.shape[1:])
 
 
-def hidden_layers(inputs: int, width: int) -> nn.Sequential:
-    """Two of them, smooth so that adaptive steps and derivatives of the field behave."""
-    return nn.Sequential(Dense(inputs, width), nn.SiLU(), Dense(width, width), nn.SiLU())
+def hidden_layers(inputs: int, width: int, depth: int = 2) -> nn.Sequential:
+    """Smooth, so that adaptive steps and derivatives of the field behave."""
+    sizes = [inputs] + [width] * (depth - 1)
+    return nn.Sequential(*(part for size in sizes for part in (Dense(size, width), nn.SiLU())))
 
 
 class Perceptron(nn.Sequential):

@@ -1,11 +1,13 @@
 """A learned field is an own term plus an interaction."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field, Response
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.blueprint import Blueprint, Traits
 from swarmfield.models.own_term import own_terms
 
 
@@ -15,6 +17,7 @@ class LearnedField(Field):
     It takes and returns the user's units; its networks run in float32 on scaled differences.
     """
 
+    traits: ClassVar[Traits]
     autonomous = True
     tolerance = 1e-6
 
@@ -33,6 +36,10 @@ class LearnedField(Field):
     def optional_terms(self) -> dict[str, nn.Module]:
         """Modules whose outputs add to the field, and which a simpler blueprint goes without."""
         return dict(self.own.items())
+
+    def formula(self) -> dict[str, float] | None:
+        """Named terms and their coefficients in the user's units, if the law is a short sum."""
+        return None
 
     def keys_per_query(self, size: int) -> int:
         return 4 if self.blueprint.model is None else super().keys_per_query(size)

@@ -7,8 +7,10 @@ from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field, Response
 from swarmfield.core.scores import Scores
 from swarmfield.files import PathLike
-from swarmfield.models import folder
+from swarmfield.models import MODELS, folder
 from swarmfield.models.record import Parts
+from swarmfield.models.sequence import SequenceField
+from swarmfield.notes import aligned
 
 
 class Model(Field):
@@ -47,30 +49,41 @@ class Model(Field):
 
     def summary(self) -> dict[str, object]:
         """What was chosen and how it scored: the object that `fit --json` prints."""
-        return {**self._choices(), "interrupted": self.record.interrupted, **self.scores.to_dict()}
+        return {
+            **self._choices(),
+            "formula": self.field.formula(),
+            "interrupted": self.record.interrupted,
+            **self.scores.to_dict(),
+        }
 
     def _choices(self) -> dict[str, object]:
         blueprint, estimator = self.field.blueprint, self.record.estimator
         social = blueprint.model is not None
+        undivided = isinstance(self.field, SequenceField)
         return {
             "model": blueprint.model or "own term alone",
             "order": self.order,
             "symmetry": blueprint.symmetry if social else None,
             "neighbours": (self.neighbours or "all") if social else None,
             "pairwise": blueprint.pairwise if social else None,
-            "own_term": blueprint.own_term,
-            "data": "smooth" if estimator.smooth else "noisy",
+            "own_term": None if undivided else blueprint.own_term,
+            "data": ("smooth" if estimator.smooth else "noisy") if self._followed else "snapshots",
             "velocities": str(estimator) if self.order == 2 else None,
             "split": self.record.split,
         }
 
+    @property
+    def _followed(self) -> bool:
+        return MODELS[self.record.settings.model].traits.needs_ids
+
     def __str__(self) -> str:
-        lines = [
-            f"{name.replace('_', ' '):<21}{('no', 'yes')[value] if type(value) is bool else value}"
+        choices = {
+            name.replace("_", " "): ("no", "yes")[value] if type(value) is bool else value
             for name, value in self._choices().items()
             if value is not None
-        ]
-        return "\n".join([*lines, str(self.scores)])
+        }
+        terms = [f"  {size:+.5g} {name}" for name, size in (self.field.formula() or {}).items()]
+        return "\n".join([aligned(choices), str(self.scores), *(terms and ["formula", *terms])])
 
     def __repr__(self) -> str:
         return f"<Model: {self._choices()['model']}, order {self.order}, {self.dimension}-D>"

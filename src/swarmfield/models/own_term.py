@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from swarmfield.models.blueprint import Blueprint
-from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, dot
+from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed
+from swarmfield.models.polynomials import PolynomialPropulsion, PolynomialSurroundings
+from swarmfield.models.state_features import speed_features, state_feature_count, state_features
 
 
 class Propulsion(nn.Module):
@@ -28,18 +30,15 @@ class Surroundings(nn.Module):
         super().__init__()
         self.blueprint = blueprint
         d, moving = blueprint.dimension, blueprint.order == 2
-        inputs = len(blueprint.scales.centre) + d * moving
+        inputs = state_feature_count(blueprint)
         self.linear = Dense(inputs, d, gain=0.0)
-        self.network = Perceptron(inputs + 2 * moving, 2 * blueprint.width, d + moving)
+        self.network = Perceptron(inputs + 2 * moving, 64, d + moving)
 
     def forward(self, states: Tensor) -> Tensor:
         d, scales = self.blueprint.dimension, self.blueprint.scales
-        own = place_features(self.blueprint, states)
+        own = state_features(self.blueprint, states)
         if self.blueprint.order == 1:
             return torch.add(self.linear(own), self.network(compressed(own)))
-        own = torch.cat(
-            [own, channels_first(states[..., d:], scales.drift, scales.velocity_spread)]
-        )
         velocity = channels_first(states[..., d:], (), scales.speed)
         outputs = self.network(torch.cat([compressed(own), speed_features(velocity)]))
         return torch.add(self.linear(own), outputs[:d] + outputs[d:] * velocity)
@@ -47,19 +46,9 @@ class Surroundings(nn.Module):
 
 def own_terms(blueprint: Blueprint) -> nn.ModuleDict:
     """The parts of the own term. A more restrictive blueprint has a subset of them."""
-    terms = nn.ModuleDict()
+    terms, polynomial = nn.ModuleDict(), blueprint.polynomial
     if blueprint.own_term != "none" and blueprint.order == 2:
-        terms["propulsion"] = Propulsion(blueprint)
+        terms["propulsion"] = (PolynomialPropulsion if polynomial else Propulsion)(blueprint)
     if blueprint.own_term == "full":
-        terms["surroundings"] = Surroundings(blueprint)
+        terms["surroundings"] = (PolynomialSurroundings if polynomial else Surroundings)(blueprint)
     return terms
-
-
-def place_features(blueprint: Blueprint, states: Tensor) -> Tensor:
-    place = blueprint.space.embed(states[..., : blueprint.dimension].double())
-    return channels_first(place, blueprint.scales.centre, blueprint.scales.extent)
-
-
-def speed_features(velocity: Tensor) -> Tensor:
-    squared = dot(velocity, velocity)
-    return torch.cat([2 * squared.log1p() - 1, (squared + 0.01).log() / 2])

@@ -12,7 +12,7 @@ from torch import Tensor
 from swarmfield.core.pairs import Pairs
 from swarmfield.models.blueprint import Blueprint
 from swarmfield.models.layers import channels_first, compressed, dot
-from swarmfield.models.own_term import place_features, speed_features
+from swarmfield.models.state_features import place_features, speed_features
 
 
 @dataclass(frozen=True)

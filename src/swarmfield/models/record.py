@@ -33,6 +33,10 @@ class Settings:
     symmetry: str
     neighbours: int | str
     seed: int
+    depth: int | None = None
+    width: int | None = None
+    heads: int | None = None
+    learning_rate: float | None = None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
 from swarmfield.core.pairs import PairFinder
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.blueprint import SYMMETRIES, Blueprint, Traits
 from swarmfield.models.layers import Dense, Perceptron, compressed, hidden_layers
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.pair_features import PairFeatures, feature_counts, has_axes, pair_features
@@ -24,9 +24,13 @@ _SOFTMAX_HEADS = 2
 
 
 class Transformer(LearnedField):
+    traits = Traits(
+        "priced", SYMMETRIES, neighbours=(None, 32, 8), width=32, depth=2, learning_rate=0.02
+    )
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
-        self.encoder = hidden_layers(feature_counts(blueprint)[0], blueprint.width)
+        self.encoder = hidden_layers(feature_counts(blueprint)[0], blueprint.width, blueprint.depth)
         self.mean_head = _Heads(blueprint, 1)
         self.collective = None if blueprint.pairwise else _Collective(blueprint)
 

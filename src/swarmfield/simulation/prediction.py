@@ -13,6 +13,7 @@ from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar
+from swarmfield.models.expected import ExpectedTransformer
 from swarmfield.notes import counted, note
 from swarmfield.simulation.batching import frame_batches
 from swarmfield.tracks.table import Tracks, axis_names
@@ -20,14 +21,22 @@ from swarmfield.tracks.table import Tracks, axis_names
 
 @torch.no_grad()
 def predict(
-    field: FieldLike, states: Recording, *, context: Recording | None = None, device: str = "auto"
+    field: FieldLike,
+    states: Recording,
+    *,
+    context: Recording | None = None,
+    lift: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
 ) -> pd.DataFrame:
     """The rows of `states` in their order, with the acceleration, or at order 1 the velocity.
 
-    The measure is the row's own frame, or the one cloud in `context`.
+    The measure is the row's own frame, or the one cloud in `context`. With `lift`, the field is
+    the expected transformer with so many context particles, drawn by `seed`. The standard errors of
+    an expected transformer follow, as `se_ax` and so on.
     """
     where = choose_device(device)
-    field, tracks = bind(as_field(field, where), as_tracks(states))
+    field, tracks = bind(as_field(field, where, lift, seed), as_tracks(states))
     vectors = tracks.states(field.order)
     note_unfamiliar(field, tracks, vectors)
     if tracks.missing:
@@ -41,11 +50,17 @@ def predict(
         )
 
     values: Floats = np.empty((len(tracks), tracks.dimension))
+    errors = np.empty_like(values)
     for frames in frame_batches(field, tracks):
         rows = tracks.frame_rows(frames)
         cloud = gather_cloud(vectors, rows, where, tracks.kind_codes)
         t = float(tracks.frame_times[frames[0]])
-        answer = field(t, cloud) if surroundings is None else field(t, measure, at=cloud)
+        arguments = (t, cloud, None) if surroundings is None else (t, measure, cloud)
+        if isinstance(field, ExpectedTransformer):
+            answer, error = field.estimate(*arguments)
+            errors[rows[rows >= 0]] = error.cpu().numpy()[rows >= 0]
+        else:
+            answer = field(*arguments)
         values[rows[rows >= 0]] = answer.cpu().numpy()[rows >= 0]
 
     if field.order == 1:
@@ -53,6 +68,9 @@ def predict(
     else:
         table = tracks.to_pandas()
         table[axis_names("a", tracks.dimension)] = values
+    if isinstance(field, ExpectedTransformer):
+        names = axis_names("va"[field.order - 1], tracks.dimension)
+        table[[f"se_{name}" for name in names]] = errors
     return table.iloc[np.argsort(tracks.input_row)].reset_index(drop=True)
 
 

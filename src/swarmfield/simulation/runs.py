@@ -36,6 +36,7 @@ def simulate(
     runs: int = 1,
     no_noise: bool = False,
     periodic: str | Sequence[float | None] | None = None,
+    lift: int | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> Tracks:
@@ -51,6 +52,7 @@ def simulate(
         runs: Repeat each start so many times, with fresh noise and fresh samples.
         no_noise: Leave out the field's noise.
         periodic: The box for a fresh sample of a known system. `initial` brings its own Space.
+        lift: Use the field as the expected transformer with so many context particles.
 
     Raises:
         DivergenceError: The run blew up. Its `tracks` hold the output before that.
@@ -60,7 +62,7 @@ def simulate(
     require_whole("--runs", runs)
     require_whole("--seed", seed, least=0)
     where = choose_device(device)
-    field = as_field(field, where)
+    field = as_field(field, where, lift, seed)
     rng = np.random.default_rng(seed)
     if periodic is not None:
         if initial is not None:

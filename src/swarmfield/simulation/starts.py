@@ -10,17 +10,17 @@ from swarmfield.arrays import Ints, run_starts
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
-from swarmfield.models.binding import motion_for, note_unfamiliar
+from swarmfield.models.binding import model_in, motion_for, note_unfamiliar, unlifted
 from swarmfield.models.model import Model
 from swarmfield.notes import counted, note
 from swarmfield.simulation.resampling import resample
 from swarmfield.simulation.stepping import caught_up
+from swarmfield.systems.known import System, uniform_states
 from swarmfield.tracks.assembly import Observations, assemble
 from swarmfield.tracks.labels import coded
 from swarmfield.tracks.table import Tracks, Units, axis_names
 
 _SYSTEM_PARTICLES = 100
-_SYSTEM_DIMENSION = 2
 _RECENT_FRAMES = 5
 
 
@@ -89,28 +89,30 @@ def _with_ids(states: Tracks) -> Tracks:
 def fresh_states(
     field: Field, particles: int | None, runs: int, rng: np.random.Generator
 ) -> Tracks:
-    """Clouds like those a model's recordings began with; for other fields, uniform ones."""
-    d = field.dimension or _SYSTEM_DIMENSION
-    size = particles or default_size(field)
-    if isinstance(field, Model):
-        states = resample(field.starting_states, field.space, d, runs * size, rng)[0]
+    """Clouds like those a model's recordings began with; for other fields, their default ones."""
+    size, source = particles or default_size(field), unlifted(field)
+    if isinstance(source, System):
+        states = source.sample(runs * size, rng)
+    elif isinstance(source, Model):
+        d = source.field.blueprint.dimension
+        states = resample(source.starting_states, field.space, d, runs * size, rng)[0]
     else:
-        states = rng.random((runs * size, field.order * d))
-        periods = field.space.periods(d)
-        states[:, :d] *= np.where(periods > 0, periods, 1.0)
+        states = uniform_states(field, field.dimension or System.usual_dimension, runs * size, rng)
+    d = states.shape[1] // field.order
     rows = Observations(
         "a fresh sample",
         states[:, :d],
         trial=coded(np.repeat(np.arange(runs), size), range(runs)),
         id=coded(np.tile(np.arange(size), runs), range(size)),
         velocities=states[:, d:] if field.order == 2 else None,
-        units=field.record.units if isinstance(field, Model) else Units(),
+        units=source.record.units if isinstance(source, Model) else Units(),
     )
     return assemble(rows, field.space)
 
 
 def default_size(field: Field) -> int:
-    return field.record.seen.starting_size if isinstance(field, Model) else _SYSTEM_PARTICLES
+    model = model_in(field)
+    return model.record.seen.starting_size if model else _SYSTEM_PARTICLES
 
 
 def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Generator) -> Tracks:

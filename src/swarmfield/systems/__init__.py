@@ -5,14 +5,16 @@ from swarmfield.errors import require_choice
 from swarmfield.systems.aggregation import Aggregation
 from swarmfield.systems.cucker_smale import CuckerSmale
 from swarmfield.systems.dorsogna import DOrsogna
+from swarmfield.systems.known import System
 from swarmfield.systems.motsch_tadmor import MotschTadmor
-from swarmfield.systems.pair_law import PairLaw
+from swarmfield.systems.two_layer import TwoLayer
 
-SYSTEMS: dict[str, type[PairLaw]] = {
+SYSTEMS: dict[str, type[System]] = {
     "cucker-smale": CuckerSmale,
     "motsch-tadmor": MotschTadmor,
     "dorsogna": DOrsogna,
     "aggregation": Aggregation,
+    "two-layer": TwoLayer,
 }
 
 

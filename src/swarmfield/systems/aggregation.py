@@ -13,7 +13,7 @@ class Aggregation(PairLaw):
 
     order = 1
     defaults = MappingProxyType({"Ca": 1.0, "la": 1.0, "Cr": 2.0, "lr": 0.1**0.5})
-    lengths = ("la", "lr")
+    positive = ("la", "lr")
 
     def law(self, pairs: Pairs, states: Tensor) -> Tensor:
         p = self.constants

@@ -13,7 +13,7 @@ class CuckerSmale(PairLaw):
 
     order = 2
     defaults = MappingProxyType({"H": 1.0, "s": 1.0, "b": 1.0})
-    lengths = ("s",)
+    positive = ("s",)
 
     def law(self, pairs: Pairs, states: Tensor) -> Tensor:
         p = self.constants

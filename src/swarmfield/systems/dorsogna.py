@@ -20,7 +20,7 @@ class DOrsogna(PairLaw):
     defaults = MappingProxyType(
         {"alpha": 1.6, "beta": 0.5, "Ca": 50.0, "la": 2.0, "Cr": 100.0, "lr": 0.5}
     )
-    lengths = ("la", "lr")
+    positive = ("la", "lr")
 
     def law(self, pairs: Pairs, states: Tensor) -> Tensor:
         p = self.constants

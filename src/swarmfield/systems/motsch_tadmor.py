@@ -17,7 +17,7 @@ class MotschTadmor(PairLaw):
 
     order = 2
     defaults = MappingProxyType({"H": 1.0, "s": 0.3})
-    lengths = ("s",)
+    positive = ("s",)
 
     def law(self, pairs: Pairs, states: Tensor) -> Tensor:
         p = self.constants

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from swarmfield.notes import printable
+from swarmfield.notes import aligned
 from swarmfield.tracks.segments import find_segments
 from swarmfield.tracks.table import Tracks
 
@@ -48,7 +48,7 @@ class Audit:
             "tracks cut at gaps": f"{self.gaps:,}",
             "tracks cut at jumps": f"{self.jumps:,}",
         }
-        return printable("\n".join(f"{name:<21}{value}" for name, value in lines.items()))
+        return aligned(lines)
 
 
 def inspect(tracks: Tracks) -> Audit:

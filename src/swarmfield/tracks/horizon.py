@@ -31,6 +31,14 @@ def natural_horizon(tracks: Tracks, segments: Segments) -> float | None:
     return float(f"{frames * tracks.frame_interval:.3g}")
 
 
+def snapshot_horizon(tracks: Tracks, segments: Segments) -> float | None:
+    """The natural horizon; where no particle is followed, an eighth of a typical trial."""
+    if segments.before.any() or tracks.frame_interval is None:
+        return natural_horizon(tracks, segments)
+    frames = np.bincount(tracks.frame_trials)[tracks.frame_trials]
+    return float(f"{max(1, round(np.median(frames) / 8)) * tracks.frame_interval:.3g}")
+
+
 def _relative_change(tracks: Tracks, segments: Segments, span: int) -> float:
     usable = (segments.before >= span) & (segments.after >= span)
     rows = fixed_sample(np.flatnonzero(usable), 20_000)

@@ -25,12 +25,25 @@ class Allowance:
         return self if self.seconds == math.inf else replace(self, steps=min(self.steps, steps))
 
 
+class Clock:
+    """The seconds that a fit has worked, which a checkpoint can set."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    def now(self) -> float:
+        return time.monotonic() - self._began
+
+    def set(self, seconds: float) -> None:
+        self._began = time.monotonic() - seconds
+
+
 class Budget:
     """With `steps`, the clock has no say in anything, so a seeded fit repeats exactly."""
 
-    def __init__(self, seconds: float | None, steps: int | None) -> None:
-        self._seconds, self._steps = seconds or DEFAULT_SECONDS, steps
-        self._began = time.monotonic()
+    def __init__(self, seconds: float | None, steps: int | None, clock: Clock) -> None:
+        self.seconds, self._steps = seconds or DEFAULT_SECONDS, steps
+        self._clock, self._began = clock, clock.now()
 
     def share(self, until: float, stages: int, steps: float, fewest_steps: int = 1) -> Allowance:
         """For the next of `stages` that must all end by the fraction `until` of the seconds.
@@ -39,12 +52,12 @@ class Budget:
         """
         if self._steps is not None:
             return Allowance(steps=max(fewest_steps, round(steps * self._steps)))
-        return Allowance(seconds=max(0.0, until - self.spent()) * self._seconds / stages)
+        return Allowance(seconds=max(0.0, until - self.spent()) * self.seconds / stages)
 
     def rest(self) -> "Budget":
         """What is left, as a budget of its own."""
-        return Budget(max(1 - self.spent(), 1e-3) * self._seconds, self._steps)
+        return Budget(max(1 - self.spent(), 1e-3) * self.seconds, self._steps, self._clock)
 
     def spent(self) -> float:
         """The fraction of the seconds that has passed."""
-        return (time.monotonic() - self._began) / self._seconds
+        return (self._clock.now() - self._began) / self.seconds

@@ -7,16 +7,17 @@ from typing import TypeVar
 import numpy as np
 
 from swarmfield.arrays import Floats
-from swarmfield.models.blueprint import SYMMETRIES
+from swarmfield.geometry import Flat, Space
+from swarmfield.models import MODELS
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.record import Settings
 from swarmfield.training.budget import Budget
 from swarmfield.training.loop import Trainer
 from swarmfield.training.regression import Regression
+from swarmfield.training.whole_clouds import WholeClouds
 
 T = TypeVar("T")
 
-_NEIGHBOURS = (32, 8)
 _SHARE = 0.24  # of the budget
 _FEWEST_STEPS = 50  # below this a comparison is a coin toss
 
@@ -31,15 +32,15 @@ class Design:
 
 
 def choose(
-    settings: Settings,
+    choices: tuple[list[int | None], list[str]],
     group_size: int,
     make: Callable[[Design], LearnedField],
-    objective_for: Callable[[int], Regression],
+    objective_for: Callable[[int], Regression | WholeClouds],
     trainer: Trainer,
     budget: Budget,
 ) -> LearnedField:
     """Train each option briefly, the neighbours first, and return the winner partly trained."""
-    neighbours, symmetries = _options(settings, group_size)
+    neighbours, symmetries = choices
     total = len(neighbours) + len(symmetries) - 1
     until = budget.spent() + _SHARE
     fields: dict[Design, LearnedField] = {}
@@ -56,22 +57,26 @@ def choose(
                 losses[design] = trainer.train(field, objective, allowance, f"trying {design}", 1)
         return first_good_enough(losses, objective.luck)
 
-    neutral = "euclidean" if len(symmetries) > 1 else symmetries[0]
+    neutral = "euclidean" if "euclidean" in symmetries else symmetries[0]
     design = contest([Design(count, neutral) for count in neighbours])
     design = contest([Design(design.neighbours, symmetry) for symmetry in symmetries])
     return fields[design]
 
 
-def _options(settings: Settings, group_size: int) -> tuple[list[int | None], list[str]]:
-    """Each list starts with what a tie goes to."""
-    neighbours: list[int | None] = [None]
+def options(
+    settings: Settings, group_size: int, space: Space
+) -> tuple[list[int | None], list[str]]:
+    """The neighbours and the symmetries to try. Each list starts with what a tie goes to."""
+    traits = MODELS[settings.model].traits
+    neighbours = [None if settings.neighbours in ("auto", "all") else int(settings.neighbours)]
     if settings.neighbours == "auto":
-        neighbours += [count for count in _NEIGHBOURS if 1.5 * count < group_size]
-    elif settings.neighbours != "all":
-        neighbours = [int(settings.neighbours)]
+        # A count close to the whole group is no rival to all.
+        most = group_size / 1.5 if None in traits.neighbours else np.inf
+        neighbours = [count for count in traits.neighbours if not count or count < most]
     if settings.symmetry != "auto":
         return neighbours, [settings.symmetry]
-    return neighbours, [name for name in SYMMETRIES if name != "galilean" or settings.order == 2]
+    symmetries = (space != Flat() and traits.periodic_symmetries) or traits.symmetries
+    return neighbours, [name for name in symmetries if name != "galilean" or settings.order == 2]
 
 
 def first_good_enough(losses: Mapping[T, Floats], luck: Callable[[float], float]) -> T:

@@ -1,25 +1,27 @@
 """Untrained fields, sized to the data."""
 
-import numpy as np
-import torch
+from dataclasses import replace
 
-from swarmfield.models import build
+import numpy as np
+
+from swarmfield.models import MODELS, build
 from swarmfield.models.blueprint import Blueprint, Scales, SpeedLimit
 from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.pair_kernel import PairKernel
+from swarmfield.models.record import Settings
+from swarmfield.models.sequence import SequenceField
 from swarmfield.training.choices import Design
 from swarmfield.training.measures import measure_scales
 from swarmfield.training.preparation import Data
 
 
-def draft(
-    data: Data, model: str | None, design: Design, seed: int, device: torch.device
-) -> LearnedField:
-    """A field with every optional term; with no `model`, the own term alone."""
-    motion = data.training.motion
+def draft(data: Data, settings: Settings, design: Design, social: bool) -> LearnedField:
+    """A field with every optional term; if not `social`, the own term alone."""
+    motion, model = data.training.motion, MODELS[settings.model]
     scales = measure_scales(data.training, data.estimator.smooth, design.neighbours)
     step = _step(data, design, scales)
     blueprint = Blueprint(
-        model=model,
+        model=None,
         order=motion.order,
         dimension=motion.tracks.dimension,
         space=motion.tracks.space,
@@ -30,8 +32,26 @@ def draft(
         force_limit=_force_limit(data),
         speed_limit=_speed_limit(data, step),
         step=step,
+        polynomial=issubclass(model, PairKernel),
     )
-    return build(blueprint, seed).to(device)
+    if social:
+        blueprint = for_model(blueprint, settings, int(motion.tracks.frame_sizes.max()))
+    return build(blueprint, settings.seed)
+
+
+def for_model(blueprint: Blueprint, settings: Settings, particles: int) -> Blueprint:
+    """An own term's blueprint, with the model and the sizes that the settings ask for."""
+    model = MODELS[settings.model]
+    return replace(
+        blueprint,
+        model=settings.model,
+        own_term="none" if issubclass(model, SequenceField) else "full",
+        pairwise=blueprint.polynomial,
+        width=settings.width or model.traits.width,
+        depth=settings.depth or model.traits.depth,
+        heads=settings.heads or model.traits.heads,
+        particles=particles if model.traits.one_count else None,
+    )
 
 
 def _step(data: Data, design: Design, scales: Scales) -> float | None:

@@ -1,6 +1,6 @@
 """`fit`: Tracks to a scored Model."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -8,26 +8,23 @@ import torch
 from swarmfield.analysis.evaluation import score
 from swarmfield.core.devices import choose_device
 from swarmfield.core.scores import Scores
-from swarmfield.errors import (
-    DivergenceError,
-    InputError,
-    require_choice,
-    require_positive,
-    require_whole,
-)
+from swarmfield.errors import DivergenceError, InputError
 from swarmfield.files import PathLike
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models import MODELS
-from swarmfield.models.blueprint import SYMMETRIES
 from swarmfield.models.folder import require_model_path
 from swarmfield.models.model import Model
 from swarmfield.models.record import Parts, Record, Settings
 from swarmfield.notes import note
 from swarmfield.training.budget import Budget
+from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
+from swarmfield.training.loop import Trainer
 from swarmfield.training.measures import describe_range, starting_states
+from swarmfield.training.methods import METHODS
 from swarmfield.training.monitor import Monitor
-from swarmfield.training.preparation import prepare_data
-from swarmfield.training.stages import Fitted, Stages
+from swarmfield.training.preparation import Data, as_snapshots, prepare_data
+from swarmfield.training.settings import checked, require_suited
+from swarmfield.training.stages import Fitted
 
 
 def fit(
@@ -41,6 +38,11 @@ def fit(
     horizon: float | None = None,
     symmetry: str = "auto",
     neighbours: int | str = "auto",
+    depth: int | None = None,
+    width: int | None = None,
+    heads: int | None = None,
+    learning_rate: float | None = None,
+    resume: bool = False,
     seed: int = 0,
     device: str = "auto",
     quiet: bool = False,
@@ -51,29 +53,64 @@ def fit(
 
     Args:
         out: A folder to save the model in; it is checked before the training starts.
+        model: The architecture, by name.
         order: 2 to learn an acceleration, 1 to learn a velocity.
         seconds: The bound on all training; 120 unless this or `steps` is given.
         steps: The steps of the final fit. With `seed`, the result repeats exactly on one machine.
         horizon: How far ahead to forecast. By default, about the time in which velocities change.
         symmetry: Of the interaction: "auto", "none", "translation", "euclidean" or "galilean".
         neighbours: "auto", "all", or how many of the nearest each particle feels.
+        depth, width, heads, learning_rate: In place of the model's own, where it has them.
+        resume: Continue a killed fit from its checkpoint beside `out`.
         quiet: Show no progress.
     """
-    settings = _checked(Settings(model, order, seconds, steps, horizon, symmetry, neighbours, seed))
-    where = choose_device(device)
-    if out is not None:
-        require_model_path(Path(out))
-    data = prepare_data(as_tracks(tracks), settings.order, settings.horizon, settings.seed)
+    settings = Settings(model, order, seconds, steps, horizon, symmetry, neighbours, seed)
+    sizes = replace(settings, depth=depth, width=width, heads=heads, learning_rate=learning_rate)
+    settings, where = checked(sizes), choose_device(device)
+    checkpoint = _checkpoint(out, resume)
+    if resume and seconds is None and steps is None and (earlier := checkpoint.work()):
+        settings = replace(settings, seconds=earlier.get("seconds"), steps=earlier.get("steps"))
+    tracks = as_tracks(tracks)
+    require_suited(settings, tracks)
+    if MODELS[model].traits.needs_ids:
+        data = prepare_data(tracks, settings.order, settings.horizon, settings.seed)
+    else:
+        data = as_snapshots(tracks, settings.horizon, settings.seed)
+    work = {"data": fingerprint(tracks), **asdict(settings)}
+    checkpoint.begin(work, resume, free=("seconds", "steps"))
 
     monitor = Monitor(shown=not quiet)
     with monitor.watching():
-        budget = Budget(settings.seconds, settings.steps)
-        fitted = Stages(data, settings, budget, monitor, where).run()
+        fitted = train(data, settings, checkpoint, monitor, where)
         scores = replace(_test_scores(fitted, settings.seed, where), noise=fitted.noise)
         result = _as_model(fitted, scores, settings, monitor.interrupted)
         if out is not None:
             result.save(out)
+    if not monitor.interrupted:
+        checkpoint.discard()
+    elif out is not None:
+        note(f"--resume would continue this fit from {checkpoint.folder}.")
     return result
+
+
+def train(
+    data: Data, settings: Settings, checkpoint: Checkpoint, monitor: Monitor, device: torch.device
+) -> Fitted:
+    trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate)
+    budget = Budget(settings.seconds, settings.steps, trainer.clock)
+    stages = METHODS[MODELS[settings.model].traits.method]
+    return stages(data, settings, budget, trainer, device).run()
+
+
+def _checkpoint(out: PathLike | None, resume: bool) -> Checkpoint:
+    if out is not None:
+        require_model_path(Path(out))
+        return beside(Path(out))
+    if resume:
+        raise InputError(
+            "Checkpoints lie beside the model folder, so `resume` needs `out`. Give it."
+        )
+    return Checkpoint()
 
 
 def _test_scores(fitted: Fitted, seed: int, device: torch.device) -> Scores:
@@ -83,7 +120,7 @@ def _test_scores(fitted: Fitted, seed: int, device: torch.device) -> Scores:
     except DivergenceError as error:
         note(f"The model is kept but has no scores: it failed to forecast the test part. {error}")
         return Scores(horizon=data.horizon)
-    if not scores.forecasts:
+    if not scores.forecasts and scores.transport_skill is None:
         note("No track in the test part lasts for the horizon, so there are no scores.")
     return scores
 
@@ -103,37 +140,3 @@ def _as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: b
         interrupted=interrupted,
     )
     return Model(Parts(fitted.field, fitted.twin, record, states)).cpu()
-
-
-def _checked(settings: Settings) -> Settings:
-    """The settings in plain Python types, or an InputError."""
-    require_choice("--model", settings.model, MODELS)
-    require_choice("--order", settings.order, (1, 2))
-    require_choice("--symmetry", settings.symmetry, ("auto", *SYMMETRIES))
-    require_positive("--seconds", settings.seconds)
-    require_positive("--horizon", settings.horizon)
-    require_whole("--steps", settings.steps)
-    require_whole("--seed", settings.seed, least=0)
-    if settings.seconds is not None and settings.steps is not None:
-        raise InputError("--seconds and --steps are both given. Give one of them.")
-    if settings.symmetry == "galilean" and settings.order == 1:
-        raise InputError(
-            "--symmetry galilean is about velocities, which the states of --order 1 do not hold. "
-            "Use euclidean."
-        )
-    neighbours: int | str = str(settings.neighbours)
-    if neighbours not in ("auto", "all"):
-        if not str(neighbours).isdecimal() or int(neighbours) < 1:
-            raise InputError(
-                f"--neighbours is {settings.neighbours!r}. Give auto, all, or a count from 1."
-            )
-        neighbours = int(neighbours)
-    return replace(
-        settings,
-        order=int(settings.order),
-        seconds=settings.seconds and float(settings.seconds),
-        steps=settings.steps and int(settings.steps),
-        horizon=settings.horizon and float(settings.horizon),
-        neighbours=neighbours,
-        seed=int(settings.seed),
-    )

@@ -1,41 +1,32 @@
 """The one training loop."""
 
-import copy
 import math
-import time
-from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from swarmfield.arrays import Floats
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.training.budget import Allowance
+from swarmfield.training.budget import Allowance, Clock
+from swarmfield.training.checkpoint import Checkpoint
 from swarmfield.training.monitor import Monitor
-from swarmfield.training.soap import Soap
+from swarmfield.training.run import Objective, Run
 
-_WARM_UP = 20  # steps
-
-
-class Objective(Protocol):
-    rate: float
-
-    def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor: ...
-
-    def validation_losses(self, field: LearnedField) -> Floats:
-        """One loss a frame, in time order, scaled so that no force at all averages 1."""
-
-    def useful_steps(self, field: LearnedField) -> float:
-        """Beyond this, training would only learn the noise."""
+_OWN_RATE = 0.02  # for an own term alone, and for a model that has no learning rate of its own
+SAVE_EVERY = 3.0  # seconds, or more where saving is slow
 
 
 class Trainer:
-    def __init__(self, monitor: Monitor, seed: int) -> None:
-        self.monitor = monitor
+    """Runs the trainings of one fit, in order. Their order is what names their checkpoints."""
+
+    def __init__(
+        self, monitor: Monitor, checkpoint: Checkpoint, seed: int, learning_rate: float | None
+    ) -> None:
+        self.monitor, self.clock = monitor, Clock()
         self.rng = np.random.default_rng(seed)
         self.steps = 0  # over all trainings
+        self._checkpoint, self._rate = checkpoint, learning_rate
+        self._count, self._replaying = 0, True
 
     @staticmethod
     @torch.no_grad()
@@ -50,71 +41,60 @@ class Trainer:
         stage: str,
         checks: int,
     ) -> Floats:
-        """Leave the best validated weights in `field`, and return their validation losses.
+        """Validate `checks` times, leave the best weights in `field`, and return their losses."""
+        rate = field.blueprint.model and (self._rate or field.traits.learning_rate)
+        run = Run(field, objective, rate or _OWN_RATE)
+        self._count += 1
+        label = f"{stage}: {field.blueprint.model}, {[tuple(w.shape) for w in field.parameters()]}"
+        if not self._restore(run, label) and checks > 1:
+            run.check()
+        if not run.progress.finished:
+            begun_in_order = not self.monitor.interrupted
+            allowance = allowance.at_most(objective.useful_steps(field))
+            self._advance(run, allowance, stage, checks, label)
+            run.progress.finished = not self.monitor.interrupted
+            if begun_in_order and not run.progress.finished:
+                self._save(run, label)
+            run.check()
+            if run.progress.finished:
+                self._save(run, label)
+        self.steps += run.progress.steps
+        field.load_state_dict(run.best.state_dict())
+        return run.losses
 
-        What is validated, `checks` times, is a running average of the weights: it is good at any
-        moment, where the raw weights are good only once the rate has fallen.
-        """
-        began = time.monotonic()
-        allowance = allowance.at_most(objective.useful_steps(field))
-        best = _Best(field, objective)
-        if checks > 1:
-            best.consider(field)
-        average = copy.deepcopy(field)
-        weights, averaged = list(field.parameters()), list(average.parameters())
-        optimiser = Soap(weights)
-        clip, step, checked = _Clipper(weights), 0, 0
+    def _advance(self, run: Run, allowance: Allowance, stage: str, checks: int, label: str) -> None:
+        progress, now = run.progress, self.clock.now
+        began = now() - (progress.seconds or progress.seconds_per_check)
+        next_save = now() + SAVE_EVERY
         while not self.monitor.interrupted:
-            done = allowance.done(step, time.monotonic() - began + best.seconds_per_check)
+            progress.seconds = now() - began
+            done = allowance.done(progress.steps, progress.seconds + progress.seconds_per_check)
             if done >= 1:
-                break
-            self.monitor.update(stage, done, best.loss)
-            affordable = best.seconds_per_check * (checked + 1) < 0.1 * allowance.seconds * done
-            if int(done * checks) > checked and affordable:
-                checked = int(done * checks)
-                best.consider(average)
-            step += 1
-            objective.batch_loss(field, self.rng).backward()  # type: ignore[no-untyped-call]
-            if not clip():
-                field.zero_grad()
-                continue
-            optimiser.step(objective.rate * min(step / _WARM_UP, 1) * (1 - done) ** 1.5)
-            with torch.no_grad():
-                for mean, weight in zip(averaged, weights, strict=True):
-                    mean.lerp_(weight, 1 / (1 + step / 50))
-        self.steps += step
-        best.consider(average)
-        field.load_state_dict(best.weights)
-        return best.losses
+                return
+            loss = float(run.losses.mean())
+            self.monitor.update(stage, done, loss if math.isfinite(loss) else None)
+            cost = progress.seconds_per_check * (progress.checks + 1)
+            if int(done * checks) > progress.checks and cost < 0.1 * allowance.seconds * done:
+                progress.checks = int(done * checks)
+                run.check()
+            run.step(done, self.rng)
+            if (saving := now()) >= next_save:
+                self._save(run, label)
+                next_save = now() + max(SAVE_EVERY, 100 * (now() - saving))
 
+    def _save(self, run: Run, label: str) -> None:
+        snapshot = run.snapshot()
+        snapshot.facts.update(label=label, clock=self.clock.now(), rng=self.rng.bit_generator.state)
+        self._checkpoint.save(f"training-{self._count}", snapshot)
 
-class _Clipper:
-    """Holds a gradient to three times the recent norm, so that one bad frame cannot wreck a fit."""
-
-    def __init__(self, weights: Sequence[Tensor]) -> None:
-        self._weights, self._usual = weights, 0.0
-
-    def __call__(self) -> bool:
-        """False if the gradient is not finite."""
-        limit = 3 * self._usual or math.inf
-        norm = float(torch.nn.utils.clip_grad_norm_(self._weights, limit))
-        if math.isfinite(norm):
-            self._usual = 0.95 * (self._usual or norm) + 0.05 * min(norm, limit)
-        return math.isfinite(norm)
-
-
-class _Best:
-    def __init__(self, field: LearnedField, objective: Objective) -> None:
-        self._objective = objective
-        self.weights = copy.deepcopy(field.state_dict())
-        self.losses: Floats = np.array([math.inf])
-        self.loss: float | None = None
-        self.seconds_per_check = 0.0
-
-    def consider(self, field: LearnedField) -> None:
-        began = time.monotonic()
-        losses = Trainer.validate(field, self._objective)
-        self.seconds_per_check = time.monotonic() - began
-        if losses.mean() < self.losses.mean():
-            self.weights = copy.deepcopy(field.state_dict())
-            self.losses, self.loss = losses, float(losses.mean())
+    def _restore(self, run: Run, label: str) -> bool:
+        """Once one training has to be done anew, the checkpoints after it no longer follow."""
+        snapshot = self._checkpoint.load(f"training-{self._count}") if self._replaying else None
+        if snapshot is None or snapshot.facts["label"] != label:
+            self._replaying = False
+            return False
+        run.restore(snapshot)
+        self.rng.bit_generator.state = snapshot.facts["rng"]
+        self.clock.set(snapshot.facts["clock"])
+        self._replaying = run.progress.finished
+        return True

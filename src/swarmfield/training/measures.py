@@ -50,7 +50,8 @@ def measure_scales(examples: Examples, smooth: bool, neighbours: int | None) -> 
         pair_distance=float(distances[apart].median()) if apart.any() else extent,
         nearest_distance=float(nearest.median()) if apart.any() else extent,
         relative_speed=max(rms(pairs.dv.movedim(0, -1)[real].numpy()), 1e-6 * speed),
-        output=float(np.sqrt(chances @ examples.energy)),
+        output=float(np.sqrt(chances @ examples.energy))
+        or extent / (motion.tracks.frame_interval or 1.0),
     )
 
 

@@ -9,7 +9,7 @@ from swarmfield.arrays import rms
 from swarmfield.errors import InputError
 from swarmfield.notes import counted, note
 from swarmfield.tracks.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
-from swarmfield.tracks.horizon import natural_horizon, require_reachable
+from swarmfield.tracks.horizon import natural_horizon, require_reachable, snapshot_horizon
 from swarmfield.tracks.motion import Motion, estimate_motion
 from swarmfield.tracks.segments import Segments, find_segments
 from swarmfield.tracks.splits import Split, candidate_splits
@@ -39,6 +39,11 @@ class Data:
         parts = (self.training.motion, self.validation.motion)
         return Schedule.suited(self.horizon, self.natural_horizon, parts)
 
+    @property
+    def parts(self) -> Split:
+        parts = (self.training.motion, self.validation.motion, self.test)
+        return Split(parts[0].tracks, parts[1].tracks, parts[2].tracks, self.split)
+
     def __str__(self) -> str:
         words = ["The data is smooth" if self.estimator.smooth else "The data is noisy"]
         if self.test.order == 2:
@@ -66,20 +71,44 @@ def prepare_data(tracks: Tracks, order: int, horizon: float | None, seed: int) -
             _require_motion(data.training)
             _note_limits(tracks, segments)
             return data
-    shorter = ", or a shorter --horizon" if horizon != natural else ""
-    raise InputError(
+    raise _too_little(tracks, ", or a shorter --horizon" if horizon != natural else "")
+
+
+def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
+    """A split for a first-order model that follows no particle. Its labels are all zero."""
+    if tracks.frame_interval is None:
+        _require_tracks(tracks, find_segments(tracks), order=2)
+    horizon = horizon or snapshot_horizon(tracks, find_segments(tracks))
+    for split in candidate_splits(tracks, 0.0, seed):
+        if split.training.frame_interval and split.validation.frame_interval and len(split.test):
+            _note_kinds(tracks)
+            return snapshots_of(split, horizon)
+    raise _too_little(tracks)
+
+
+def snapshots_of(split: Split, horizon: float | None) -> Data:
+    estimator = Estimator(smooth=True)
+    training, validation, test = (
+        estimate_motion(part, 1, estimator)
+        for part in (split.training, split.validation, split.test)
+    )
+    examples = [Examples(m, np.zeros_like(m.states), m.known) for m in (training, validation)]
+    return Data(examples[0], examples[1], test, estimator, horizon, None, split.method)
+
+
+def _too_little(tracks: Tracks, remedy: str = "") -> InputError:
+    return InputError(
         f"{tracks.source}: too little data. {counted(tracks.frame_count, 'frame')} in "
         f"{counted(tracks.trial_count, 'trial')} cannot be split into parts to train, validate "
-        f"and test on. Give more frames or more trials{shorter}."
+        f"and test on. Give more frames or more trials{remedy}."
     )
 
 
 def as_noisy(data: Data) -> Data | None:
     """The same split under the estimator for noisy data, if it has enough examples that way."""
     training = data.training.motion
-    split = Split(training.tracks, data.validation.motion.tracks, data.test.tracks, data.split)
     estimator = noisy_estimator(training.tracks, training.segments, training.order)
-    return _examples_of(split, training.order, estimator, data.horizon, data.natural_horizon)
+    return _examples_of(data.parts, training.order, estimator, data.horizon, data.natural_horizon)
 
 
 def _examples_of(
@@ -102,7 +131,10 @@ def _require_tracks(tracks: Tracks, segments: Segments, order: int) -> None:
     elif tracks.frame_interval is None:
         fault = "too little data: each trial is a single frame. Give a recording"
     elif (tracks.id.codes < 0).all():
-        fault = "there are no ids. Add an id column, or name it with --columns id=NAME"
+        fault = (
+            "there are no ids. Add an id column, name it with --columns id=NAME, or learn from "
+            "snapshots with --model weak-form --order 1"
+        )
     else:
         fault = (
             "no id appears in two successive frames. Check that the id column names tracks, and "
@@ -128,5 +160,9 @@ def _note_limits(tracks: Tracks, segments: Segments) -> None:
         note(f"{tracks.source}: tracks are cut at {cuts}.")
     if tracks.frame_sizes.max() == 1:
         note(f"{tracks.source} has one particle a frame, so no interaction can be determined.")
+    _note_kinds(tracks)
+
+
+def _note_kinds(tracks: Tracks) -> None:
     if tracks.kind is not None and len(np.unique(tracks.kind.codes)) > 1:
         note(f"{tracks.source} has several kinds. The model gives them all one law.")

@@ -37,7 +37,7 @@ class Regression:
     may be few, are drawn more often.
     """
 
-    rate = 0.02
+    pace = 1.0
 
     def __init__(
         self,

@@ -66,7 +66,7 @@ class Batch:
 
 
 class Rollouts:
-    rate = 0.003
+    pace = 0.15
 
     def __init__(
         self, training: Motion, validation: Motion, schedule: Schedule, field: LearnedField
@@ -126,6 +126,8 @@ class Rollouts:
 def _kept(field: LearnedField, size: int) -> int:
     if field.blueprint.model is None:
         return min(size, _LONERS)
+    if field.blueprint.particles:
+        return size
     if field.neighbours is None:
         return min(size, LARGEST_WHOLE_CLOUD)
     return min(size, max(_MOST_PAIRS // field.neighbours, 4 * field.neighbours))

@@ -33,7 +33,7 @@ class Priced:
     """A regression that also pays for the field's optional terms."""
 
     def __init__(self, regression: Regression) -> None:
-        self._regression, self.rate = regression, regression.rate
+        self._regression, self.pace = regression, regression.pace
 
     def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
         bills: list[Tensor] = []

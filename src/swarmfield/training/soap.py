@@ -12,19 +12,28 @@ from torch import Tensor
 _MOMENTUM = 0.9
 _MEMORY = 0.95
 _REFRESH_EVERY = 20
+_WARM_UP = 20  # steps
 
 
 class Soap:
     def __init__(self, weights: Iterable[Tensor]) -> None:
         self._matrices = [_Matrix(weight) for weight in weights]
-        self._steps = 0
+        self._steps = torch.zeros((), dtype=torch.int64)
+
+    @staticmethod
+    def schedule(step: int, done: float) -> float:
+        return float(min(step / _WARM_UP, 1) * (1 - done) ** 1.5)
+
+    def state(self) -> list[Tensor]:
+        kept = ((m.momentum, m.variance, *m.covariances, *m.bases) for m in self._matrices)
+        return [self._steps, *(tensor for tensors in kept for tensor in tensors)]
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Move the weights along their gradients, and clear those."""
-        self._steps += 1
-        unbiased = rate * (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
-        refresh = self._steps % _REFRESH_EVERY == 0 or self._steps in (2, 5, 10)
+        steps = int(self._steps.add_(1))
+        unbiased = rate * (1 - _MEMORY**steps) ** 0.5 / (1 - _MOMENTUM**steps)
+        refresh = steps % _REFRESH_EVERY == 0 or steps in (2, 5, 10)
         for matrix in self._matrices:
             matrix.step(unbiased, refresh)
 
@@ -52,8 +61,10 @@ class _Matrix:
         self.covariances[0].addmm_(gradient, gradient.T, beta=_MEMORY)
         self.covariances[1].addmm_(gradient.T, gradient, beta=_MEMORY)
         if refresh:
-            self.bases = [torch.linalg.eigh(c.double())[1].to(c.dtype) for c in self.covariances]
-            new_left, new_right = self.bases
+            # Laid out as a checkpoint restores them, so that a resumed fit rounds alike.
+            new_left, new_right = self.bases = [
+                torch.linalg.eigh(c.double())[1].to(c.dtype).contiguous() for c in self.covariances
+            ]
             self.variance = (
                 (new_left.T @ left).square() @ self.variance @ (right.T @ new_right).square()
             )

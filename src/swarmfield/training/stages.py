@@ -1,6 +1,6 @@
-"""The stages of one fit: the twin, the choices, the final training and the noise."""
+"""The stages of one fit: the twin, the field and the noise. A subclass fits the field."""
 
-import copy
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -10,23 +10,19 @@ import torch
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.record import Settings
 from swarmfield.training.budget import Budget
-from swarmfield.training.choices import Design, choose
+from swarmfield.training.choices import Design
 from swarmfield.training.drafting import draft
-from swarmfield.training.loop import Objective, Trainer
-from swarmfield.training.monitor import Monitor
+from swarmfield.training.loop import Trainer
 from swarmfield.training.noise import estimate_noise
-from swarmfield.training.preparation import Data, as_noisy
+from swarmfield.training.preparation import Data
 from swarmfield.training.regression import Regression
 from swarmfield.training.rollouts import Rollouts
-from swarmfield.training.simplicity import Priced, simplify
+from swarmfield.training.run import Objective
 
+FIRST_PASS = 0.3  # of a field's training
+CHECKS = 12
 _TWIN_SHARE = 0.12  # of the budget
-_FIRST_PASS = 0.3  # of a field's training
-_RECOVERY = 0.15  # likewise, and only if it is needed
 _FEWEST_TWIN_STEPS = 150
-_CHECKS = 12
-_UNEXPLAINED = 0.75  # a validation loss above this is mostly hidden forcing
-_STEPS_TO_JUDGE = 200
 _NEARLY_EXACT = 0.05
 
 
@@ -38,16 +34,15 @@ class Fitted:
     noise: float | None
 
 
-class Stages:
+class Stages(ABC):
     def __init__(
-        self, data: Data, settings: Settings, budget: Budget, monitor: Monitor, device: torch.device
+        self, data: Data, settings: Settings, budget: Budget, trainer: Trainer, device: torch.device
     ) -> None:
         self.data, self.settings, self.budget = data, settings, budget
-        self.monitor, self.device = monitor, device
+        self.trainer, self.monitor, self.device = trainer, trainer.monitor, device
         self.smooth = data.estimator.smooth
         self.frame_sizes = data.training.motion.tracks.frame_sizes
         self.group_size = int(np.ceil(self.frame_sizes.mean()))
-        self.trainer = Trainer(monitor, settings.seed)
         self.regression_for = cache(
             lambda keys: Regression(data.training, data.validation, self.smooth, keys, device)
         )
@@ -55,98 +50,62 @@ class Stages:
     def run(self) -> Fitted:
         self.monitor.say(str(self.data))
         lone = self.frame_sizes.max() == 1
-        twin = draft(self.data, None, Design(None, "none"), self.settings.seed, self.device)
-        twin = self._train(twin, "own term", until=1.0 if lone else _TWIN_SHARE)
+        twin = self.fit_twin(until=1.0 if lone else _TWIN_SHARE)
         if lone or self.monitor.interrupted:
             return Fitted(self.data, twin, None, self._noise(twin))
+        return self.fit_field(twin)
 
-        steps_before = self.trainer.steps
-        field = self._choose(twin)
-        if self.trainer.steps - steps_before >= _STEPS_TO_JUDGE and (noisy := self._reread(field)):
-            self.monitor.say("The states explain little of these smooth tracks; starting again.")
-            return Stages(noisy, self.settings, self.budget.rest(), self.monitor, self.device).run()
+    def fit_twin(self, until: float) -> LearnedField:
+        twin, began = self.draft(Design(None, "none"), social=False), self.budget.spent()
+        first_pass = self.budget.share(began + FIRST_PASS * (until - began), 1, FIRST_PASS)
+        # An undertrained twin would make any model look social.
+        first_pass = replace(first_pass, fewest_steps=_FEWEST_TWIN_STEPS)
+        self.trainer.train(twin, self.regression(twin), first_pass, "own term", CHECKS)
+        self.second_pass(twin, "own term", until)
+        return twin
 
-        self.monitor.say(f"Using {Design(field.neighbours, field.blueprint.symmetry)}.")
-        field = self._train(field, "fitting", until=1.0)
-        twin = self._best_twin(field, twin)
+    @abstractmethod
+    def fit_field(self, twin: LearnedField) -> Fitted:
+        """Fit the model in what is left of the budget, and `conclude`."""
+
+    def conclude(self, field: LearnedField, twin: LearnedField) -> Fitted:
         if self._neighbours_are_idle(field, twin):
             self.monitor.say("The neighbours explain nothing, so the model is the own term alone.")
             field = twin
         return Fitted(self.data, field, twin, self._noise(field))
 
-    def _choose(self, twin: LearnedField) -> LearnedField:
-        def make(design: Design) -> LearnedField:
-            field = draft(self.data, self.settings.model, design, self.settings.seed, self.device)
-            field.own.load_state_dict(twin.own.state_dict())
-            return field
+    def draft(self, design: Design, social: bool = True) -> LearnedField:
+        return draft(self.data, self.settings, design, social).to(self.device)
 
-        return choose(
-            self.settings, self.group_size, make, self.regression_for, self.trainer, self.budget
-        )
-
-    def _reread(self, field: LearnedField) -> Data | None:
-        """The data as noisy, if it is smooth and yet its states explain little of the motion.
-
-        Such are tracks that a tracker has smoothed. Their true derivatives are dominated by
-        forcing that no state shows, and fitting those would erase the damping.
-        """
-        if not self.smooth or self.monitor.interrupted:
-            return None
-        loss = self.trainer.validate(field, self._regression(field)).mean()
-        return as_noisy(self.data) if loss > _UNEXPLAINED else None
-
-    def _train(self, field: LearnedField, stage: str, until: float) -> LearnedField:
-        """Match the labels, shed the terms not needed, then finish: if noisy, on forecasts."""
-        if self.monitor.interrupted:
-            return field
-        regression, social = self._regression(field), field.blueprint.model is not None
-        began = self.budget.spent()
-        first_pass = self.budget.share(began + _FIRST_PASS * (until - began), 1, _FIRST_PASS)
-        if not social:
-            # An undertrained twin would make any model look social.
-            first_pass = replace(first_pass, fewest_steps=_FEWEST_TWIN_STEPS)
-            self.trainer.train(field, regression, first_pass, stage, _CHECKS)
-        else:
-            self.trainer.train(field, Priced(regression), first_pass, stage, _CHECKS)
-            settled = began + (_FIRST_PASS + _RECOVERY) * (until - began)
-            field = simplify(
-                field, regression, self.trainer, self.budget.share(settled, 1, _RECOVERY)
-            )
+    def second_pass(self, field: LearnedField, stage: str, until: float) -> None:
         if not self.monitor.interrupted:
-            finish, rest = self._finish(field), self.budget.share(until, 1, 1 - _FIRST_PASS)
-            self.trainer.train(field, finish, rest, f"{stage}, second pass", _CHECKS)
-        return field
+            rest = self.budget.share(until, 1, 1 - FIRST_PASS)
+            self.trainer.train(field, self.finish(field), rest, f"{stage}, second pass", CHECKS)
 
-    def _best_twin(self, field: LearnedField, twin: LearnedField) -> LearnedField:
-        """The field's own term has trained for longer, and that must not pass for a social gain."""
-        if field.blueprint.own_term != "full":
-            return twin
-        rival, objective = copy.deepcopy(twin), self._finish(twin)
-        rival.own.load_state_dict(field.own.state_dict())
-        return min((twin, rival), key=lambda each: self.trainer.validate(each, objective).mean())
+    def regression(self, field: LearnedField) -> Regression:
+        return self.regression_for(field.keys_per_query(self.group_size))
+
+    def finish(self, field: LearnedField) -> Objective:
+        """What the second pass trains on: on noisy data, forecasts."""
+        data = self.data
+        if data.schedule is None:
+            return self.regression(field)
+        return Rollouts(data.training.motion, data.validation.motion, data.schedule, field)
 
     def _neighbours_are_idle(self, field: LearnedField, twin: LearnedField) -> bool:
         """Whether the twin is all but exact, and the field does as well among strangers.
 
         Both errors are then tiny, and their ratio means nothing.
         """
-        regression = self._regression(field)
-        if not self.smooth or self.trainer.validate(twin, regression).mean() > _NEARLY_EXACT:
+        if not self.smooth or field.blueprint.particles:
+            return False
+        regression = self.regression(field)
+        if self.trainer.validate(twin, regression).mean() > _NEARLY_EXACT:
             return False
         own = self.trainer.validate(field, regression).mean()
-        return bool(regression.losses_among_strangers(field).mean() < 1.25 * own)
+        return bool(regression.losses_among_strangers(field).mean() <= 1.25 * own + 1e-6)
 
     def _noise(self, field: LearnedField) -> float | None:
-        rollouts = self._finish(field)
-        if not isinstance(rollouts, Rollouts):
+        if self.data.schedule is None or not isinstance(rollouts := self.finish(field), Rollouts):
             return None
         return estimate_noise(field, rollouts.held_out, self.data.estimator.position_noise)
-
-    def _regression(self, field: LearnedField) -> Regression:
-        return self.regression_for(field.keys_per_query(self.group_size))
-
-    def _finish(self, field: LearnedField) -> Objective:
-        data = self.data
-        if data.schedule is None:
-            return self._regression(field)
-        return Rollouts(data.training.motion, data.validation.motion, data.schedule, field)

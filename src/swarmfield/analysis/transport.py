@@ -1,0 +1,140 @@
+"""The 1-Wasserstein distance, between two clouds and along two flows. POT solves each problem."""
+
+import warnings
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from swarmfield.arrays import Floats
+from swarmfield.core.cloud import Cloud
+from swarmfield.errors import InputError, require_choice, require_whole
+from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.geometry import Flat, Space
+from swarmfield.notes import counted, note
+from swarmfield.tracks.table import Tracks
+
+MOST_PAIRS = 36_000_000  # a solve then takes about 2 GB and a minute
+_MOST_PIVOTS = 2_000_000_000
+
+
+def wasserstein(
+    first: Cloud | Tensor | ArrayLike,
+    second: Cloud | Tensor | ArrayLike,
+    *,
+    space: Space | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+) -> float:
+    """The exact W1 between two weighted clouds, each a Cloud or an array (particles, numbers).
+
+    Args:
+        space: For the distance between positions; open space by default.
+        sample: Draw so many particles from a larger cloud. The result is then an estimate, which
+            sampling noise makes too large.
+    """
+    require_whole("sample", sample)
+    rng = np.random.default_rng(seed)
+    (x, a), (y, b) = (_measure(cloud, sample, rng) for cloud in (first, second))
+    if x.shape[1] != y.shape[1]:
+        raise InputError(
+            f"One cloud's states have {x.shape[1]} numbers and the other's {y.shape[1]}. "
+            "Give both the same."
+        )
+    import ot  # slow to import
+
+    space = space or Flat()
+    if x.shape[1] == 1 and space == Flat():
+        return float(ot.wasserstein_1d(x[:, 0], y[:, 0], a, b))
+    if len(x) * len(y) > MOST_PAIRS:
+        raise InputError(
+            f"The exact distance between {len(x):,} and {len(y):,} particles needs more than "
+            f"{MOST_PAIRS:,} pairs. Pass sample=2000 for an estimate."
+        )
+    # From differences, since the expanded square loses all its digits far from the origin.
+    parts = np.array_split(x, len(x) * y.size // 2**22 + 1)
+    costs = np.vstack([np.linalg.norm(space.displacement(p[:, None], y), axis=-1) for p in parts])
+    if not (unit := float(costs.max())):
+        return 0.0
+    with warnings.catch_warnings(action="ignore"):
+        distance, log = ot.emd2(a, b, costs / unit, numItermax=_MOST_PIVOTS, log=True)
+    if log["result_code"] != 1:
+        raise InputError(
+            f"The transport solver did not converge ({log['warning']}). Pass sample=2000 for an "
+            "estimate."
+        )
+    return unit * float(distance)
+
+
+def _measure(
+    given: Cloud | Tensor | ArrayLike, sample: int | None, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    cloud = given if isinstance(given, Cloud) else Cloud(given)
+    if len(cloud) != 1:
+        raise InputError(f"This is a batch of {len(cloud)} clouds. Give one, as in cloud[:1].")
+    cloud = cloud.alone(0)
+    states, weights = (t[0].detach().double().cpu().numpy() for t in (cloud.states, cloud.weights))
+    if not states.size or not np.isfinite(states).all():
+        raise InputError("A cloud is empty, or has a state that is not finite. Leave those out.")
+    if sample is not None and len(states) > sample:
+        equal = bool((weights == weights[0]).all())
+        states = rng.choice(states, sample, replace=not equal, p=weights / weights.sum())
+        weights = np.ones(sample)
+    return states, weights / weights.sum()
+
+
+def flow_distance(
+    first: Recording, second: Recording, *, order: int = 1, sample: int | None = None, seed: int = 0
+) -> pd.DataFrame:
+    """W1 between two recordings or runs, with a row for each `trial` and `time` that both have.
+
+    Ids play no part. At `order` 2 the states include the velocities. `sample` is as in
+    `wasserstein`.
+    """
+    require_choice("order", order, (1, 2))
+    one, other = as_tracks(first), as_tracks(second)
+    spaces = {one.space, other.space} - {Flat()}
+    conflict = one.units.conflict(other.units) or (len(spaces) > 1 and "in another box")
+    if conflict:
+        raise InputError(f"{one.source} measures {conflict}, unlike {other.source}. Convert one.")
+    if one.trial_count == other.trial_count == 1:
+        other = replace(other, trial=one.trial[np.zeros(len(other), dtype=np.int64)])
+    shared = _shared_frames(one, other)
+    if unshared := one.frame_count + other.frame_count - 2 * len(shared):
+        if shared.empty:
+            raise InputError(
+                f"{one.source} and {other.source} have no trial and time in common. Give them the "
+                "same trials and output times."
+            )
+        note(f"Left out {counted(unshared, 'frame')} that only one of the two flows has.")
+    space = next(iter(spaces), None)
+    clouds = [np.split(each.states(order), each.frame_starts[1:]) for each in (one, other)]
+    distances = [
+        wasserstein(clouds[0][i], clouds[1][j], space=space, sample=sample, seed=seed)
+        for i, j in zip(shared.frame_x, shared.frame_y, strict=True)
+    ]
+    trials = np.asarray(one.trial[one.frame_starts[shared.frame_x]])
+    return pd.DataFrame({"trial": trials, "time": shared.time.to_numpy(), "w1": distances})
+
+
+def _shared_frames(one: Tracks, other: Tracks) -> pd.DataFrame:
+    frames = [
+        pd.DataFrame(
+            {
+                "trial": np.asarray(tracks.trial[tracks.frame_starts]).astype(str),
+                "time": tracks.frame_times,
+                "frame": np.arange(tracks.frame_count),
+            }
+        ).sort_values("time")
+        for tracks in (one, other)
+    ]
+    spacing = min(one.frame_interval or np.inf, other.frame_interval or np.inf)
+    rounding = 8 * float(np.spacing(np.abs(one.time).max()))
+    slack = max(rounding, 1e-6 * spacing if spacing < np.inf else 0.0)
+    both = pd.merge_asof(
+        frames[0], frames[1], on="time", by="trial", tolerance=cast(int, slack), direction="nearest"
+    )
+    return both.dropna().astype({"frame_y": np.int64}).sort_values("frame_x")

@@ -1,0 +1,23 @@
+"""Descriptions of older formats, brought up to the present one. Weights need no change."""
+
+from typing import Any
+
+Description = dict[str, Any]
+
+
+def upgraded(description: Description) -> Description:
+    for migrate in (_from_format_1,)[description["format_version"] - 1 :]:
+        description = migrate(description)
+    return description
+
+
+def _from_format_1(old: Description) -> Description:
+    """It had one model, of depth 2."""
+    blueprint = {"depth": 2, "heads": 0, "particles": None, "polynomial": False}
+    added: dict[str, Description] = {
+        "field": blueprint,
+        "twin": blueprint,
+        "scores": {"transport_skill": None},
+        "settings": dict.fromkeys(["depth", "width", "heads", "learning_rate"]),
+    }
+    return old | {key: old[key] | new for key, new in added.items() if type(old.get(key)) is dict}

@@ -1,0 +1,94 @@
+"""Own terms that are linear in their coefficients, for the models that least squares can fit."""
+
+import math
+from abc import abstractmethod
+from collections import Counter
+from itertools import combinations_with_replacement
+
+import torch
+from torch import Tensor, nn
+
+from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.state_features import state_feature_count
+from swarmfield.tracks.table import axis_names
+
+_HIGHEST_DEGREE = 3
+_MOST_COEFFICIENTS = 260  # the degree is lowered to stay within this
+
+
+class Polynomial(nn.Module):
+    def __init__(self, blueprint: Blueprint, size: int) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        self.coefficients = nn.Parameter(torch.zeros(size, dtype=torch.float64))
+
+    @abstractmethod
+    def library(self, states: Tensor) -> Tensor:
+        """What each coefficient multiplies, (coefficients, d, batch, particles)."""
+
+    def degrees(self) -> list[int]:
+        """Of each coefficient's monomial, where it has one."""
+        return [0] * len(self.coefficients)
+
+
+class PolynomialPropulsion(Polynomial):
+    """(c_0 / |v| + c_1 + c_2 |v| + c_3 |v|^2) v, with |v| softened at rest."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint, 4)
+
+    def library(self, states: Tensor) -> Tensor:
+        velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.blueprint.scales.speed
+        speed = (velocity.square().sum(0) + 1e-4).sqrt()
+        return torch.stack([speed**power * velocity for power in (-1, 0, 1, 2)])
+
+    def forward(self, states: Tensor) -> Tensor:
+        return torch.einsum("p,pdbq->dbq", self.coefficients, self.library(states))
+
+
+class PolynomialSurroundings(Polynomial):
+    """On each axis, a polynomial of the particle's own state, cubic where it has few numbers."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        inputs, degree = state_feature_count(blueprint), _HIGHEST_DEGREE
+        while degree and blueprint.dimension * math.comb(inputs + degree, degree) > (
+            _MOST_COEFFICIENTS
+        ):
+            degree -= 1
+        # Each monomial is a product of features, of which the first is the number 1.
+        self.factors = list(combinations_with_replacement(range(inputs + 1), max(degree, 1)))
+        super().__init__(blueprint, blueprint.dimension * len(self.factors))
+
+    def library(self, states: Tensor) -> Tensor:
+        axes = torch.eye(self.blueprint.dimension, dtype=torch.float64, device=states.device)
+        return torch.einsum("ad,mbq->amdbq", axes, self._monomials(states)).flatten(0, 1)
+
+    def forward(self, states: Tensor) -> Tensor:
+        by_axis = self.coefficients.view(self.blueprint.dimension, -1)
+        return torch.einsum("dm,mbq->dbq", by_axis, self._monomials(states))
+
+    def degrees(self) -> list[int]:
+        return [sum(map(bool, factors)) for factors in self.factors] * self.blueprint.dimension
+
+    def formula(self) -> dict[str, float]:
+        """The terms that are not zero, of a first-order field, in the user's units."""
+        scales, axes = self.blueprint.scales, axis_names("x", self.blueprint.dimension)
+        places = self.blueprint.space.embedded_names(axes)
+        centred = [f"({name} {-at:+.6g})" for name, at in zip(places, scales.centre, strict=True)]
+        terms = {}
+        for axis, row in zip(axes, self.coefficients.view(len(axes), -1).tolist(), strict=True):
+            for factors, size in zip(self.factors, row, strict=True):
+                powers = Counter(centred[factor - 1] for factor in factors if factor)
+                words = [name + f"^{power}" * (power > 1) for name, power in powers.items()]
+                if size:
+                    size *= scales.output / scales.extent ** powers.total()
+                    terms[" ".join([*words, f"along {axis}"])] = size
+        return terms
+
+    def _monomials(self, states: Tensor) -> Tensor:
+        scales, d = self.blueprint.scales, self.blueprint.dimension
+        states = states.double()
+        place = self.blueprint.space.embed(states[..., :d]) - states.new_tensor(scales.centre)
+        velocity = (states[..., d:] - states.new_tensor(scales.drift)) / scales.velocity_spread
+        features = torch.cat([torch.ones_like(place[..., :1]), place / scales.extent, velocity], -1)
+        return features.movedim(-1, 0)[torch.tensor(self.factors)].prod(1)

@@ -1,0 +1,138 @@
+"""Least squares for a field that is linear in its coefficients: splines and polynomials."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils import vector_to_parameters
+
+from swarmfield.arrays import Floats, reordered
+from swarmfield.core.cloud import Cloud, gather_cloud
+from swarmfield.core.field import PAIRS_PER_CHUNK
+from swarmfield.core.pairs import PairFinder, Pairs
+from swarmfield.models import build
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.pair_kernel import PairKernel
+from swarmfield.models.polynomials import Polynomial
+from swarmfield.training.examples import Examples
+from swarmfield.training.regression import importance
+
+_PAIRS = 12_000_000
+_SMOOTH_QUERIES, _NOISY_QUERIES = 40_000, 400_000
+_FEWEST_FRAMES = 200  # since one frame's labels are correlated
+_SMOOTHING = (1e3, 1e1, 1e-1, 1e-3, 1e-6)  # the weights of the kernels' roughness to try
+_RIDGE = 1e-13
+_OWN_TERMS = (("none", 0), ("propulsion", 0), ("full", 1), ("full", 3))  # with the highest degree
+
+
+def solutions(
+    field: LearnedField, examples: Examples, smooth: bool, rng: np.random.Generator
+) -> Iterator[list[LearnedField]]:
+    """For each own term from the simplest, the solution at each degree of smoothing."""
+    kernel = field if isinstance(field, PairKernel) else None
+    sample = _sample(field, examples, smooth, rng)
+    if kernel is not None:
+        span_splines(kernel, [cloud for cloud, _, _ in sample[:: len(sample) // 20 + 1]])
+    gram, moments = _normal_equations(field, sample)
+    roughness = gram.new_zeros(0, 0) if kernel is None else kernel.roughness()
+    splines = len(roughness)
+    roughness = roughness * gram.diagonal()[:splines].mean()
+
+    # A simpler blueprint has the first so many coefficients, in the order of `library`.
+    degrees = [0] * splines + [n for term in _polynomials(field) for n in term.degrees()]
+    for own_term, degree in _OWN_TERMS:
+        size = sum(
+            c.numel() for c in build(replace(field.blueprint, own_term=own_term)).parameters()
+        )
+        used = torch.tensor([n for n in range(size) if degrees[n] <= degree], dtype=torch.int64)
+        variants = []
+        for weight in _SMOOTHING if kernel else (0.0,):
+            # An own term alone keeps every part, at zero if need be, so that it has weights.
+            blueprint = replace(field.blueprint, own_term=own_term if kernel else "full")
+            solved = build(blueprint).to(gram.device)
+            solved.load_state_dict(field.state_dict(), strict=False)
+            normal = gram[used][:, used]
+            normal[:splines, :splines] += weight * roughness
+            found = torch.zeros_like(moments)
+            found[used] = _solve(normal, moments[used])
+            vector_to_parameters(found, solved.parameters())
+            variants.append(solved)
+        yield variants
+
+
+def span_splines(kernel: PairKernel, clouds: list[Cloud]) -> None:
+    """Lay the knots over the distances in these clouds, and a little beyond."""
+    scales, farthest = kernel.blueprint.scales, 0.0
+    for cloud in clouds:
+        members = torch.arange(min(cloud.size, 32), device=cloud.states.device)
+        members = members.expand(len(cloud), -1)
+        queries = cloud.take(members)
+        pairs = PairFinder(cloud, kernel.space, kernel.order, kernel.neighbours)(queries, members)
+        real = (pairs.weights > 0) & queries.present[..., None]
+        farthest = max(farthest, float((pairs.dx.norm(dim=0) * real).max()))
+    kernel.splines.span(scales.nearest_distance, 1.2 * max(farthest, scales.pair_distance))
+
+
+def library(field: LearnedField, states: Tensor, pairs: Pairs | None) -> Tensor:
+    """What each coefficient multiplies, (coefficients, d, batch, queries); the kernels' first."""
+    own = [term.library(states) for term in _polynomials(field)]
+    if isinstance(field, PairKernel) and pairs is not None:
+        return torch.cat([field.library(pairs), *own])
+    return torch.cat(own)
+
+
+def _sample(
+    field: LearnedField, examples: Examples, smooth: bool, rng: np.random.Generator
+) -> list[tuple[Cloud, Floats, Floats]]:
+    """Shuffled clouds, with the labels of their first particles and the weights of those."""
+    tracks, device = examples.motion.tracks, next(field.parameters()).device
+    size = int(np.ceil(tracks.frame_sizes.mean()))
+    keys = field.keys_per_query(size)
+    queries = min(_SMOOTH_QUERIES if smooth else _NOISY_QUERIES, _PAIRS // keys)
+    each = int(np.clip(min(queries // _FEWEST_FRAMES, 4 * PAIRS_PER_CHUNK // keys), 1, size))
+    count = min(max(queries // each, 1), len(examples.frames))
+    if count == len(examples.frames):
+        each = int(min(tracks.frame_sizes.max(), max(each, 4 * PAIRS_PER_CHUNK // keys)))
+    frames = rng.choice(examples.frames, count, replace=False, p=importance(examples, smooth))
+    at_once = max(1, min(4 * PAIRS_PER_CHUNK // (keys * each), 4096 // each))
+    sample = []
+    for part in np.array_split(frames, -(-count // at_once)):
+        rows = tracks.frame_rows(part)
+        rows = reordered(rows, rng.random(rows.shape) - examples.labelled[rows])
+        chosen = rows[:, :each]
+        weights = (examples.labelled[chosen] & (chosen >= 0)).astype(np.float64)
+        cloud = gather_cloud(examples.motion.states, rows, device)
+        sample.append((cloud, examples.labels[chosen], weights))
+    return sample
+
+
+@torch.no_grad()
+def _normal_equations(
+    field: LearnedField, sample: list[tuple[Cloud, Floats, Floats]]
+) -> tuple[Tensor, Tensor]:
+    size = sum(coefficients.numel() for coefficients in field.parameters())
+    gram = next(field.parameters()).new_zeros(size, size)
+    moments = gram.new_zeros(size)
+    for cloud, labels, weights in sample:
+        members = torch.arange(labels.shape[1], device=gram.device).expand(len(cloud), -1)
+        queries, pairs = cloud.take(members), None
+        if field.blueprint.model is not None:
+            pairs = PairFinder(cloud, field.space, field.order, field.neighbours)(queries, members)
+        columns = (library(field, queries.states, pairs) * gram.new_tensor(weights)).flatten(1)
+        gram.addmm_(columns, columns.T)
+        moments.addmv_(columns, gram.new_tensor(labels).movedim(-1, 0).flatten())
+    return gram, moments / field.blueprint.scales.output
+
+
+def _solve(normal: Tensor, moments: Tensor) -> Tensor:
+    """A trace of ridge settles what the data leaves open, such as a term that two others sum to."""
+    scale = torch.where(normal.diagonal() > 0, normal.diagonal(), 1.0).rsqrt()
+    balanced = normal * scale * scale[:, None]
+    balanced.diagonal().add_(_RIDGE)
+    return scale * torch.as_tensor(torch.linalg.solve(balanced, scale * moments))
+
+
+def _polynomials(field: LearnedField) -> list[Polynomial]:
+    return [term for term in field.own.values() if isinstance(term, Polynomial)]

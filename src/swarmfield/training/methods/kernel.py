@@ -1,0 +1,42 @@
+"""For the pair kernel: least squares on the labels, then forecasts if the data is noisy."""
+
+from dataclasses import replace
+
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.training.choices import Design, first_good_enough, options
+from swarmfield.training.least_squares import solutions
+from swarmfield.training.regression import Regression
+from swarmfield.training.stages import Fitted, Stages
+
+
+class KernelStages(Stages):
+    def fit_twin(self, until: float) -> LearnedField:
+        twin = self.draft(Design(None, "none"), social=False)
+        twin = self._solved([twin], self.regression(twin))
+        if self.data.schedule is not None:
+            self.second_pass(twin, "own term", until)
+        return twin
+
+    def fit_field(self, twin: LearnedField) -> Fitted:
+        neighbours, symmetries = options(self.settings, self.group_size, twin.space)
+        drafts = [self.draft(Design(count, symmetries[0])) for count in neighbours]
+        field = self._solved(drafts, self.regression(drafts[0]))
+        self.monitor.say(f"Using neighbours {field.neighbours or 'all'}.")
+        if field.blueprint.own_term == "none" and field.blueprint.symmetry == "galilean":
+            field.blueprint = replace(field.blueprint, speed_limit=None)  # it cannot tell its speed
+        if self.data.schedule is not None:
+            self.second_pass(field, "fitting", until=1.0)
+        return self.conclude(field, twin)
+
+    def _solved(self, drafts: list[LearnedField], regression: Regression) -> LearnedField:
+        """The first draft, with the simplest own term, that validation does not fault."""
+        losses = {}
+        for done, field in enumerate(drafts):
+            self.monitor.update("least squares", done / len(drafts), None)
+            for variants in solutions(field, self.data.training, self.smooth, self.trainer.rng):
+                scored = {each: self.trainer.validate(each, regression) for each in variants}
+                best = min(scored, key=lambda each: scored[each].mean())
+                losses[best] = scored[best]
+            if self.monitor.interrupted:
+                break
+        return first_good_enough(losses, regression.luck)

@@ -1,0 +1,68 @@
+"""For an own term plus attention: choose a design, match the labels, shed what is not needed."""
+
+import copy
+
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.training.choices import Design, choose, options
+from swarmfield.training.preparation import Data, as_noisy
+from swarmfield.training.simplicity import Priced, simplify
+from swarmfield.training.stages import CHECKS, FIRST_PASS, Fitted, Stages
+
+_RECOVERY = 0.15  # of a field's training, and only if it is needed
+_UNEXPLAINED = 0.75  # a validation loss above this is mostly hidden forcing
+_STEPS_TO_JUDGE = 200
+
+
+class PricedStages(Stages):
+    def fit_field(self, twin: LearnedField) -> Fitted:
+        steps_before = self.trainer.steps
+        field = self._choose(twin)
+        if self.trainer.steps - steps_before >= _STEPS_TO_JUDGE and (noisy := self._reread(field)):
+            self.monitor.say("The states explain little of these smooth tracks; starting again.")
+            again = PricedStages(
+                noisy, self.settings, self.budget.rest(), self.trainer, self.device
+            )
+            return again.run()
+
+        self.monitor.say(f"Using {Design(field.neighbours, field.blueprint.symmetry)}.")
+        if not self.monitor.interrupted:
+            field = self._first_pass(field)
+            self.second_pass(field, "fitting", until=1.0)
+        return self.conclude(field, self._best_twin(field, twin))
+
+    def _choose(self, twin: LearnedField) -> LearnedField:
+        def make(design: Design) -> LearnedField:
+            field = self.draft(design)
+            field.own.load_state_dict(twin.own.state_dict())
+            return field
+
+        choices = options(self.settings, self.group_size, twin.space)
+        return choose(
+            choices, self.group_size, make, self.regression_for, self.trainer, self.budget
+        )
+
+    def _reread(self, field: LearnedField) -> Data | None:
+        """The data as noisy, if it is smooth and yet its states explain little of the motion.
+
+        Such are tracks that a tracker has smoothed. Their true derivatives are dominated by
+        forcing that no state shows, and fitting those would erase the damping.
+        """
+        if not self.smooth or self.monitor.interrupted:
+            return None
+        loss = self.trainer.validate(field, self.regression(field)).mean()
+        return as_noisy(self.data) if loss > _UNEXPLAINED else None
+
+    def _first_pass(self, field: LearnedField) -> LearnedField:
+        regression, began = self.regression(field), self.budget.spent()
+        allowance = self.budget.share(began + FIRST_PASS * (1 - began), 1, FIRST_PASS)
+        self.trainer.train(field, Priced(regression), allowance, "fitting", CHECKS)
+        settled = began + (FIRST_PASS + _RECOVERY) * (1 - began)
+        return simplify(field, regression, self.trainer, self.budget.share(settled, 1, _RECOVERY))
+
+    def _best_twin(self, field: LearnedField, twin: LearnedField) -> LearnedField:
+        """The field's own term has trained for longer, and that must not pass for a social gain."""
+        if field.blueprint.own_term != "full":
+            return twin
+        rival, objective = copy.deepcopy(twin), self.finish(twin)
+        rival.own.load_state_dict(field.own.state_dict())
+        return min((twin, rival), key=lambda each: self.trainer.validate(each, objective).mean())

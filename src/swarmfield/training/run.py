@@ -1,0 +1,107 @@
+"""One training in progress: all that a step changes, and so all that a checkpoint holds."""
+
+import copy
+import math
+import time
+from dataclasses import asdict, dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swarmfield.arrays import Floats
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.sequence import SequenceField
+from swarmfield.training.adam import Adam
+from swarmfield.training.checkpoint import Snapshot
+from swarmfield.training.soap import Soap
+
+
+class Objective(Protocol):
+    pace: float  # times the field's learning rate
+
+    def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor: ...
+
+    def validation_losses(self, field: LearnedField) -> Floats:
+        """One loss a frame, in time order, scaled so that no force at all averages 1."""
+
+    def useful_steps(self, field: LearnedField) -> float:
+        """Beyond this, training would only learn the noise."""
+
+
+@dataclass
+class Progress:
+    steps: int = 0
+    seconds: float = 0.0
+    checks: int = 0
+    seconds_per_check: float = 0.0
+    usual_gradient: float = 0.0
+    finished: bool = False
+
+
+class Run:
+    """What is validated is a running average of the weights.
+
+    It is good at any moment, where the raw weights are good only once the rate has fallen.
+    """
+
+    def __init__(self, field: LearnedField, objective: Objective, rate: float) -> None:
+        self.field, self.objective, self.rate = field, objective, rate * objective.pace
+        self.average, self.best = copy.deepcopy(field), copy.deepcopy(field)
+        self.losses: Floats = np.array([math.inf])  # of the best
+        self.progress = Progress()
+        self._weights: list[Tensor] = list(field.parameters())
+        self._averaged = list(self.average.parameters())
+        # The published networks keep their published optimiser; they are also too wide for SOAP.
+        self._optimiser = (Adam if isinstance(field, SequenceField) else Soap)(self._weights)
+
+    def step(self, done: float, rng: np.random.Generator) -> None:
+        self.progress.steps += 1
+        steps = self.progress.steps
+        self.objective.batch_loss(self.field, rng).backward()
+        if not self._clip():
+            self.field.zero_grad()
+            return
+        self._optimiser.step(self.rate * self._optimiser.schedule(steps, done))
+        with torch.no_grad():
+            for mean, weight in zip(self._averaged, self._weights, strict=True):
+                mean.lerp_(weight, 1 / (1 + steps / 50))
+
+    @torch.no_grad()
+    def check(self) -> None:
+        began = time.monotonic()
+        losses = self.objective.validation_losses(self.average)
+        self.progress.seconds_per_check = time.monotonic() - began
+        if losses.mean() < self.losses.mean():
+            self.best.load_state_dict(self.average.state_dict())
+            self.losses = losses
+
+    def snapshot(self) -> Snapshot:
+        tensors = {str(n): tensor for n, tensor in enumerate(self._state())}
+        return Snapshot(asdict(self.progress), tensors | {"losses": torch.tensor(self.losses)})
+
+    @torch.no_grad()
+    def restore(self, snapshot: Snapshot) -> None:
+        self.progress = Progress(**{name: snapshot.facts[name] for name in asdict(self.progress)})
+        self.losses = snapshot.tensors["losses"].numpy()
+        for n, tensor in enumerate(self._state()):
+            tensor.copy_(snapshot.tensors[str(n)])
+
+    def _state(self) -> list[Tensor]:
+        best: list[Tensor] = list(self.best.parameters())
+        if self.progress.finished:
+            return best
+        return [*best, *self._weights, *self._averaged, *self._optimiser.state()]
+
+    def _clip(self) -> bool:
+        """Hold the gradient to three times the recent norm, lest one bad frame wreck a fit.
+
+        False if it is not finite.
+        """
+        usual = self.progress.usual_gradient
+        limit = 3 * usual or math.inf
+        norm = float(torch.nn.utils.clip_grad_norm_(self._weights, limit))
+        if math.isfinite(norm):
+            self.progress.usual_gradient = 0.95 * (usual or norm) + 0.05 * min(norm, limit)
+        return math.isfinite(norm)

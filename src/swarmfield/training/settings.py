@@ -1,0 +1,95 @@
+"""Check the arguments of a fit, against each other, the model and the data."""
+
+from dataclasses import replace
+
+from swarmfield.errors import InputError, require_choice, require_positive, require_whole
+from swarmfield.geometry import Flat
+from swarmfield.models import MODELS
+from swarmfield.models.blueprint import LARGEST, SYMMETRIES
+from swarmfield.models.record import Settings
+from swarmfield.tracks.table import Tracks
+
+
+def checked(settings: Settings) -> Settings:
+    """The settings in plain Python types, or an InputError."""
+    require_choice("--model", settings.model, MODELS)
+    require_choice("--order", settings.order, (1, 2))
+    require_choice("--symmetry", settings.symmetry, ("auto", *SYMMETRIES))
+    require_positive("--seconds", settings.seconds)
+    require_positive("--horizon", settings.horizon)
+    require_positive("--learning-rate", settings.learning_rate)
+    require_whole("--steps", settings.steps)
+    require_whole("--seed", settings.seed, least=0)
+    for name, largest in LARGEST.items():
+        require_whole(f"--{name}", size := getattr(settings, name))
+        if size is not None and size > largest:
+            raise InputError(f"--{name} is {size:,}. Give at most {largest:,}.")
+    if settings.seconds is not None and settings.steps is not None:
+        raise InputError("--seconds and --steps are both given. Give one of them.")
+    if settings.symmetry == "galilean" and settings.order == 1:
+        raise InputError(
+            "--symmetry galilean is about velocities, which the states of --order 1 do not hold. "
+            "Use euclidean."
+        )
+    neighbours: int | str = str(settings.neighbours)
+    if neighbours not in ("auto", "all"):
+        if not str(neighbours).isdecimal() or int(neighbours) < 1:
+            raise InputError(
+                f"--neighbours is {settings.neighbours!r}. Give auto, all, or a count from 1."
+            )
+        neighbours = int(neighbours)
+    settings = replace(
+        settings,
+        order=int(settings.order),
+        seconds=settings.seconds and float(settings.seconds),
+        steps=settings.steps and int(settings.steps),
+        horizon=settings.horizon and float(settings.horizon),
+        neighbours=neighbours,
+        seed=int(settings.seed),
+        depth=settings.depth and int(settings.depth),
+        width=settings.width and int(settings.width),
+        heads=settings.heads and int(settings.heads),
+        learning_rate=settings.learning_rate and float(settings.learning_rate),
+    )
+    _require_honoured(settings)
+    return settings
+
+
+def _require_honoured(settings: Settings) -> None:
+    traits, subject = MODELS[settings.model].traits, f"The model {settings.model}"
+    for name in (*LARGEST, "learning_rate"):
+        if getattr(settings, name) and not getattr(traits, name):
+            raise InputError(f"{subject} has no --{name.replace('_', '-')}. Drop that flag.")
+    if settings.symmetry not in ("auto", *traits.symmetries):
+        raise InputError(
+            f"{subject} cannot have --symmetry {settings.symmetry}. Choose from: auto, "
+            f"{', '.join(traits.symmetries)}; or use --model transformer."
+        )
+    if settings.neighbours == "all" and None not in traits.neighbours:
+        raise InputError(f"{subject} works on a graph of the nearest. Give --neighbours a count.")
+    if isinstance(settings.neighbours, int) and not any(traits.neighbours):
+        raise InputError(
+            f"{subject} takes in the whole group, not the nearest. Drop --neighbours, or use "
+            "--model transformer."
+        )
+
+
+def require_suited(settings: Settings, tracks: Tracks) -> None:
+    """Refuse a model that cannot serve this order or these tracks."""
+    traits, subject = MODELS[settings.model].traits, f"the model {settings.model}"
+    if settings.order not in traits.orders:
+        order = traits.orders[0]
+        raise InputError(f"{subject.capitalize()} is of order {order}. Give --order {order}.")
+    fewest, most = tracks.frame_sizes.min(), tracks.frame_sizes.max()
+    if traits.one_count and fewest < most:
+        raise InputError(
+            f"{tracks.source}: {subject} needs the same number of particles in every frame, and "
+            f"the count changes from {fewest:,} to {most:,}. Use a model of any count, such as "
+            "transformer."
+        )
+    in_box = traits.periodic_symmetries
+    if tracks.space != Flat() and in_box and settings.symmetry not in ("auto", *in_box):
+        raise InputError(
+            f"In {tracks.space}, {subject} cannot have --symmetry {settings.symmetry}. Use "
+            f"--symmetry {in_box[0]}, or --model transformer."
+        )
