@@ -4,7 +4,7 @@ import resource
 import sys
 import time
 
-from benchmarks import school, simulated
+from benchmarks import mean_field, school, simulated
 
 BENCHMARKS = {
     "flock": simulated.flock,
@@ -12,6 +12,10 @@ BENCHMARKS = {
     "current": simulated.current,
     "noisy": simulated.noisy,
     "school": school.school,
+    "paper-flock": mean_field.paper_flock,
+    "two-layer": mean_field.two_layer,
+    "snapshots": mean_field.snapshots,
+    "estimators": mean_field.estimators,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -1,4 +1,4 @@
-"""The true laws and their recordings, in plain NumPy, so that they owe nothing to the library.
+"""The true laws and their recordings, in NumPy and SciPy, so that they owe nothing to the library.
 
 A law maps positions and velocities, each (..., particles, d), to accelerations.
 """
@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.integrate import solve_ivp
 
 from swarmfield.arrays import Floats
 
@@ -37,6 +38,29 @@ def cohesive(x: Floats, v: Floats) -> Floats:
 
 def current(x: Floats, v: Floats) -> Floats:
     return np.stack([-x[..., 1], x[..., 0]], axis=-1) - v - 1.5 * x
+
+
+def aggregation(x: Floats) -> Floats:
+    """A velocity, from positions alone."""
+    squared = squared_distances(x)
+    return ((np.exp(-squared / 2) - 2 * np.exp(-squared / 0.2)) * differences(x)).mean(-2)
+
+
+def solve_first_order(
+    law: Callable[[Floats], Floats], x: Floats, every: float, frames: int
+) -> Floats:
+    """Positions (runs, frames, particles, d), by SciPy's DOP853."""
+    times = every * np.arange(frames)
+    solved = solve_ivp(
+        lambda t, flat: law(flat.reshape(x.shape)).ravel(),
+        (0, times[-1]),
+        x.ravel(),
+        "DOP853",
+        times,
+        rtol=1e-8,
+        atol=1e-8,
+    )
+    return np.moveaxis(solved.y.reshape(*x.shape, frames), -1, 1)
 
 
 def solve(law: Law, x: Floats, v: Floats, every: float, frames: int) -> tuple[Floats, Floats]:

@@ -7,7 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from swarmfield.analysis.error_bounds import bounds as bounds
     from swarmfield.analysis.evaluation import evaluate as evaluate
+    from swarmfield.analysis.regularity import regularity as regularity
+    from swarmfield.analysis.regularity import sup_error as sup_error
+    from swarmfield.analysis.transport import flow_distance as flow_distance
+    from swarmfield.analysis.transport import wasserstein as wasserstein
     from swarmfield.core.callable_field import CallableField as CallableField
     from swarmfield.core.cloud import Cloud as Cloud
     from swarmfield.core.field import Field as Field
@@ -15,9 +20,11 @@ if TYPE_CHECKING:
     from swarmfield.errors import DivergenceError as DivergenceError
     from swarmfield.errors import InputError as InputError
     from swarmfield.experiments.demonstration import demo as demo
+    from swarmfield.experiments.reproduction import reproduce as reproduce
     from swarmfield.formats.reading import read as read
     from swarmfield.formats.writing import write as write
     from swarmfield.geometry.space import Space as Space
+    from swarmfield.models.expected import ExpectedTransformer as ExpectedTransformer
     from swarmfield.models.model import Model as Model
     from swarmfield.models.model import load as load
     from swarmfield.simulation.prediction import predict as predict
@@ -25,6 +32,7 @@ if TYPE_CHECKING:
     from swarmfield.systems import system as system
     from swarmfield.tracks.audit import inspect as inspect
     from swarmfield.tracks.table import Tracks as Tracks
+    from swarmfield.training.comparison import compare as compare
     from swarmfield.training.fitting import fit as fit
 
 __version__ = "0.1.0"
@@ -33,21 +41,29 @@ _HOMES = {
     "CallableField": "core.callable_field",
     "Cloud": "core.cloud",
     "DivergenceError": "errors",
+    "ExpectedTransformer": "models.expected",
     "Field": "core.field",
     "InputError": "errors",
     "Model": "models.model",
     "Scores": "core.scores",
     "Space": "geometry.space",
     "Tracks": "tracks.table",
+    "bounds": "analysis.error_bounds",
+    "compare": "training.comparison",
     "demo": "experiments.demonstration",
     "evaluate": "analysis.evaluation",
     "fit": "training.fitting",
+    "flow_distance": "analysis.transport",
     "inspect": "tracks.audit",
     "load": "models.model",
     "predict": "simulation.prediction",
     "read": "formats.reading",
+    "regularity": "analysis.regularity",
+    "reproduce": "experiments.reproduction",
     "simulate": "simulation.runs",
+    "sup_error": "analysis.regularity",
     "system": "systems",
+    "wasserstein": "analysis.transport",
     "write": "formats.writing",
 }
 

@@ -1,7 +1,8 @@
 """Notes tell the user what was assumed, cut or left out. They go to the `swarmfield` logger."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 LOGGER = logging.getLogger("swarmfield")
 
@@ -9,6 +10,23 @@ LOGGER = logging.getLogger("swarmfield")
 def note(message: str) -> None:
     # Python prints warnings to stderr even where nobody has set logging up.
     LOGGER.warning("%s", printable(message))
+
+
+@contextmanager
+def once_each() -> Iterator[None]:
+    """For work that repeats: let each note through only the first time."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    LOGGER.addFilter(is_new)
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(is_new)
 
 
 def printable(text: str) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 import swarmfield as sf
 from swarmfield.cli import main
-from swarmfield.cli.options import FieldName
+from swarmfield.cli.fields import FieldName
 from swarmfield.systems import SYSTEMS
 from tests.samples import flock_table
 

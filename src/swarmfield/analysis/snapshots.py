@@ -1,5 +1,6 @@
 """Score a first-order field where no particle can be followed: by where the whole cloud goes."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -10,21 +11,30 @@ from swarmfield.arrays import Floats, spread_evenly
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
 from swarmfield.core.scores import Scores
+from swarmfield.notes import note
 from swarmfield.simulation.integration import integrate
 from swarmfield.tracks.horizon import frames_ahead
 from swarmfield.tracks.table import Tracks
 
 _ORIGINS = 8
-_LARGEST_CLOUD = 1000
+_UNCONFIRMED = 0.9
+_LARGEST_CLOUD = 600
+_NOISY_RUNS = 3
+_STEPS = 16
 
 
 def score_snapshots(
     field: Field, tracks: Tracks, horizon: float | None, seed: int, device: torch.device
 ) -> Scores:
-    """The forecasts include the field's noise, since diffusion changes a cloud's shape."""
+    """The forecasts include the field's noise, since diffusion changes a cloud's shape.
+
+    Several runs are then pooled, to bring them nearer to the expected cloud.
+    """
     scores = Scores(horizon=horizon, noise=field.noise)
     if horizon is None or field.order != 1:
         return scores
+    field, runs = copy.copy(field), _NOISY_RUNS if field.noise else 1
+    field.step = field.step or horizon / _STEPS
     ahead = frames_ahead(tracks, horizon)
     rng, noise = np.random.default_rng(seed), torch.Generator().manual_seed(int(seed))
 
@@ -36,8 +46,16 @@ def score_snapshots(
     for origin in spread_evenly(np.flatnonzero(ahead), _ORIGINS):
         start, end = snapshot(origin), snapshot(origin + ahead[origin])
         began, ended = tracks.frame_times[[origin, origin + ahead[origin]]].tolist()
-        cloud = Cloud(torch.as_tensor(start, device=device))
-        [phase] = integrate(field, cloud, began, [ended - began], noise, tolerance=1e-5)
-        own += wasserstein(phase.cloud(field), end, space=tracks.space)
+        cloud = Cloud(torch.as_tensor(start, device=device).expand(runs, -1, -1))
+        [phase] = integrate(field, cloud, began, [ended - began], noise)
+        own += wasserstein(phase.cloud(field).states.flatten(0, 1), end, space=tracks.space)
         still += wasserstein(start, end, space=tracks.space)
-    return replace(scores, transport_skill=1 - own / still) if still else scores
+    if not still:
+        return scores
+    if own > _UNCONFIRMED * still:
+        note(
+            "The forecast clouds are little nearer the recorded ones than standing still is, so "
+            "these snapshots do not confirm the law. That takes clouds that change shape by more "
+            "than their sampling noise."
+        )
+    return replace(scores, transport_skill=1 - own / still)

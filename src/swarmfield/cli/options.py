@@ -5,35 +5,22 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import swarmfield as sf
-from swarmfield.errors import InputError
 
-if TYPE_CHECKING:
-    from swarmfield.models.binding import FieldLike
+Command = Callable[..., None]
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Tables or arrays of tracks.")]
-FieldName = Annotated[
-    str,
-    Argument(
-        metavar="FIELD",
-        help="A model folder, or a known system: cucker-smale, motsch-tadmor, dorsogna, "
-        "aggregation, two-layer.",
-    ),
-]
-Parameters = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="A parameter of a known system. Repeat for more."),
-]
 OutTable = Annotated[Path, Option(metavar="TABLE", help="The .csv or .parquet file to write.")]
 Horizon = Annotated[
     float | None,
     Option(metavar="T", help="How far ahead to forecast. The default suits the data."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 Seed = Annotated[int, Option(help="The seed of all random draws.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
 
@@ -50,7 +37,7 @@ class Reader:
         None
     )
     format: Annotated[
-        str | None, _reading_flag(metavar="csv|parquet|numpy", help="Detected by default.")
+        str | None, _reading_flag(metavar="csv|parquet|numpy|katz", help="Detected by default.")
     ] = None
     columns: Annotated[
         str | None,
@@ -68,35 +55,25 @@ class Reader:
         return sf.read(paths, **asdict(self))
 
 
-def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
-    """Show the command's `read` parameter to Typer as the Reader's flags."""
-    flags = inspect.signature(Reader).parameters
-    signature = inspect.signature(command)
-    own = [parameter for name, parameter in signature.parameters.items() if name != "read"]
+def flags_of(group: type, argument: str) -> Callable[[Command], Command]:
+    """Show a command's `argument` to Typer as the flags that make up the dataclass `group`."""
+    flags = inspect.signature(group).parameters
 
-    @functools.wraps(command)
-    def with_reader(**arguments: Any) -> None:
-        reader = Reader(**{name: arguments.pop(name) for name in flags})
-        command(read=reader, **arguments)
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [each for name, each in signature.parameters.items() if name != argument]
 
-    parameters = [*own, *flags.values()]
-    with_reader.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    with_reader.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_reader
+        @functools.wraps(command)
+        def with_group(**arguments: Any) -> None:
+            arguments[argument] = group(**{name: arguments.pop(name) for name in flags})
+            command(**arguments)
+
+        parameters = [*own, *flags.values()]
+        with_group.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        with_group.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_group
+
+    return decorate
 
 
-def chosen_field(name: str, parameters: list[str] | None) -> "FieldLike":
-    if not parameters:
-        return name
-    from swarmfield.systems import SYSTEMS
-
-    if name not in SYSTEMS and Path(name).exists():
-        raise InputError(f"--set is for known systems, and {name} is a path. Drop --set.")
-    values = {}
-    for setting in parameters:
-        key, _, value = setting.partition("=")
-        try:
-            values[key.strip()] = float(value)
-        except ValueError:
-            raise InputError(f"--set is {setting!r}. Give NAME=NUMBER, as in b=0.5.") from None
-    return sf.system(name, **values)
+reads_recordings = flags_of(Reader, "read")

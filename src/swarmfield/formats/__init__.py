@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from swarmfield.formats import delimited, numpy_files, parquet
+from swarmfield.formats import delimited, katz, numpy_files, parquet
 from swarmfield.formats.options import ReadOptions
 from swarmfield.tracks.assembly import Observations
 
@@ -19,5 +19,6 @@ class Format:
 FORMATS = {
     "parquet": Format(parquet.recognises, parquet.read),
     "numpy": Format(numpy_files.recognises, numpy_files.read),
+    "katz": Format(katz.recognises, katz.read),
     "csv": Format(delimited.recognises, delimited.read),
 }

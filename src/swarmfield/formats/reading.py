@@ -37,7 +37,7 @@ def read(
 
     Args:
         fps: Frames a second, for input that counts frames. Without it, time is in frames.
-        format: "csv", "parquet" or "numpy"; by default detected from the content.
+        format: "csv", "parquet", "numpy" or "katz"; by default detected from the content.
         columns: A headerless table's names in order, or a mapping from our names to the table's.
         y_down: The y axis points down, as in images. It is negated, so that it points up.
         cut_duplicates: Cut a track where it has two positions at one time, and do not refuse it.

@@ -18,7 +18,7 @@ from swarmfield.models.sequence import OneCountField
 # The choices of their Appendix E.
 _DEGREES, _HARMONICS = (2, 3, 4), (3, 4, 5)
 _RIDGES = (1e-2, 1e-4, 1e-6, 1e-9)
-_MOST_NUMBERS = 400  # in the concatenated state; the solve takes time as the cube
+MOST_NUMBERS = 400  # in the concatenated state; the solve takes time as the cube
 
 
 class Basis(OneCountField):
@@ -27,9 +27,9 @@ class Basis(OneCountField):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.numbers = self.count * self.inputs
-        if self.numbers > _MOST_NUMBERS:
+        if self.numbers > MOST_NUMBERS:
             raise InputError(
-                f"The model basis takes at most {_MOST_NUMBERS} numbers a frame, and "
+                f"The model basis takes at most {MOST_NUMBERS} numbers a frame, and "
                 f"{self.count:,} particles have {self.numbers:,}. Use --model mlp or transformer."
             )
         size = 1 + self.numbers * (_DEGREES[-1] + 2 * _HARMONICS[-1])

@@ -52,6 +52,7 @@ class Blueprint:
     depth: int = 0
     heads: int = 0
     particles: int | None = None  # the one count that the model serves, if it is tied to one
+    gradient: bool = False  # whether the interaction is held to be a gradient flow
     polynomial: bool = False  # whether the own term is a polynomial rather than a network
 
 
@@ -64,6 +65,7 @@ class Traits:
         neighbours: What `auto` tries, with None for all. A model that lists no count takes none,
             and one that does not list None needs a count.
         periodic_symmetries: Those it has in a periodic box, if they are fewer.
+        gradient_form: Whether it has a form that is a gradient flow, to try at order 1.
     """
 
     method: str
@@ -71,6 +73,7 @@ class Traits:
     periodic_symmetries: tuple[str, ...] | None = None
     neighbours: tuple[int | None, ...] = (None,)
     orders: tuple[int, ...] = (1, 2)
+    gradient_form: bool = False
     one_count: bool = False
     needs_ids: bool = True
     width: int = 0

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from swarmfield.core.cloud import Cloud, normalised
 from swarmfield.core.field import Response
 from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.gradient_flow import GradientFlow
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, hidden_layers
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.state_features import state_feature_count, state_features
@@ -31,6 +32,7 @@ class LinearAttention(LearnedField):
         "priced",
         ("translation", "none"),
         periodic_symmetries=("none",),
+        gradient_form=True,
         width=48,
         depth=2,
         learning_rate=0.01,
@@ -38,11 +40,7 @@ class LinearAttention(LearnedField):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
-        inputs, width = state_feature_count(blueprint), blueprint.width
-        self.key_encoder = _Encoder(inputs, blueprint)
-        self.keys = Dense(2 * width, width)
-        self.query_encoder = _Encoder(inputs, blueprint)
-        self.heads = _Heads(blueprint, 2 * width)
+        self.attention = GradientFlow(blueprint) if blueprint.gradient else _Attention(blueprint)
         self.collective = None if blueprint.pairwise else _Collective(blueprint)
 
     def optional_terms(self) -> dict[str, nn.Module]:
@@ -56,25 +54,20 @@ class LinearAttention(LearnedField):
         weights = normalised(cloud.weights)
         features_of = self._features(cloud.states, weights)
         parts = zip(cloud.states.split(_CHUNK, 1), weights.split(_CHUNK, 1), strict=True)
-        sums = [self._summary(features_of(states), share) for states, share in parts]
+        sums = [self.attention.summary(features_of(z), share.float()) for z, share in parts]
         summary = torch.stack(sums).sum(0)
 
         def attend(queries: Cloud, members: Tensor | None) -> Tensor:
             features = features_of(queries.states)
-            heads, densities = self.heads(self.query_encoder(features), features, summary)
-            total: Tensor = heads.sum(0)
+            if isinstance(self.attention, GradientFlow):
+                return self.attention.forward(features, summary)
+            heads, densities = self.attention.forward(features, summary)
             if self.collective is None:
-                return total
-            return torch.add(
-                total, self.collective(queries.states, features, summary, heads, densities)
-            )
+                return heads.sum(0)
+            added = self.collective(queries.states, features, summary, heads, densities)
+            return torch.add(heads.sum(0), added)
 
         return attend
-
-    def _summary(self, features: Tensor, weights: Tensor) -> Tensor:
-        """(batch, width, 1 + features)."""
-        values = torch.cat([torch.ones_like(features[:1]), features]) * weights.float()
-        return torch.einsum("rbn,vbn->brv", self.keys(self.key_encoder(features)), values)
 
     def _features(self, states: Tensor, weights: Tensor) -> Callable[[Tensor], Tensor]:
         blueprint = self.blueprint
@@ -84,6 +77,24 @@ class LinearAttention(LearnedField):
         sizes = [blueprint.scales.pair_distance, blueprint.scales.relative_speed]
         scale = mean.new_tensor(sizes[: self.order]).repeat_interleave(blueprint.dimension)
         return lambda states: channels_first((states - mean) / scale, (), 1.0)
+
+
+class _Attention(nn.Module):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        inputs, width = state_feature_count(blueprint), blueprint.width
+        self.key_encoder = _Encoder(inputs, blueprint)
+        self.keys = Dense(2 * width, width)
+        self.query_encoder = _Encoder(inputs, blueprint)
+        self.heads = _Heads(blueprint, 2 * width)
+
+    def summary(self, features: Tensor, weights: Tensor) -> Tensor:
+        """(batch, width, 1 + features)."""
+        values = torch.cat([torch.ones_like(features[:1]), features]) * weights
+        return torch.einsum("rbn,vbn->brv", self.keys(self.key_encoder(features)), values)
+
+    def forward(self, features: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
+        return self.heads.forward(self.query_encoder(features), features, summary)
 
 
 class _Encoder(nn.Module):

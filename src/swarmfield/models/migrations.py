@@ -13,7 +13,8 @@ def upgraded(description: Description) -> Description:
 
 def _from_format_1(old: Description) -> Description:
     """It had one model, of depth 2."""
-    blueprint = {"depth": 2, "heads": 0, "particles": None, "polynomial": False}
+    blueprint = {"depth": 2, "heads": 0, "particles": None, "gradient": False}
+    blueprint["polynomial"] = False
     added: dict[str, Description] = {
         "field": blueprint,
         "twin": blueprint,

@@ -66,6 +66,7 @@ class Model(Field):
             "symmetry": blueprint.symmetry if social else None,
             "neighbours": (self.neighbours or "all") if social else None,
             "pairwise": blueprint.pairwise if social else None,
+            "gradient_flow": blueprint.gradient or None,
             "own_term": None if undivided else blueprint.own_term,
             "data": ("smooth" if estimator.smooth else "noisy") if self._followed else "snapshots",
             "velocities": str(estimator) if self.order == 2 else None,

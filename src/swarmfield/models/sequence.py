@@ -47,17 +47,20 @@ class SequenceField(LearnedField):
         velocity = self.tokens(states)[..., len(self.blueprint.scales.centre) :]
         return torch.cat([velocity, (labels / self.blueprint.scales.output).float()], dim=-1)
 
-    def interaction(self, cloud: Cloud) -> Response:
+    def whole_response(self, cloud: Cloud) -> Response:
+        """Like `prepare`, for every component in the units of `target`."""
         own, probe = self.transform(self.tokens(cloud.states), normalised(cloud.weights).float())
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:
             if members is None:
-                outputs = probe(self.tokens(queries.states))
-            else:
-                outputs = own.take_along_dim(members[..., None], dim=1)
-            return outputs[..., -self.blueprint.dimension :].movedim(-1, 0)
+                return probe(self.tokens(queries.states))
+            return own.take_along_dim(members[..., None], dim=1)
 
         return respond
+
+    def interaction(self, cloud: Cloud) -> Response:
+        respond, d = self.whole_response(cloud), self.blueprint.dimension
+        return lambda queries, members: respond(queries, members)[..., -d:].movedim(-1, 0)
 
     def keys_per_query(self, size: int) -> int:
         weights = sum(weight.numel() for weight in self.parameters())

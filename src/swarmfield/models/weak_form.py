@@ -53,7 +53,7 @@ class WeakForm(PairKernel):
     def _entries(self, r: Tensor) -> list[tuple[str, Tensor]]:
         """Lengths are rounded, so that the printed formula is the one in use."""
         core, reach = float(self.splines.core), float(self.splines.reach)
-        soft = _rounded(core / 4)
+        soft = _rounded(core)
         entries = [
             (("", "r ", "r^2 ")[power], r**power)
             if power >= 0

@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from swarmfield.arrays import Floats
+from swarmfield.report.palette import BLUE, GREY, VERMILION
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_BLUE, _VERMILION, _GREY = "#0072B2", "#D55E00", "#777777"
 _MOST_TRAILS = 200
 
 
@@ -22,11 +21,11 @@ def draw_rollouts(
     left, middle = figure.add_subplot(1, 3, 1), figure.add_subplot(1, 3, 2)
     middle.sharex(left)
     middle.sharey(left)
-    _draw_trails(left, true, _BLUE, "True law")
-    _draw_trails(middle, learned, _VERMILION, "Learned law")
+    _draw_trails(left, true, BLUE, "True law")
+    _draw_trails(middle, learned, VERMILION, "Learned law")
 
     right = figure.add_subplot(1, 3, 3, xlabel="time", ylabel="mean position error", title="Error")
-    for (label, curve), colour in zip(errors.items(), (_VERMILION, _GREY), strict=True):
+    for (label, curve), colour in zip(errors.items(), (VERMILION, GREY), strict=True):
         right.semilogy(times[1:], curve[1:], color=colour, label=label)
     right.legend(frameon=False)
     return figure
@@ -35,7 +34,7 @@ def draw_rollouts(
 def _draw_trails(axes: Axes, positions: Floats, colour: str, title: str) -> None:
     trails = np.moveaxis(positions[:, :_MOST_TRAILS], -1, 0)
     axes.plot(*trails, color=colour, alpha=0.25, linewidth=0.5)
-    axes.scatter(positions[0, :, 0], positions[0, :, 1], s=2, color=_GREY, label="start", zorder=3)
+    axes.scatter(positions[0, :, 0], positions[0, :, 1], s=2, color=GREY, label="start", zorder=3)
     axes.scatter(positions[-1, :, 0], positions[-1, :, 1], s=4, color=colour, label="end", zorder=3)
     axes.set(title=title, xlabel="x", ylabel="y", aspect="equal")
     axes.legend(frameon=False, loc="upper left", markerscale=2.5)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
@@ -26,13 +27,28 @@ _FEWEST_STEPS = 50  # below this a comparison is a coin toss
 class Design:
     neighbours: int | None
     symmetry: str
+    gradient: bool = False
+
+    @classmethod
+    def of(cls, field: LearnedField) -> "Design":
+        return cls(field.neighbours, field.blueprint.symmetry, field.blueprint.gradient)
 
     def __str__(self) -> str:
-        return f"neighbours {self.neighbours or 'all'}, symmetry {self.symmetry}"
+        form = ", as a gradient flow" if self.gradient else ""
+        return f"neighbours {self.neighbours or 'all'}, symmetry {self.symmetry}{form}"
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to try. Each list starts with what a tie goes to."""
+
+    neighbours: list[int | None]
+    symmetries: list[str]
+    gradient: list[bool]
 
 
 def choose(
-    choices: tuple[list[int | None], list[str]],
+    choices: Options,
     group_size: int,
     make: Callable[[Design], LearnedField],
     objective_for: Callable[[int], Regression | WholeClouds],
@@ -40,8 +56,8 @@ def choose(
     budget: Budget,
 ) -> LearnedField:
     """Train each option briefly, the neighbours first, and return the winner partly trained."""
-    neighbours, symmetries = choices
-    total = len(neighbours) + len(symmetries) - 1
+    neighbours, symmetries = choices.neighbours, choices.symmetries
+    total = len(neighbours) + len(symmetries) * len(choices.gradient) - 1
     until = budget.spent() + _SHARE
     fields: dict[Design, LearnedField] = {}
 
@@ -59,24 +75,26 @@ def choose(
 
     neutral = "euclidean" if "euclidean" in symmetries else symmetries[0]
     design = contest([Design(count, neutral) for count in neighbours])
-    design = contest([Design(design.neighbours, symmetry) for symmetry in symmetries])
+    forms = product(choices.gradient, symmetries)
+    design = contest([Design(design.neighbours, name, gradient) for gradient, name in forms])
     return fields[design]
 
 
-def options(
-    settings: Settings, group_size: int, space: Space
-) -> tuple[list[int | None], list[str]]:
-    """The neighbours and the symmetries to try. Each list starts with what a tie goes to."""
+def options(settings: Settings, group_size: int, space: Space) -> Options:
     traits = MODELS[settings.model].traits
     neighbours = [None if settings.neighbours in ("auto", "all") else int(settings.neighbours)]
     if settings.neighbours == "auto":
         # A count close to the whole group is no rival to all.
         most = group_size / 1.5 if None in traits.neighbours else np.inf
         neighbours = [count for count in traits.neighbours if not count or count < most]
-    if settings.symmetry != "auto":
-        return neighbours, [settings.symmetry]
-    symmetries = (space != Flat() and traits.periodic_symmetries) or traits.symmetries
-    return neighbours, [name for name in symmetries if name != "galilean" or settings.order == 2]
+    possible = (space != Flat() and traits.periodic_symmetries) or traits.symmetries
+    symmetries = [name for name in possible if name != "galilean" or settings.order == 2]
+    gradient = traits.gradient_form and settings.order == 1 and space == Flat()
+    return Options(
+        neighbours,
+        symmetries if settings.symmetry == "auto" else [settings.symmetry],
+        [False, True] if gradient else [False],
+    )
 
 
 def first_good_enough(losses: Mapping[T, Floats], luck: Callable[[float], float]) -> T:

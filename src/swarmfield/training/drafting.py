@@ -32,6 +32,7 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
         force_limit=_force_limit(data),
         speed_limit=_speed_limit(data, step),
         step=step,
+        gradient=design.gradient,
         polynomial=issubclass(model, PairKernel),
     )
     if social:
@@ -46,7 +47,7 @@ def for_model(blueprint: Blueprint, settings: Settings, particles: int) -> Bluep
         blueprint,
         model=settings.model,
         own_term="none" if issubclass(model, SequenceField) else "full",
-        pairwise=blueprint.polynomial,
+        pairwise=blueprint.polynomial or blueprint.gradient,
         width=settings.width or model.traits.width,
         depth=settings.depth or model.traits.depth,
         heads=settings.heads or model.traits.heads,

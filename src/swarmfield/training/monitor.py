@@ -17,6 +17,7 @@ _LOG_EVERY = 10.0  # seconds between lines, where stderr is not a terminal
 class Monitor:
     def __init__(self, shown: bool) -> None:
         self.interrupted = False
+        self.heading = ""  # names one fit among many, whose remarks are then left unsaid
         self._console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),
@@ -31,25 +32,30 @@ class Monitor:
         self._logged = time.monotonic()
 
     def say(self, message: str) -> None:
-        self._console.print(printable(message), soft_wrap=True, emoji=False)
+        if not self.heading:
+            self._print(message)
 
     def update(self, stage: str, done: float, loss: float | None) -> None:
+        stage = f"{self.heading}: {stage}" if self.heading else stage
         shown = "" if loss is None else f"validation loss {loss:.4g}"
         self._bar.update(self._task, description=stage, completed=done, loss=shown)
         if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_EVERY:
             self._logged = time.monotonic()
-            self.say(f"  {stage}: {done:.0%} {shown}".rstrip())
+            self._print(f"  {stage}: {done:.0%} {shown}".rstrip())
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Show progress, and let a first Ctrl-C end the training in order. A second one aborts."""
+    def watching(self, orderly: bool = True) -> Iterator[None]:
+        """Show progress. If `orderly`, a first Ctrl-C ends the training and a second aborts."""
         with ExitStack() as stack:
             if self._console.is_terminal:
                 stack.enter_context(self._bar)
-            if threading.current_thread() is threading.main_thread():
+            if orderly and threading.current_thread() is threading.main_thread():
                 previous = signal.signal(signal.SIGINT, self._interrupt)
                 stack.callback(signal.signal, signal.SIGINT, previous)
             yield
+
+    def _print(self, message: str) -> None:
+        self._console.print(printable(message), soft_wrap=True, emoji=False)
 
     def _interrupt(self, *_: object) -> None:
         if self.interrupted:

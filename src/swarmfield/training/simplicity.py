@@ -68,6 +68,8 @@ def simplify(
     losses = {each: trainer.validate(each, objective) for each in fields}
     field = first_good_enough(losses, objective.luck)
 
+    if field.blueprint.pairwise:
+        return field
     pairwise = _reduced(field, replace(field.blueprint, pairwise=True))
     losses = {pairwise: trainer.validate(pairwise, objective), field: losses[field]}
     if objective.smooth and first_good_enough(losses, objective.luck) is field:

@@ -1,54 +1,49 @@
-"""Sparse regression: the fewest columns that validation does not fault."""
+"""Sparse regression with instruments: two-stage least squares on the fewest columns that serve."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from swarmfield.arrays import Floats
-from swarmfield.training.choices import first_good_enough
 from swarmfield.training.weak_equations import Equations
 
 _MOST_TERMS = 16
-_CUTOFF = 1e-9  # for singular values
-_EXACT = 1e-3  # a residual under this share of the changes is no reason for another term
+_CUTOFF = 1e-7  # for singular values
+_EXACT = 1e-3  # a gain under this share of the changes is no reason for another term
 
 
-def sparse_solution(
-    training: Equations, validation: Equations, allowed: Sequence[int]
-) -> tuple[Floats, float]:
-    """Coefficients on the `allowed` columns, and the share of the validation changes they miss.
+class SparseProblem:
+    """The last coefficient, a variance, is never negative."""
 
-    The terms are chosen on validation, and then sized on both parts. The last coefficient, a
-    variance, is never negative.
-    """
-    fitting = _Problem(training)
-    idle = float(np.square(validation.changes).mean()) or 1.0
-
-    def losses(terms: tuple[int, ...]) -> Floats:
-        errors = validation.columns @ fitting.solve(terms)[0] - validation.changes
-        return np.asarray(np.square(errors).mean(axis=1) / idle)
-
-    scored = {terms: losses(terms) for terms in fitting.best_subsets(allowed)}
-    terms = first_good_enough(scored, lambda loss: _EXACT**2 + 0.002 * loss)
-    both = Equations(
-        np.concatenate([training.columns, validation.columns]),
-        np.concatenate([training.changes, validation.changes]),
-    )
-    return _Problem(both).solve(terms)[0], float(scored[terms].mean())
-
-
-class _Problem:
     def __init__(self, equations: Equations) -> None:
-        columns = equations.columns.reshape(equations.changes.size, -1)
-        self._norms = np.linalg.norm(columns, axis=0)
-        self._norms[self._norms == 0] = 1.0
-        # The triangle of a QR factorisation has the same residuals in far fewer rows.
-        joined = np.column_stack([columns / self._norms, equations.changes.ravel()])
-        triangle = np.asarray(np.linalg.qr(joined, mode="r"))
-        self._columns, self._changes = triangle[:, :-1], triangle[:, -1]
+        self._equations = equations
+        instruments = equations.instruments.reshape(equations.changes.size, -1)
+        axes, sizes, _ = np.linalg.svd(instruments / _norms(instruments), full_matrices=False)
+        self._axes = axes[:, sizes > _CUTOFF * sizes[0]].reshape(*equations.changes.shape, -1)
+        columns = np.tensordot(self._axes, equations.columns, ([0, 1], [0, 1]))
+        self._norms = _norms(columns)
+        self._columns = columns / self._norms
+        self._changes = np.tensordot(equations.changes, self._axes)
+
+        total = float(self._changes @ self._changes)
+        subsets = self.best_subsets(range(len(self._norms)))
+        noise = min(self._noise(self.solve(terms)[0]) for terms in subsets)
+        self._price = noise * math.log(equations.changes.size) + _EXACT**2 * total
+        # Large short-range forces can all but hide from smooth tests. So a field also pays for its
+        # size: as much as for one term, if it is as large as the changes call for.
+        variances, axes = np.linalg.eigh(equations.energy / np.outer(self._norms, self._norms))
+        weights = np.sqrt(variances.clip(0) * self._price / (total or 1.0))
+        self._columns = np.vstack([self._columns, (axes * weights).T])
+        self._changes = np.append(self._changes, np.zeros(len(weights)))
+
+    def solution(self, allowed: Sequence[int]) -> Floats:
+        """Coefficients on the `allowed` columns, as many as Schwarz's criterion supports."""
+        solved = [self.solve(terms) for terms in self.best_subsets(allowed)]
+        return min(solved, key=lambda each: each[1] + self._price * np.count_nonzero(each[0]))[0]
 
     def solve(self, terms: tuple[int, ...]) -> tuple[Floats, float]:
-        """The coefficients of all columns, and the squared residual."""
+        """The coefficients of all columns, and the squared residual along the instruments."""
         found, last = np.zeros(len(self._norms)), len(self._norms) - 1
         chosen = list(terms)
         found[chosen] = np.linalg.lstsq(self._columns[:, chosen], self._changes, _CUTOFF)[0]
@@ -56,6 +51,12 @@ class _Problem:
             return self.solve(tuple(term for term in terms if term != last))
         residual = self._columns @ found - self._changes
         return found / self._norms, float(residual @ residual)
+
+    def _noise(self, coefficients: Floats) -> float:
+        """The variance along one instrument. Windows overlap, so each two are taken together."""
+        residuals = self._equations.columns @ coefficients - self._equations.changes
+        shares = np.einsum("wt,wti->wi", residuals, self._axes)
+        return float(np.square(shares[1:] + shares[:-1]).sum() / 2 / shares.shape[1])
 
     def best_subsets(self, allowed: Sequence[int]) -> Iterator[tuple[int, ...]]:
         """One for each size from none, by adding a term and then swapping while that helps.
@@ -75,3 +76,8 @@ class _Problem:
     def _grown(self, terms: tuple[int, ...], allowed: Sequence[int]) -> tuple[int, ...]:
         grown = ((*terms, term) for term in allowed if term not in terms)
         return min(grown, key=lambda each: self.solve(each)[1])
+
+
+def _norms(columns: Floats) -> Floats:
+    norms = np.linalg.norm(columns, axis=0)
+    return np.asarray(np.where(norms > 0, norms, 1.0))

@@ -18,8 +18,8 @@ class KernelStages(Stages):
         return twin
 
     def fit_field(self, twin: LearnedField) -> Fitted:
-        neighbours, symmetries = options(self.settings, self.group_size, twin.space)
-        drafts = [self.draft(Design(count, symmetries[0])) for count in neighbours]
+        choices = options(self.settings, self.group_size, twin.space)
+        drafts = [self.draft(Design(count, choices.symmetries[0])) for count in choices.neighbours]
         field = self._solved(drafts, self.regression(drafts[0]))
         self.monitor.say(f"Using neighbours {field.neighbours or 'all'}.")
         if field.blueprint.own_term == "none" and field.blueprint.symmetry == "galilean":

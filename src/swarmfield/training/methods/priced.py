@@ -24,7 +24,7 @@ class PricedStages(Stages):
             )
             return again.run()
 
-        self.monitor.say(f"Using {Design(field.neighbours, field.blueprint.symmetry)}.")
+        self.monitor.say(f"Using {Design.of(field)}.")
         if not self.monitor.interrupted:
             field = self._first_pass(field)
             self.second_pass(field, "fitting", until=1.0)

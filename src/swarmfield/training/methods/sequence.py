@@ -6,7 +6,7 @@ from swarmfield.arrays import fixed_sample
 from swarmfield.errors import InputError
 from swarmfield.models.basis import Basis
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.training.choices import Design, choose, options
+from swarmfield.training.choices import Design, Options, choose, options
 from swarmfield.training.stages import CHECKS, Fitted, Stages
 from swarmfield.training.whole_clouds import WholeClouds
 
@@ -26,9 +26,9 @@ class SequenceStages(Stages):
             self.second_pass(field, "fitting", until=1.0)
         return self.conclude(field, twin)
 
-    def first_pass(self, choices: tuple[list[int | None], list[str]]) -> LearnedField:
-        if len(choices[0]) == 1:
-            field = self.draft(Design(choices[0][0], "none"))
+    def first_pass(self, choices: Options) -> LearnedField:
+        if len(choices.neighbours) == 1:
+            field = self.draft(Design(choices.neighbours[0], "none"))
         else:
             field = choose(
                 choices, 0, self.draft, lambda _: self.objective, self.trainer, self.budget
@@ -41,7 +41,7 @@ class SequenceStages(Stages):
 
 
 class BasisStages(SequenceStages):
-    def first_pass(self, choices: tuple[list[int | None], list[str]]) -> LearnedField:
+    def first_pass(self, choices: Options) -> LearnedField:
         field = self.draft(Design(None, "none"))
         assert isinstance(field, Basis)
         return solve_basis(field, self.objective)

@@ -10,15 +10,13 @@ from swarmfield.core.cloud import gather_cloud
 from swarmfield.models import build
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.weak_form import WeakForm
-from swarmfield.notes import note
 from swarmfield.training.choices import Design, options
 from swarmfield.training.least_squares import span_splines
-from swarmfield.training.sparse import sparse_solution
+from swarmfield.training.sparse import SparseProblem
 from swarmfield.training.stages import Fitted, Stages
-from swarmfield.training.weak_equations import keys_within, weak_equations
+from swarmfield.training.weak_equations import weak_equations
 
 _PAIRS_PER_SECOND = 4e6  # of the budget, which a slow machine can meet
-_UNEXPLAINED = 0.5
 
 
 class WeakFormStages(Stages):
@@ -28,24 +26,19 @@ class WeakFormStages(Stages):
 
     def fit_field(self, twin: LearnedField) -> Fitted:
         """The twin comes untrained, and is solved from the same equations."""
-        symmetry = options(self.settings, self.group_size, twin.space)[1][0]
+        symmetry = options(self.settings, self.group_size, twin.space).symmetries[0]
         field = self.draft(Design(None, symmetry))
         assert isinstance(field, WeakForm)
+        # The terms are chosen by an information criterion, so the validation part joins in.
         parts = [part.motion.tracks for part in (self.data.training, self.data.validation)]
         rows = parts[0].frame_rows(spread_evenly(np.arange(parts[0].frame_count), 50))
         span_splines(field, [gather_cloud(parts[0].positions, r[None], self.device) for r in rows])
-        keys = keys_within(_PAIRS_PER_SECOND * self.budget.seconds, *parts)
-        training, validation = (weak_equations(field, p, keys, self.trainer.rng) for p in parts)
+        pairs = _PAIRS_PER_SECOND * self.budget.seconds
+        equations = weak_equations(field, parts, pairs, self.trainer.rng)
 
-        kernels, count = len(field.amounts), training.columns.shape[-1]
-        alone, _ = sparse_solution(training, validation, range(kernels, count))
-        found, missed = sparse_solution(training, validation, range(count))
-        if missed > _UNEXPLAINED:
-            note(
-                f"The law explains only {max(1 - missed, 0):.0%} of how the validation snapshots "
-                "change, so do not rely on it. It needs clouds that change shape by more than "
-                "their sampling noise, under a law of this form."
-            )
+        kernels, count = len(field.amounts), equations.columns.shape[-1]
+        problem = SparseProblem(equations)
+        alone, found = (problem.solution(range(first, count)) for first in (kernels, 0))
         _set_force(twin, alone[kernels:-1])
         _set_force(field, found[kernels:-1])
         field.set_amounts(field.amounts.new_tensor(found[:kernels]))

@@ -1,0 +1,52 @@
+"""Results go to stdout, and everything else to stderr."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from swarmfield.errors import InputError
+from swarmfield.notes import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def require_output(out: Path, *inputs: Path | None) -> None:
+    from swarmfield.formats.writing import require_table_path
+
+    require_table_path(out)
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"{out} is also an input, and would be lost. Choose another --out.")
+
+
+def show(result: object, values: Mapping[str, object], as_json: bool) -> None:
+    print(json.dumps(values, allow_nan=False) if as_json else result)
+
+
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def show_table(table: "pd.DataFrame", as_json: bool) -> None:
+    """With its `attrs`. In text, empty columns are left out."""
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    if as_json:
+        print(json.dumps({**table.attrs, "rows": rows}, allow_nan=False))
+        return
+    columns = {str(name): [_cell(row[name]) for row in rows] for name in table}
+    lines = [[name.replace("_", " "), *cells] for name, cells in columns.items() if any(cells)]
+    widths = [max(map(len, cells)) for cells in lines]
+    for line in zip(*lines, strict=True):
+        print("  ".join(c.ljust(width) for c, width in zip(line, widths, strict=True)).rstrip())
+    if table.attrs:
+        print("; ".join(f"{name}: {_cell(value) or 'none'}" for name, value in table.attrs.items()))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.{7 if 0.999 < value < 1 else 3}g}"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else printable(str(value))

@@ -1,0 +1,3 @@
+"""Biswal, Elamvazhuthi and Sonthalia, "Universal Approximation of Mean-Field Models via
+Transformers".
+"""
