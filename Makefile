@@ -11,6 +11,7 @@ test: lint
 	$(BIN)/pytest -n 2
 
 test-all: lint
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[peers]"
 	$(BIN)/pytest -n 2 -m ""
 
 lint: $(VENV)/.installed

@@ -60,7 +60,7 @@ def _grid(model: sf.Model, rng: np.random.Generator) -> Figures:
     return {
         "grid, largest error": float(np.linalg.norm(found - true, axis=1).max()),
         "grid, largest error of no force": float(np.linalg.norm(true, axis=1).max()),
-        "lifted over true acceleration (20/21 = 0.95238)": f"{(mean * true).sum() / (true**2).sum():.5f}",
+        "lifted over true (20/21 = 0.95238)": f"{(mean * true).sum() / (true**2).sum():.5f}",
         "RMS z-score against 20/21": float(
             np.sqrt(np.mean(((mean - true * 20 / 21) / error) ** 2))
         ),

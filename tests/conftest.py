@@ -13,6 +13,11 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture(scope="session")
 def recordings():
     folder = Path(os.environ.get("SWARMFIELD_DATA", ""))

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/theory.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     table = flock_table(runs=6, particles=5, velocities=False)
@@ -20,7 +20,7 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
     fit = sf.fit
     monkeypatch.setattr(sf, "fit", lambda tracks: fit(tracks, steps=30, symmetry="galilean"))
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})
-    assert "skill" in capsys.readouterr().out
+    assert re.search("skill|Theorem", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,10 +23,11 @@ def test_a_package_imports_only_from_those_before_it():
     layers = LAYERS.split()
     source = ROOT / "src" / "swarmfield"
     assert {path.parent.name for path in source.glob("*/*.py")} == set(layers)
-    for path in source.glob("*/*.py"):
+    for path in source.glob("*/**/*.py"):
+        package = path.relative_to(source).parts[0]
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("swarmfield."):
-                later = layers[layers.index(path.parent.name) + 1 :]
+                later = layers[layers.index(package) + 1 :]
                 assert node.module.split(".")[1] not in later, path
 
 

@@ -8,6 +8,8 @@ import pytest
 import swarmfield as sf
 from swarmfield.cli import main
 from swarmfield.cli.fields import FieldName
+from swarmfield.experiments.reproduction import EXPERIMENTS
+from swarmfield.models import MODELS
 from swarmfield.systems import SYSTEMS
 from tests.samples import flock_table
 
@@ -57,6 +59,35 @@ def test_the_help_names_every_system():
     assert all(name in FieldName.__metadata__[0].help for name in SYSTEMS)
 
 
+@pytest.mark.parametrize(("command", "names"), [("fit", MODELS), ("reproduce", EXPERIMENTS)])
+def test_the_help_names_every_model_and_experiment(run, command, names, monkeypatch):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 400)
+    shown = run(f"{command} --help")[1]
+    assert [name for name in names if name not in shown] == []
+
+
+def test_lift_predicts_with_standard_errors_and_simulates(run):
+    pd.read_csv("flock.csv").query("time == 0").to_csv("start.csv", index=False)
+    assert run("predict cucker-smale start.csv --out a.csv")[0] == 0
+    assert run("predict cucker-smale start.csv --lift 3 --lift-samples 900 --out b.csv")[0] == 0
+    exact, lifted = pd.read_csv("a.csv"), pd.read_csv("b.csv")
+    assert ((lifted.ax - exact.ax * 3 / 4).abs() < 4 * lifted.se_ax).all()
+    assert len(sf.read("b.csv")) == 40
+    assert run("simulate two-layer --lift 4 --particles 9 --until 1e-3 --every 1e-3 --out c.csv")[0] == 0
+    assert sf.read("c.csv").positions.shape == (18, 11)
+
+
+def test_compare_prints_a_table_or_one_object(run):
+    command = "compare flock.csv --models pair-kernel,weak-form --seeds 1"
+    rows = json.loads(run(f"{command} --json")[1])["rows"]
+    assert [row["model"] for row in rows] == ["pair-kernel", "constant velocity", "weak-form"]
+    assert [row["skill"] for row in rows] == [pytest.approx(1), 0, None]
+    status, out, _ = run(f"{command} --out table.csv")
+    assert status == 0
+    assert "Give --order 1" in out
+    assert pd.read_csv("table.csv").mse[0] == pytest.approx(rows[0]["mse"])
+
+
 @pytest.mark.parametrize(
     ("command", "words"),
     [
@@ -65,6 +96,15 @@ def test_the_help_names_every_system():
         ("fit flock.csv --out old.csv", "is a file"),
         ("fit flock.csv --out old.csv/new", "cannot be written"),
         ("fit flock.csv --out new --symmetry round", "Choose from"),
+        ("fit flock.csv --out new --model mlp --neighbours 3", "whole group"),
+        ("compare flock.csv --models transformer,oracle", "Choose from"),
+        ("compare flock.csv --grid old.csv", "not TOML"),
+        ("compare flock.csv --out flock.csv", "also an input"),
+        ("predict cucker-smale flock.csv --lift 0 --out old.csv", "--lift is 0"),
+        ("predict cucker-smale flock.csv --lift-samples 9 --out old.csv", "--lift N"),
+        ("reproduce table-2 --out new", "Choose from"),
+        ("reproduce table-1 --out new --data absent.csv", "does not exist"),
+        ("reproduce figure-2 --out new --data flock.csv", "Drop --data"),
         ("convert old.csv --out flock.csv", "no column 'x'"),
         ("convert flock.csv --out flock.csv", "also an input"),
         ("convert flock.csv --out new.xlsx", "must end in"),

@@ -11,22 +11,8 @@ from scipy.stats import ortho_group
 import swarmfield as sf
 from swarmfield.core import field as field_module
 from swarmfield.geometry import Flat, Periodic
-from swarmfield.models import build
+from tests.models.fields import random_field
 from swarmfield.models.blueprint import SYMMETRIES, Blueprint, Scales, SpeedLimit
-
-
-def random_field(seed=0, order=2, dimension=2, space=None, **design):
-    space = space or Flat()
-    centre = (0.3,) * len(space.embed(np.zeros(dimension)))
-    scales = Scales(centre, 1.2, (0.1,) * dimension * (order - 1), 0.9, 1.1, 1.3, 0.4, 0.8, 2.0)
-    design = {"symmetry": "none", "neighbours": None, "own_term": "none", **design}
-    field = build(
-        Blueprint("transformer", order, dimension, space, scales, width=32, depth=2, **design)
-    )
-    rng = torch.Generator().manual_seed(seed)
-    for weight in field.parameters():
-        weight.data = 0.2 * torch.randn(weight.shape, generator=rng)
-    return field
 
 
 @st.composite

@@ -43,6 +43,17 @@ def test_a_far_probe_of_motsch_tadmor_follows_the_nearest_particle():
     assert sf.system("motsch-tadmor")(0.0, cloud, probe).item() == pytest.approx(2)
 
 
+@pytest.mark.parametrize(("width", "dimension"), [(100, 11), (7, 3)])
+def test_two_layer_descends_the_loss_that_autograd_differentiates(width, dimension):
+    law = sf.system("two-layer", width=width, dimension=dimension, xi=0.5)
+    neurons = torch.tensor(law.sample(width, np.random.default_rng(0)), requires_grad=True)
+    inputs, labels = law.task(neurons)
+    loss = (torch.sigmoid(inputs @ neurons[:, 1:].T) @ neurons[:, 0] - labels).square().mean()
+    assert loss > 1e-3
+    expected = -0.5 * torch.autograd.grad(loss, neurons)[0]
+    assert_allclose(law(0.0, sf.Cloud(neurons.detach()))[0], expected, atol=1e-14)
+
+
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_a_weight_of_two_is_two_particles_and_zero_is_none(name):
     states = np.random.default_rng(0).random((4, 2))
@@ -60,6 +71,7 @@ def test_a_weight_of_two_is_two_particles_and_zero_is_none(name):
         ("cucker-smale", {"s": 0}, "above 0"),
         ("cucker-smale", {"H": float("nan")}, "finite"),
         ("cucker-smale", {"noise": -1}, "above 0"),
+        ("two-layer", {"width": 0}, "whole"),
         ("cucker-smale", {"dimension": 2.5}, "whole"),
     ],
 )

@@ -135,7 +135,7 @@ class ExpectedTransformer(Field):
             if first.kinds is not None and rest.kinds is not None:
                 kinds = torch.cat([first.kinds, rest.kinds], dim=1)
             sequences = Cloud(torch.cat([first.states, rest.states], dim=1), kinds=kinds)
-            outputs = self._outputs(t, sequences, wanted=1).view(len(chosen), self.samples, -1)
+            outputs = self._outputs(t, sequences, wanted=1).reshape(len(chosen), self.samples, -1)
             found.append(torch.stack([outputs.mean(1), outputs.std(1) / self.samples**0.5]))
         return torch.cat(found, dim=1)
 
@@ -150,9 +150,9 @@ class ExpectedTransformer(Field):
             rounds = min(rounds_at_once, self.samples - done)
             shuffles = rng.permuted(np.tile(np.arange(size), (rounds, 1)), axis=1)
             members = torch.as_tensor(shuffles[:, slots], device=cloud.states.device)
-            groups = members.view(-1, tokens).split(max(1, _TOKENS_AT_ONCE // tokens))
+            groups = members.reshape(-1, tokens).split(max(1, _TOKENS_AT_ONCE // tokens))
             outputs = torch.cat([self._outputs(t, cloud[g * 0, g], tokens) for g in groups])
-            outputs = outputs.view(rounds, len(slots), -1)[:, :size]
+            outputs = outputs.reshape(rounds, len(slots), -1)[:, :size]
             places = members[:, :size, None].expand_as(outputs)
             outputs = torch.zeros_like(outputs).scatter(1, places, outputs)
             origin = (
@@ -204,6 +204,6 @@ def _drawing(
                 f"The sampler returned shape {tuple(drawn.shape)}. Return one state a row, which "
                 f"here is {(count * length, states.shape[-1])}."
             )
-        return Cloud(drawn.view(count, length, -1))
+        return Cloud(drawn.reshape(count, length, -1))
 
     return from_sampler

@@ -13,7 +13,8 @@ from swarmfield.training.monitor import Monitor
 from swarmfield.training.run import Objective, Run
 
 _OWN_RATE = 0.02  # for an own term alone, and for a model that has no learning rate of its own
-SAVE_EVERY = 3.0  # seconds, or more where saving is slow
+_SAVE_EVERY = 3.0  # seconds
+_SAVING_SHARE = 0.01  # of the time, at most
 
 
 class Trainer:
@@ -65,7 +66,7 @@ class Trainer:
     def _advance(self, run: Run, allowance: Allowance, stage: str, checks: int, label: str) -> None:
         progress, now = run.progress, self.clock.now
         began = now() - (progress.seconds or progress.seconds_per_check)
-        next_save = now() + SAVE_EVERY
+        next_save = now() + _SAVE_EVERY
         while not self.monitor.interrupted:
             progress.seconds = now() - began
             done = allowance.done(progress.steps, progress.seconds + progress.seconds_per_check)
@@ -80,7 +81,7 @@ class Trainer:
             run.step(done, self.rng)
             if (saving := now()) >= next_save:
                 self._save(run, label)
-                next_save = now() + max(SAVE_EVERY, 100 * (now() - saving))
+                next_save = now() + max(_SAVE_EVERY, (now() - saving) / _SAVING_SHARE)
 
     def _save(self, run: Run, label: str) -> None:
         snapshot = run.snapshot()

@@ -1,0 +1,98 @@
+import os
+
+import pytest
+import torch
+from pandas.testing import assert_frame_equal
+
+import swarmfield as sf
+from swarmfield.training import loop, stages
+from swarmfield.training.run import Run
+from tests.samples import flock_table
+
+FLOCK = sf.read(flock_table(runs=6, particles=4, frames=12))
+OPTIONS = {"steps": 30, "width": 8, "symmetry": "none", "quiet": True}
+
+
+class KilledError(Exception):
+    pass
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Counts training steps, and dies at the step `steps.fatal`."""
+    step = Run.step
+
+    def counted(*arguments):
+        counted.taken += 1
+        if counted.taken == counted.fatal:
+            raise KilledError
+        step(*arguments)
+
+    counted.taken, counted.fatal = 0, None
+    monkeypatch.setattr(Run, "step", counted)
+    monkeypatch.setattr(stages, "_FEWEST_TWIN_STEPS", 10)
+    monkeypatch.setattr(loop, "_SAVE_EVERY", 0.0)
+    monkeypatch.setattr(loop, "_SAVING_SHARE", float("inf"))
+    return counted
+
+
+def killed(steps, fatal, work):
+    steps.taken, steps.fatal = 0, fatal
+    with pytest.raises(KilledError):
+        work()
+    steps.taken, steps.fatal = 0, None
+
+
+@pytest.mark.parametrize("model", ["transformer", "paper-transformer"])
+def test_a_killed_fit_resumes_to_the_same_weights_and_repeats_no_step(model, steps, tmp_path):
+    whole, total = sf.fit(FLOCK, model=model, **OPTIONS), steps.taken
+    options = OPTIONS | {"model": model, "out": tmp_path / "a.model"}
+    killed(steps, total - 9, lambda: sf.fit(FLOCK, **options))
+    assert [path.name for path in tmp_path.iterdir()] == ["a.model.partial"]
+    resumed = sf.fit(FLOCK, resume=True, **options | {"steps": None})
+    assert steps.taken == 10
+    assert all(map(torch.equal, resumed.parameters(), whole.parameters()))
+    assert resumed.summary() == whole.summary()
+    assert [path.name for path in tmp_path.iterdir()] == ["a.model"]
+
+
+def test_a_timed_fit_gets_only_the_time_that_was_left(steps, tmp_path, monkeypatch):
+    work = [0]
+
+    def tick(step=Run.step):
+        return lambda *arguments: (step(*arguments), work.append(work.pop() + 1))
+
+    monkeypatch.setattr(Run, "step", tick())
+    monkeypatch.setattr("time.monotonic", lambda: work[0])
+    options = OPTIONS | {"steps": None, "seconds": 60, "model": "cylindrical", "out": tmp_path / "a"}
+    killed(steps, 41, lambda: sf.fit(FLOCK, **options))
+    sf.fit(FLOCK, resume=True, **options)
+    assert steps.taken == pytest.approx(20, abs=1)
+
+
+def test_a_checkpoint_is_not_mixed_with_other_work_or_lost(steps, tmp_path, caplog):
+    options, folder = OPTIONS | {"out": tmp_path / "a"}, tmp_path / "a.partial"
+    killed(steps, 15, lambda: sf.fit(FLOCK, **options))
+    with pytest.raises(sf.InputError, match="other data"):
+        sf.fit(FLOCK.select(FLOCK.time > 0), resume=True, **options)
+    with pytest.raises(sf.InputError, match="--seed 0"):
+        sf.fit(FLOCK, resume=True, seed=1, **options)
+    os.utime(folder / "checkpoint.json", (0, 0))
+    with pytest.raises(sf.InputError, match="unfinished work"):
+        sf.fit(FLOCK, **options)
+
+    (folder / "training-2.safetensors").write_bytes(b"cut short")
+    killed(steps, 1, lambda: sf.fit(FLOCK, resume=True, **options))
+    assert "is damaged" in caplog.text
+    (folder / "checkpoint.json").write_text("my notes")
+    with pytest.raises(sf.InputError, match="holds something else"):
+        sf.fit(FLOCK, **options)
+    assert (folder / "checkpoint.json").read_text() == "my notes"
+
+
+def test_a_killed_comparison_resumes_to_the_same_table(steps):
+    options = {"models": "cylindrical", "grid": {"width": 8}, "seeds": 2, "steps": 9, "quiet": True}
+    whole, total = sf.compare(FLOCK, **options), steps.taken
+    killed(steps, total - 3, lambda: sf.compare(FLOCK, **options))
+    assert_frame_equal(sf.compare(FLOCK, resume=True, **options), whole)
+    assert steps.taken == 4
