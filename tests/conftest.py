@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -27,11 +28,29 @@ def recordings():
 
 
 @pytest.fixture(scope="session")
-def flock_model():
-    return sf.fit(flock_table(), steps=700, quiet=True)
+def fitted_once(tmp_path_factory, worker_id):
+    """Shares a model among the parallel workers."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+
+    def fitted(name, fit):
+        if (shared / name).exists():
+            return sf.load(shared / name)
+        model = fit()
+        model.save(own / f"{name}.new")
+        with suppress(OSError):  # another worker was first
+            (own / f"{name}.new").rename(shared / name)
+        return model
+
+    return fitted
 
 
 @pytest.fixture(scope="session")
-def noisy_model():
-    table = noisy_table(blur=0.004)
-    return sf.fit(table, steps=250, symmetry="galilean", neighbours="all", quiet=True)
+def flock_model(fitted_once):
+    return fitted_once("flock", lambda: sf.fit(flock_table(), steps=700, quiet=True))
+
+
+@pytest.fixture(scope="session")
+def noisy_model(fitted_once):
+    options = {"steps": 250, "symmetry": "galilean", "neighbours": "all", "quiet": True}
+    return fitted_once("noisy", lambda: sf.fit(noisy_table(blur=0.004), **options))

@@ -22,14 +22,18 @@ def test_the_constants_of_a_linear_law_are_its_norms():
     found = sf.regularity(linear(matrix, 3.0), STATES)
     assert_allclose([found.in_state, found.in_measure], [np.linalg.norm(matrix, 2), 3])
     assert found.lipschitz == found.in_measure
-    sizes, lengths = np.linalg.norm([POINTS @ np.transpose(matrix) + 3 * POINTS.mean(0), POINTS], axis=2)
+    sizes, lengths = np.linalg.norm(
+        [POINTS @ np.transpose(matrix) + 3 * POINTS.mean(0), POINTS], axis=2
+    )
     assert found.growth == pytest.approx(max(sizes / (1 + lengths + lengths.mean())))
     assert "estimate" in str(found)
 
 
 def test_at_order_2_the_velocity_counts():
     found = sf.regularity(sf.system("cucker-smale", H=0), states_table(POINTS))
-    assert_allclose([found.in_state, found.in_measure, found.largest], [1, 0, abs(POINTS[:, 1]).max()])
+    assert_allclose(
+        [found.in_state, found.in_measure, found.largest], [1, 0, abs(POINTS[:, 1]).max()]
+    )
 
 
 def test_the_sup_error_is_the_largest_gap():
@@ -54,7 +58,9 @@ def test_the_bounds_follow_their_formulas_and_hold():
     assert_allclose(rows["Theorem 4.14"].bound, constants["error in the run"] * t * np.exp(2 * t))
     assert_allclose(rows["Corollary 4.16"].bound, 2 * (fit_error + delta) * t * np.exp(2 * t))
     growth, radius = constants["growth constant M"], np.linalg.norm(POINTS, axis=1).max()
-    assert_allclose(rows["Proposition B.1"].bound, (radius + 2 * growth * t) * np.exp(3 * growth * t))
+    assert_allclose(
+        rows["Proposition B.1"].bound, (radius + 2 * growth * t) * np.exp(3 * growth * t)
+    )
 
     assert (found.table.measured <= found.table.bound + 1e-12).all()
     assert rows["Theorem 4.14"].vacuous.tolist() == (rows["Theorem 4.14"].bound > diameter).tolist()

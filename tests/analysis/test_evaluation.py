@@ -51,7 +51,7 @@ def test_a_forecast_is_blind_to_the_future_and_equals_a_simulation(noisy_model):
     changed = table.assign(x=table.x + 0.02 * (table.time > 1.01))
     found = []
     for each in (table, changed):
-        forecasts = Forecasts.plan(noisy_model, motion_for(noisy_model, sf.read(each)), 0.4)
+        forecasts = Forecasts.plan(noisy_model, motion_for(noisy_model, sf.read(each)), 0.4, None)
         at_one = np.isclose(forecasts.motion.tracks.time[forecasts.rows], 1)
         found.append(forecasts.run(noisy_model, torch.device("cpu"))[at_one])
     np.testing.assert_array_equal(*found)

@@ -58,7 +58,9 @@ def test_flows_are_compared_at_the_trials_and_times_that_they_share(caplog):
     drifting = still + np.arange(7)[:, None, None] * np.array([[3, 4], [0, 1]])[:, None, None]
     coarse = truths.table(drifting[:, ::3], every=0.3).drop(columns="id")[::-1]
     found = sf.flow_distance(truths.table(still, every=0.1), coarse)
-    assert_allclose(found, [[t, 0.3 * n, 3 * n * (1 if t else 5)] for t in (0, 1) for n in range(3)])
+    assert_allclose(
+        found, [[t, 0.3 * n, 3 * n * (1 if t else 5)] for t in (0, 1) for n in range(3)]
+    )
     assert "Left out 8 frames" in caplog.text
     with pytest.raises(sf.InputError, match="in common"):
         sf.flow_distance(coarse, coarse.assign(time=coarse.time + 0.1))

@@ -73,7 +73,10 @@ def test_lift_predicts_with_standard_errors_and_simulates(run):
     exact, lifted = pd.read_csv("a.csv"), pd.read_csv("b.csv")
     assert ((lifted.ax - exact.ax * 3 / 4).abs() < 4 * lifted.se_ax).all()
     assert len(sf.read("b.csv")) == 40
-    assert run("simulate two-layer --lift 4 --particles 9 --until 1e-3 --every 1e-3 --out c.csv")[0] == 0
+    assert (
+        run("simulate two-layer --lift 4 --particles 9 --until 1e-3 --every 1e-3 --out c.csv")[0]
+        == 0
+    )
     assert sf.read("c.csv").positions.shape == (18, 11)
 
 

@@ -58,7 +58,9 @@ def test_a_recording_without_headings_gets_them_from_its_past(tmp_path):
 
 
 def test_figure_1_has_the_frozen_baseline(tmp_path):
-    curves = reproduced("figure-1", tmp_path).set_index(["quantity", "series"])["median"].sort_index()
+    curves = (
+        reproduced("figure-1", tmp_path).set_index(["quantity", "series"])["median"].sort_index()
+    )
     assert curves["training loss", "gradient descent"].is_monotonic_decreasing
     gaps = curves["gap over distance travelled"]
     assert gaps["linear-attention"].iloc[-1] < gaps["frozen weights"].iloc[-1] == pytest.approx(1)

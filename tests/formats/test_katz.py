@@ -48,7 +48,9 @@ def test_a_faulty_file_is_refused_with_the_place(tmp_path, content, words):
         sf.read(written(tmp_path, content))
 
 
-VALUES = st.recursive(st.none() | st.integers() | st.floats() | st.text(max_size=2), st.lists, max_leaves=4)
+VALUES = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text(max_size=2), st.lists, max_leaves=4
+)
 
 
 @given(st.dictionaries(st.sampled_from(list(FRAME)), VALUES))

@@ -41,7 +41,7 @@ def test_order_padding_and_chunks_change_nothing(model, monkeypatch):
     assert_same(field(0.0, sf.Cloud(STATES[:, order])), expected[:, order])
     padded = np.insert(STATES, 2, np.nan, axis=1)
     found = field(0.0, sf.Cloud(padded, np.isfinite(padded[..., 0])))
-    assert_same(np.delete(found, 2, axis=1), expected)
+    assert_same(np.delete(found.numpy(), 2, axis=1), expected)
     monkeypatch.setattr(field_module, "PAIRS_PER_CHUNK", 20)
     monkeypatch.setattr(linear_attention, "_CHUNK", 3)
     assert_same(field(0.0, sf.Cloud(STATES)), expected)
@@ -70,7 +70,9 @@ def test_empty_lone_and_coinciding_particles_give_finite_gradients(model):
     with torch.enable_grad():
         found = field(0.0, sf.Cloud(states, weights))
         found.square().sum().backward()
-    assert all(t.isfinite().all() for t in [found, states.grad, *(w.grad for w in field.parameters())])
+    assert all(
+        t.isfinite().all() for t in [found, states.grad, *(w.grad for w in field.parameters())]
+    )
 
 
 @pytest.mark.parametrize("model", sorted(set(ANY_COUNT) - {"weak-form"}))
@@ -141,7 +143,7 @@ def test_a_model_of_one_count_takes_padding_and_refuses_all_else(model):
     field = field_of(model, particles=7)
     padded = np.insert(STATES, 2, np.nan, axis=1)
     found = field(0.0, sf.Cloud(padded, np.isfinite(padded[..., 0])))
-    assert_same(np.delete(found, 2, axis=1), field(0.0, sf.Cloud(STATES)))
+    assert_same(np.delete(found.numpy(), 2, axis=1), field(0.0, sf.Cloud(STATES)))
     for arguments, words in (
         ([sf.Cloud(STATES[:, :5])], "a cloud of 5"),
         ([sf.Cloud(STATES[0], np.arange(7) + 1)], "unequal weights"),
@@ -188,4 +190,6 @@ def test_the_splines_are_scipys_and_keep_their_last_value():
     place = 6 * np.log1p(distances.clamp_max(6).numpy() / 0.3) / np.log1p(20)
     expected = BSpline(np.arange(-3, 10), coefficients[0], 3)(place)
     assert_allclose(splines(coefficients, distances)[0], expected)
-    assert_allclose(splines.sums(distances, distances) @ coefficients[0], expected @ distances.numpy())
+    assert_allclose(
+        splines.sums(distances, distances) @ coefficients[0], expected @ distances.numpy()
+    )

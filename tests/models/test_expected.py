@@ -48,7 +48,9 @@ def test_a_torch_module_that_gives_the_whole_derivative_is_lifted():
 
 
 def test_a_model_of_one_count_serves_any_once_lifted():
-    run = sf.simulate(random_field(model="mlp", particles=4), until=0.1, every=0.1, particles=9, lift=3)
+    run = sf.simulate(
+        random_field(model="mlp", particles=4), until=0.1, every=0.1, particles=9, lift=3
+    )
     assert np.isfinite(run.velocities).all()
     assert len(run) == 18
 
@@ -65,7 +67,9 @@ def test_simulate_solves_the_lifted_equation():
     start = states_table(STATES[:300])
     run = sf.simulate(LAW, start, until=1, every=1, lift=4)
     slowed, true = (
-        truths.solve(lambda x, v, k=k: k * truths.flock(x, v), *np.split(STATES[None, :300], 2, -1), 1, 2)
+        truths.solve(
+            lambda x, v, k=k: k * truths.flock(x, v), *np.split(STATES[None, :300], 2, -1), 1, 2
+        )
         for k in (0.8, 1.0)
     )
     spreads = [v.std(axis=0).mean() for v in (run.velocities[300:], slowed[1][0, 1], true[1][0, 1])]

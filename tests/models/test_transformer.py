@@ -10,9 +10,9 @@ from scipy.stats import ortho_group
 
 import swarmfield as sf
 from swarmfield.core import field as field_module
-from swarmfield.geometry import Flat, Periodic
+from swarmfield.geometry import Periodic
+from swarmfield.models.blueprint import SYMMETRIES, SpeedLimit
 from tests.models.fields import random_field
-from swarmfield.models.blueprint import SYMMETRIES, Blueprint, Scales, SpeedLimit
 
 
 @st.composite

@@ -11,7 +11,9 @@ from tests.samples import flock_table
 FLOCK = flock_table(runs=8, particles=4, frames=12).iloc[1:]
 
 
-def test_models_share_one_split_and_a_grid_and_are_ranked_beside_the_baseline(tmp_path, monkeypatch):
+def test_models_share_one_split_and_a_grid_and_are_ranked_beside_the_baseline(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(stages, "_FEWEST_TWIN_STEPS", 10)
     grid = tmp_path / "grid.toml"
     grid.write_text(

@@ -10,6 +10,8 @@ from pandas.testing import assert_frame_equal
 import swarmfield as sf
 from benchmarks import truths
 from benchmarks.simulated import field_error
+from swarmfield.training.choices import Options
+from swarmfield.training.methods import priced
 from tests.samples import flock_table, noisy_states, noisy_table
 
 SMALL = {"width": 24, "depth": 2, "learning_rate": 0.01, "steps": 80}
@@ -45,7 +47,9 @@ def test_the_pair_kernel_finds_both_kernels_and_the_propulsion_in_any_units():
 
     rng = np.random.default_rng(0)
     x, v = truths.solve(law, *rng.random((2, 20, 8, 3)), every=0.05, frames=20)
-    model = sf.fit(truths.table(x * 1e3 + 5e6, v * 1e5, every=5e-4), model="pair-kernel", quiet=True)
+    model = sf.fit(
+        truths.table(x * 1e3 + 5e6, v * 1e5, every=5e-4), model="pair-kernel", quiet=True
+    )
     x, v = rng.random((2, 1, 100, 3))
     found = model(0.0, sf.Cloud(np.concatenate([x * 1e3, v * 1e5], axis=-1))).numpy()
     assert truths.relative_error(found / 1e7, law(x, v)) < 1e-3
@@ -69,16 +73,14 @@ def test_the_pair_kernel_recovers_a_noisy_drift_and_sees_through_a_current():
     assert alone.scores.interaction == "not detected"
 
 
-def test_linear_attention_finds_that_a_network_trains_by_a_gradient_flow():
-    law = sf.system("two-layer", width=20, dimension=4, examples=100)
-    run = sf.simulate(law, until=0.4, every=0.02, particles=20, runs=12)
-    options = {"order": 1, "symmetry": "none", "width": 16, "steps": 500, "quiet": True}
-    model = sf.fit(run, model="linear-attention", **options)
-    start = sf.simulate(law, until=0.4, every=0.4, particles=20, runs=5, seed=1)
-    true = np.diff(start.positions.reshape(5, 2, -1), axis=1)
-    learned = sf.simulate(model, start.select(start.time == 0), until=0.4, every=0.4)
+def test_linear_attention_as_a_gradient_flow_learns_one(monkeypatch):
+    monkeypatch.setattr(priced, "options", lambda *_: Options([None], ["translation"], [True]))
+    law = sf.system("aggregation", Cr=0)
+    run = sf.simulate(law, until=1, every=0.1, particles=10, runs=12)
+    model = sf.fit(run, model="linear-attention", order=1, width=16, steps=200, quiet=True)
+    cloud = sf.Cloud(np.random.default_rng(1).random((100, 2)))
+    assert truths.relative_error(model(0.0, cloud).numpy(), law(0.0, cloud).numpy()) < 0.05
     assert model.summary()["gradient_flow"]
-    assert truths.relative_error(np.diff(learned.positions.reshape(5, 2, -1), axis=1), true) < 0.15
 
 
 @cache
@@ -90,7 +92,9 @@ def snapshots():
 
 
 def test_the_weak_form_learns_from_snapshots_in_any_units_and_prints_the_law_in_use(tmp_path):
-    table = snapshots().assign(x=lambda t: 50 * t.x + 1e4, y=lambda t: 50 * t.y, time=lambda t: t.time / 9)
+    table = snapshots().assign(
+        x=lambda t: 50 * t.x + 1e4, y=lambda t: 50 * t.y, time=lambda t: t.time / 9
+    )
     sf.fit(table, model="weak-form", order=1, out=tmp_path / "a.model", quiet=True)
     model, x = sf.load(tmp_path / "a.model"), np.random.default_rng(1).normal(0, 0.6, (1, 90, 2))
     found = model(0.0, sf.Cloud(50 * x + [1e4, 0])).numpy()

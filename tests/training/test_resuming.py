@@ -64,7 +64,12 @@ def test_a_timed_fit_gets_only_the_time_that_was_left(steps, tmp_path, monkeypat
 
     monkeypatch.setattr(Run, "step", tick())
     monkeypatch.setattr("time.monotonic", lambda: work[0])
-    options = OPTIONS | {"steps": None, "seconds": 60, "model": "cylindrical", "out": tmp_path / "a"}
+    options = OPTIONS | {
+        "steps": None,
+        "seconds": 60,
+        "model": "cylindrical",
+        "out": tmp_path / "a",
+    }
     killed(steps, 41, lambda: sf.fit(FLOCK, **options))
     sf.fit(FLOCK, resume=True, **options)
     assert steps.taken == pytest.approx(20, abs=1)

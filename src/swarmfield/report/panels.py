@@ -107,7 +107,10 @@ def draw_bounds(table: pd.DataFrame, title: str) -> Figure:
         panel.plot(vacuous[x], vacuous.bound, "x", color="black", ms=4, label="vacuous")
         panel.set(title=result, ylabel=rows.quantity.iloc[0], yscale="log")
         panel.set(xlabel="time" if x == "time" else "context particles, n")
-        panel.set_xscale("linear" if x == "time" else "log")
+        if x == "context":
+            panel.set_xscale("log")
+            panel.set_xticks(rows[x].unique(), rows[x].unique())
+            panel.set_xticks([], minor=True)
     handles = axes[0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=4, frameon=False)
     return figure
