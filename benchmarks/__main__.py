@@ -4,7 +4,7 @@ import resource
 import sys
 import time
 
-from benchmarks import mean_field, school, simulated
+from benchmarks import mean_field, school, simulated, steering
 
 BENCHMARKS = {
     "flock": simulated.flock,
@@ -16,6 +16,9 @@ BENCHMARKS = {
     "two-layer": mean_field.two_layer,
     "snapshots": mean_field.snapshots,
     "estimators": mean_field.estimators,
+    "swirl": steering.swirl,
+    "split": steering.split,
+    "turns": steering.turns,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -46,6 +46,14 @@ def aggregation(x: Floats) -> Floats:
     return ((np.exp(-squared / 2) - 2 * np.exp(-squared / 0.2)) * differences(x)).mean(-2)
 
 
+def swirl(x: Floats) -> Floats:
+    """A velocity on the sphere."""
+    overlaps = x @ x.swapaxes(-1, -2)
+    pull = 2 * (np.exp(2 * (overlaps - 1)) - 1.5 * np.exp(8 * (overlaps - 1))) @ x / x.shape[-2]
+    turn = (0.5 + x[..., 2:]) * np.cross([0, 0, 1], x)
+    return turn + pull - (pull * x).sum(-1, keepdims=True) * x
+
+
 def solve_first_order(
     law: Callable[[Floats], Floats], x: Floats, every: float, frames: int
 ) -> Floats:

@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/theory.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/theory.md", "docs/steering.md"]
+)
 def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     table = flock_table(runs=6, particles=5, velocities=False)
@@ -19,8 +21,10 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
         table.to_csv(name, index=False)
     fit = sf.fit
     monkeypatch.setattr(sf, "fit", lambda tracks: fit(tracks, steps=30, symmetry="galilean"))
+    steer = sf.steer
+    monkeypatch.setattr(sf, "steer", lambda *a, seconds, **k: steer(*a, steps=1, **k))
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})
-    assert re.search("skill|Theorem", capsys.readouterr().out)
+    assert re.search("skill|Theorem|W1", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

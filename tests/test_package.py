@@ -9,7 +9,7 @@ import pytest
 import swarmfield as sf
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "geometry tracks formats core systems models simulation analysis training report"
+LAYERS = "geometry tracks formats core systems models simulation analysis training control report"
 LAYERS += " experiments cli"
 
 

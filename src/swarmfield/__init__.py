@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from swarmfield.analysis.regularity import sup_error as sup_error
     from swarmfield.analysis.transport import flow_distance as flow_distance
     from swarmfield.analysis.transport import wasserstein as wasserstein
+    from swarmfield.control.freezing import freeze as freeze
+    from swarmfield.control.freezing import freezing_errors as freezing_errors
+    from swarmfield.control.limits import control_bounds as control_bounds
+    from swarmfield.control.steering import steer as steer
     from swarmfield.core.callable_field import CallableField as CallableField
     from swarmfield.core.cloud import Cloud as Cloud
     from swarmfield.core.field import Field as Field
@@ -50,10 +54,13 @@ _HOMES = {
     "Tracks": "tracks.table",
     "bounds": "analysis.error_bounds",
     "compare": "training.comparison",
+    "control_bounds": "control.limits",
     "demo": "experiments.demonstration",
     "evaluate": "analysis.evaluation",
     "fit": "training.fitting",
     "flow_distance": "analysis.transport",
+    "freeze": "control.freezing",
+    "freezing_errors": "control.freezing",
     "inspect": "tracks.audit",
     "load": "models.model",
     "predict": "simulation.prediction",
@@ -61,6 +68,7 @@ _HOMES = {
     "regularity": "analysis.regularity",
     "reproduce": "experiments.reproduction",
     "simulate": "simulation.runs",
+    "steer": "control.steering",
     "sup_error": "analysis.regularity",
     "system": "systems",
     "wasserstein": "analysis.transport",

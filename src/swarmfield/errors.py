@@ -32,10 +32,12 @@ def require_positive(name: str, value: float | None) -> None:
         raise InputError(f"{name} is {value!r}. Give a finite number above 0.")
 
 
-def require_whole(name: str, value: float | None, least: int = 1) -> None:
-    """Refuse anything but None or a whole number from `least` up."""
+def require_whole(name: str, value: float | None, least: int = 1, most: int | None = None) -> None:
+    """Refuse anything but None or a whole number from `least` to `most`."""
     if value is not None and not (isinstance(value, Integral) and least <= int(value) < 2**63):
         raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+    if value is not None and most is not None and value > most:
+        raise InputError(f"{name} is {value:,}. Give at most {most:,}.")
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import swarmfield as sf
+from tests.models.fields import random_field
 from tests.samples import states_table
 
 POINTS = np.random.default_rng(0).normal(size=(60, 2))
@@ -71,3 +72,11 @@ def test_the_bounds_follow_their_formulas_and_hold():
 def test_fields_of_two_orders_are_refused():
     with pytest.raises(sf.InputError, match="order 1 and the other 2"):
         sf.bounds("aggregation", "cucker-smale", states_table(POINTS), lift=3)
+
+
+def test_a_field_of_the_nearest_has_no_lipschitz_constant_and_changes_when_lifted(caplog):
+    field = random_field(order=1, neighbours=3)
+    with pytest.raises(sf.InputError, match="no Lipschitz constant"):
+        sf.regularity(field, STATES)
+    sf.ExpectedTransformer(field, 9)
+    assert "another law" in caplog.text

@@ -32,6 +32,8 @@ def test_distances_match_scipys():
 
 def test_a_box_wraps():
     assert sf.wasserstein([[0.1]], [[9.9]], space=Periodic([10])) == pytest.approx(0.2)
+    with pytest.raises(sf.InputError, match="no Space"):
+        sf.wasserstein([[0.1]], [[9.9]], space=Periodic([10, 10]))
 
 
 def test_a_large_problem_is_refused_at_once_or_sampled():
@@ -47,7 +49,7 @@ def test_a_solver_that_stops_short_is_an_error(monkeypatch):
         sf.wasserstein(A, B)
 
 
-@pytest.mark.parametrize("other", [A[:0], A[:, :1], A * np.nan, np.stack([A, B])])
+@pytest.mark.parametrize("other", [A[:0], "a.csv", A[:, :1], A * np.nan, np.stack([A, B])])
 def test_a_cloud_that_cannot_be_compared_is_refused(other):
     with pytest.raises(sf.InputError):
         sf.wasserstein(A, other)

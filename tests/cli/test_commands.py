@@ -2,6 +2,7 @@ import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -80,8 +81,31 @@ def test_lift_predicts_with_standard_errors_and_simulates(run):
     assert sf.read("c.csv").positions.shape == (18, 11)
 
 
+def test_from_a_target_to_controls_and_a_steered_run(run):
+    assert run("simulate swirl --particles 30 --until 0.5 --every 0.1 --out flow.csv")[0] == 0
+    pd.read_csv("flow.csv").query("time == 0")[["x", "y", "z"]].mul(2).to_csv(
+        "far.csv", index=False
+    )
+    status, out, _ = run("steer flow.csv --out m --pieces 2 --steps 60 --heads 3 --width 4 --json")
+    assert (status, json.loads(out)["pieces"]) == (0, 2)
+    assert np.load("m/controls.npz")["V"].shape == (2, 3, 4, 3)
+
+    status, _, err = run("simulate m --initial far.csv --until 0.5 --every 0.5 --out a.csv")
+    assert (status, "by up to 1 " in err, "--normalise" in err) == (2, True, True)
+    assert (
+        run("simulate m --initial far.csv --normalise --until 0.5 --every 0.5 --out a.csv")[0] == 0
+    )
+    status, _, err = run("simulate m --particles 99 --until 0.6 --every 0.5 --out a.csv")
+    assert (status, "last control" in err) == (2, True)
+    command = (
+        "steer self-attention --set V=[[0,1,0],[-1,0,0],[0,0,0]] --initial far.csv --normalise"
+    )
+    status, out, _ = run(f"{command} --until 0.2 --pieces 1 --steps 1 --out m")
+    assert (status, "whole sphere" in out) == (0, True)
+
+
 def test_compare_prints_a_table_or_one_object(run):
-    command = "compare flock.csv --models pair-kernel,weak-form --seeds 1"
+    command = "compare flock.csv --models pair-kernel,weak-form --seeds 1 --steps 1"
     rows = json.loads(run(f"{command} --json")[1])["rows"]
     assert [row["model"] for row in rows] == ["pair-kernel", "constant velocity", "weak-form"]
     assert [row["skill"] for row in rows] == [pytest.approx(1), 0, None]

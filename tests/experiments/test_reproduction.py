@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import swarmfield as sf
 from swarmfield.experiments.mean_field.fish import fish_data
@@ -82,3 +83,19 @@ def test_the_paper_scale_is_appendix_e():
     assert paper.table.allowance(frames=13_000).steps == 1000 * 26
     assert paper.fish.allowance(frames=4000).steps == 10 * 4000
     assert (paper.descent.depths, paper.descent.widths) == ((5,), (512,))
+
+
+def test_tokens_cluster_while_the_energy_rises(tmp_path):
+    table = reproduced("clustering", tmp_path)
+    assert table.groupby("beta").relative_energy.diff().min() > -1e-6
+    last = table.query("time == 30").set_index("beta")
+    assert last.clusters[1] == pytest.approx(1)
+    assert last.clusters[6] > 1
+
+
+def test_steering_is_drawn_and_animated(tmp_path):
+    table = reproduced("steering", tmp_path)
+    assert table.pieces.tolist() == [0, 1, 2]
+    assert table.w1[2] < table.w1[0] / 2
+    with Image.open(tmp_path / "steering.gif") as animation:
+        assert animation.n_frames == 5

@@ -56,10 +56,10 @@ def test_two_layer_descends_the_loss_that_autograd_differentiates(width, dimensi
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_a_weight_of_two_is_two_particles_and_zero_is_none(name):
-    states = np.random.default_rng(0).random((4, 2))
-    weighted = sf.Cloud(np.vstack([states, [np.nan, np.nan]]), [2, 1, 1, 1, 0])
-    repeated = sf.Cloud(np.vstack([states, states[0]]))
     law = sf.system(name)
+    states = law.sample(4, np.random.default_rng(0))
+    weighted = sf.Cloud(np.vstack([states, states[0] * np.nan]), [2, 1, 1, 1, 0])
+    repeated = sf.Cloud(np.vstack([states, states[0]]))
     assert_allclose(law(0.0, weighted)[0, :4], law(0.0, repeated)[0, :4])
 
 

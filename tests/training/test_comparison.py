@@ -44,7 +44,7 @@ def test_a_setting_is_chosen_on_validation_and_failures_are_counted():
 def test_snapshots_are_compared_by_the_models_that_can_take_them():
     x = np.random.default_rng(0).normal(size=(5, 20, 2))
     table = truths.table(truths.solve_first_order(truths.aggregation, x, 0.2, 8), every=0.2)
-    options = {"models": "pair-kernel,weak-form", "order": 1, "seeds": 1, "quiet": True}
+    options = {"models": "pair-kernel,weak-form", "order": 1, "seeds": 1, "steps": 1, "quiet": True}
     found = sf.compare(table.drop(columns="id"), **options).set_index("model")
     assert found.transport_skill["weak-form"] > 0.8
     assert "no ids" in found.note["pair-kernel"]

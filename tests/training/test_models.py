@@ -28,7 +28,7 @@ FLOCK = sf.read(flock_table(runs=60, particles=4, frames=12))
         ("mlp", SMALL | {"width": 64}),
         ("basis", {"steps": 1}),
         ("linear-attention", {"width": 12, "steps": 60, "symmetry": "translation"}),
-        ("pair-kernel", {}),
+        ("pair-kernel", {"steps": 1}),
     ],
 )
 def test_each_model_learns_and_is_saved_loaded_and_simulated(model, options, tmp_path):
@@ -48,7 +48,7 @@ def test_the_pair_kernel_finds_both_kernels_and_the_propulsion_in_any_units():
     rng = np.random.default_rng(0)
     x, v = truths.solve(law, *rng.random((2, 20, 8, 3)), every=0.05, frames=20)
     model = sf.fit(
-        truths.table(x * 1e3 + 5e6, v * 1e5, every=5e-4), model="pair-kernel", quiet=True
+        truths.table(x * 1e3 + 5e6, v * 1e5, every=5e-4), model="pair-kernel", steps=1, quiet=True
     )
     x, v = rng.random((2, 1, 100, 3))
     found = model(0.0, sf.Cloud(np.concatenate([x * 1e3, v * 1e5], axis=-1))).numpy()
@@ -59,7 +59,7 @@ def test_the_pair_kernel_finds_both_kernels_and_the_propulsion_in_any_units():
 def test_the_pair_kernel_finds_a_first_order_law_in_a_box():
     law, rng = sf.system("aggregation", la=0.4), np.random.default_rng(0)
     run = sf.simulate(law, until=1, every=0.1, particles=12, runs=10, periodic=[4, 4])
-    model = sf.fit(run, model="pair-kernel", order=1, quiet=True)
+    model = sf.fit(run, model="pair-kernel", order=1, steps=1, quiet=True)
     fresh = sf.read(4 * rng.random((1, 80, 2)), periodic=[4, 4])
     assert truths.relative_error(*(sf.predict(each, fresh).vx for each in (model, law))) < 0.01
 
@@ -71,6 +71,23 @@ def test_the_pair_kernel_recovers_a_noisy_drift_and_sees_through_a_current():
     assert model.scores.social_gain < model.scores.skill + 0.05
     alone = sf.fit(noisy_table(truths.current), model="pair-kernel", steps=30, quiet=True)
     assert alone.scores.interaction == "not detected"
+
+
+@pytest.mark.parametrize("model", ["pair-kernel", "weak-form"])
+def test_a_well_that_no_polynomial_describes_is_no_interaction(model, caplog):
+    x = np.random.default_rng(0).normal(size=(10, 12, 1))
+    x = truths.solve_first_order(lambda x: -np.tanh(3 * x), x, every=0.1, frames=15)
+    fitted = sf.fit(truths.table(x, every=0.1), model=model, order=1, steps=20, quiet=True)
+    assert fitted.scores.interaction != "detected"
+    assert ("may stand for a force" in caplog.text) == (model == "weak-form")
+
+
+def test_a_model_of_one_count_does_not_learn_the_order_of_the_ids():
+    x, v = np.sort(np.random.default_rng(0).random((2, 60, 4, 1)), axis=2)
+    table = truths.table(*truths.solve(truths.flock, x, v, 0.1, 8), every=0.1)
+    model, start = sf.fit(table, model="basis", steps=1, quiet=True), np.hstack([x[0], v[0]])
+    forwards, backwards = (model(0.0, sf.Cloud(each))[0].numpy() for each in (start, start[::-1]))
+    assert truths.relative_error(backwards[::-1], forwards) < 0.3
 
 
 def test_linear_attention_as_a_gradient_flow_learns_one(monkeypatch):

@@ -16,7 +16,7 @@ from swarmfield.arrays import Floats, fixed_sample
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
-from swarmfield.errors import InputError
+from swarmfield.errors import InputError, require_positive
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.geometry import Flat
 from swarmfield.models.binding import FieldLike, as_field, bind
@@ -67,11 +67,12 @@ def bounds(
         every: The time between rows; a tenth of `until` by default.
         samples: Sequences for each value of the field in the measured error of Theorem 4.7.
     """
+    require_positive("every", every)
     where, states = choose_device(device), as_tracks(initial)
     model, truth = (bind(as_field(each, where), states)[0] for each in (model, truth))
     require_one_order(model, truth)
     if {model.space, truth.space} != {Flat()}:
-        raise InputError("The bounds are about open space. Give fields with no periodic box.")
+        raise InputError("The bounds are about open space. Give fields with no box and no sphere.")
     precise = ExpectedTransformer(model, lift, samples=samples, seed=seed)
     lifted, flows = ExpectedTransformer(model, lift, seed=seed), [states]
     if until is not None:

@@ -13,7 +13,7 @@ from swarmfield.arrays import Flags, Floats, Ints, reordered, spread_evenly
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
 from swarmfield.notes import counted, note
-from swarmfield.simulation.batching import similar_sizes
+from swarmfield.simulation.batching import law_of, similar_sizes
 from swarmfield.simulation.integration import integrate
 from swarmfield.simulation.stepping import caught_up
 from swarmfield.tracks.horizon import frames_ahead
@@ -95,29 +95,31 @@ class Forecasts:
     @torch.no_grad()
     def run(self, field: Field, device: torch.device) -> Floats:
         """The displacement that the field forecasts for each scored row, without noise."""
-        field = copy.copy(field)
-        field.step = field.step or self.step
         tracks = self.motion.tracks
         moved = np.zeros_like(tracks.positions)
-        for rows, start, durations in self._batches(field.autonomous):
+        for rows, start, durations in self._batches(field):
             cloud = gather_cloud(self.motion.states, rows, device, tracks.kind_codes)
             lag = torch.as_tensor(self.motion.lag[rows], device=device)
-            cloud = caught_up(field, start, cloud, lag)
+            law = copy.copy(law_of(field, tracks, rows))
+            law.step = law.step or self.step
+            cloud = caught_up(law, start, cloud, lag)
             outputs, ends_at = np.unique(durations, return_inverse=True)
-            phases = integrate(field, cloud, start, outputs.tolist(), tolerance=_TOLERANCE)
+            phases = integrate(law, cloud, start, outputs.tolist(), tolerance=_TOLERANCE)
             for index, phase in enumerate(phases):
                 done = (rows >= 0) & (ends_at == index)[:, None]
                 moved[rows[done]] = phase.travelled.cpu().numpy()[done]
         return moved[self.rows]
 
-    def _batches(self, autonomous: bool) -> Iterator[tuple[Ints, float, Floats]]:
+    def _batches(self, field: Field) -> Iterator[tuple[Ints, float, Floats]]:
         """Rows, a start time and durations, for origins that can be integrated together."""
         times = self.motion.tracks.frame_times
         starts = times[self.origins]
         durations = times[self.origins + self.ahead[self.origins]] - starts
         about_as_long = np.round(4 * np.log2(durations / np.median(durations)))
         sizes = (self.clouds >= 0).sum(axis=1)
-        for group in similar_sizes(sizes, about_as_long if autonomous else starts):
+        alike = [about_as_long] if field.autonomous else [starts, about_as_long]
+        trials = self.motion.tracks.frame_trials[self.origins] * (len(field.trials) > 1)
+        for group in similar_sizes(sizes, *alike, trials):
             # Each distinct duration is an output of the whole batch, so batches stay small.
             for part in np.array_split(group, len(np.unique(durations[group])) // 64 + 1):
                 rows = self.clouds[part, : sizes[part].max()]

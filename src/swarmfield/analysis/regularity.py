@@ -19,6 +19,7 @@ from swarmfield.errors import InputError, require_whole
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind
 from swarmfield.notes import aligned
+from swarmfield.simulation.stepping import Phase
 from swarmfield.tracks.table import Tracks
 
 _FRAMES = 24
@@ -60,6 +61,11 @@ def regularity(
     require_whole("--seed", seed, least=0)
     where = choose_device(device)
     field, tracks = bind(as_field(field, where), as_tracks(states))
+    if field.neighbours is not None:
+        raise InputError(
+            f"A field of the {field.neighbours} nearest jumps where neighbours change places, so "
+            "it has no Lipschitz constant. Give a field of all particles."
+        )
     rng = np.random.default_rng(seed)
     vectors = tracks.states(field.order).reshape(len(tracks), field.order, -1)
     spreads = np.sqrt(vectors.var(axis=0).mean(axis=1))
@@ -119,8 +125,7 @@ def _whole(field: Field, t: float, cloud: Cloud, at: Cloud | None) -> Tensor:
 def _slope_in_state(field: Field, t: float, cloud: Cloud, probes: Cloud, steps: Tensor) -> float:
     probes = probes[torch.zeros(len(steps), dtype=torch.int64)]
     ahead, behind = (
-        _whole(field, t, cloud, probes.with_states(probes.states + sign * steps[:, None]))
-        for sign in (1, -1)
+        _whole(field, t, cloud, _moved(field, probes, sign * steps[:, None])) for sign in (1, -1)
     )
     return _steepest(ahead - behind, 2 * steps.diagonal())
 
@@ -131,11 +136,16 @@ def _slope_in_measure(field: Field, t: float, cloud: Cloud, steps: Tensor) -> fl
     for particle in range(min(cloud.size, _MOVED)):
         shift = torch.zeros_like(copies.states)
         shift[:, particle] = steps
-        ahead, behind = (
-            field(t, copies.with_states(copies.states + sign * shift), copies) for sign in (1, -1)
-        )
+        ahead, behind = (field(t, _moved(field, copies, sign * shift), copies) for sign in (1, -1))
         slopes.append(_steepest(ahead - behind, 2 * steps.diagonal() / cloud.size))
     return max(slopes)
+
+
+def _moved(field: Field, cloud: Cloud, change: Tensor) -> Cloud:
+    """Within the field's Space."""
+    d = change.shape[-1] // field.order
+    velocities = (cloud.states + change)[..., d:]
+    return Phase(cloud, change[..., :d], velocities).cloud(field)
 
 
 def _steepest(changes: Tensor, lengths: Tensor) -> float:

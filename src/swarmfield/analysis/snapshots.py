@@ -12,6 +12,7 @@ from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
 from swarmfield.core.scores import Scores
 from swarmfield.notes import note
+from swarmfield.simulation.batching import law_of
 from swarmfield.simulation.integration import integrate
 from swarmfield.tracks.horizon import frames_ahead
 from swarmfield.tracks.table import Tracks
@@ -33,8 +34,7 @@ def score_snapshots(
     scores = Scores(horizon=horizon, noise=field.noise)
     if horizon is None or field.order != 1:
         return scores
-    field, runs = copy.copy(field), _NOISY_RUNS if field.noise else 1
-    field.step = field.step or horizon / _STEPS
+    runs = _NOISY_RUNS if field.noise else 1
     ahead = frames_ahead(tracks, horizon)
     rng, noise = np.random.default_rng(seed), torch.Generator().manual_seed(int(seed))
 
@@ -47,7 +47,9 @@ def score_snapshots(
         start, end = snapshot(origin), snapshot(origin + ahead[origin])
         began, ended = tracks.frame_times[[origin, origin + ahead[origin]]].tolist()
         cloud = Cloud(torch.as_tensor(start, device=device).expand(runs, -1, -1))
-        [phase] = integrate(field, cloud, began, [ended - began], noise)
+        law = copy.copy(law_of(field, tracks, tracks.frame_starts[origin, None]))
+        law.step = law.step or horizon / _STEPS
+        [phase] = integrate(law, cloud, began, [ended - began], noise)
         own += wasserstein(phase.cloud(field).states.flatten(0, 1), end, space=tracks.space)
         still += wasserstein(start, end, space=tracks.space)
     if not still:

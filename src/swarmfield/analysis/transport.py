@@ -37,6 +37,7 @@ def wasserstein(
             sampling noise makes too large.
     """
     require_whole("sample", sample)
+    require_whole("seed", seed, least=0)
     rng = np.random.default_rng(seed)
     (x, a), (y, b) = (_measure(cloud, sample, rng) for cloud in (first, second))
     if x.shape[1] != y.shape[1]:
@@ -44,11 +45,22 @@ def wasserstein(
             f"One cloud's states have {x.shape[1]} numbers and the other's {y.shape[1]}. "
             "Give both the same."
         )
+    space = space or Flat()
+    if not isinstance(space, Space) or x.shape[1] < (space.dimension or 0):
+        raise InputError(f"{space} is no Space for these states. Give the `space` of their tracks.")
+    if x.shape[1] == 1 and space == Flat():
+        import ot
+
+        return float(ot.wasserstein_1d(x[:, 0], y[:, 0], a, b))
+    return float(np.vdot(*transport(x, y, space, (a, b))))
+
+
+def transport(
+    x: Floats, y: Floats, space: Space, masses: tuple[Floats, Floats] | None = None, power: int = 1
+) -> tuple[Floats, Floats]:
+    """The plan (x, y) of least mean distance to this power, and the distances."""
     import ot  # slow to import
 
-    space = space or Flat()
-    if x.shape[1] == 1 and space == Flat():
-        return float(ot.wasserstein_1d(x[:, 0], y[:, 0], a, b))
     if len(x) * len(y) > MOST_PAIRS:
         raise InputError(
             f"The exact distance between {len(x):,} and {len(y):,} particles needs more than "
@@ -56,17 +68,18 @@ def wasserstein(
         )
     # From differences, since the expanded square loses all its digits far from the origin.
     parts = np.array_split(x, len(x) * y.size // 2**22 + 1)
-    costs = np.vstack([np.linalg.norm(space.displacement(p[:, None], y), axis=-1) for p in parts])
-    if not (unit := float(costs.max())):
-        return 0.0
+    distances = np.vstack(
+        [np.linalg.norm(space.displacement(p[:, None], y), axis=-1) for p in parts]
+    )
+    costs = (distances / (distances.max() or 1.0)) ** power
     with warnings.catch_warnings(action="ignore"):
-        distance, log = ot.emd2(a, b, costs / unit, numItermax=_MOST_PIVOTS, log=True)
+        plan, log = ot.emd(*(masses or ([], [])), costs, numItermax=_MOST_PIVOTS, log=True)
     if log["result_code"] != 1:
         raise InputError(
             f"The transport solver did not converge ({log['warning']}). Pass sample=2000 for an "
             "estimate."
         )
-    return unit * float(distance)
+    return plan, distances
 
 
 def _measure(
@@ -97,7 +110,7 @@ def flow_distance(
     require_choice("order", order, (1, 2))
     one, other = as_tracks(first), as_tracks(second)
     spaces = {one.space, other.space} - {Flat()}
-    conflict = one.units.conflict(other.units) or (len(spaces) > 1 and "in another box")
+    conflict = one.units.conflict(other.units) or (len(spaces) > 1 and "in another Space")
     if conflict:
         raise InputError(f"{one.source} measures {conflict}, unlike {other.source}. Convert one.")
     if one.trial_count == other.trial_count == 1:

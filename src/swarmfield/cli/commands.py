@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import swarmfield as sf
-from swarmfield.cli import experiments, fitting, recordings, running
+from swarmfield.cli import experiments, fitting, recordings, running, steering
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -34,6 +34,7 @@ for command in (
     running.predict,
     running.simulate,
     fitting.compare,
+    steering.steer,
     experiments.reproduce,
 ):
     app.command()(command)

@@ -32,7 +32,10 @@ def reproduce(
     read: Reader,
     name: Annotated[
         str,
-        Argument(metavar="NAME", help="table-1, figure-1, figure-2, figure-3, figure-4 or bounds."),
+        Argument(
+            metavar="NAME",
+            help="table-1, figure-1, figure-2, figure-3, figure-4, bounds, clustering or steering.",
+        ),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write, and to resume from.")],
     scale: Annotated[
@@ -48,10 +51,10 @@ def reproduce(
     """Write a paper's table or figure, with its numbers and its settings."""
     if data is None and read != Reader():
         raise InputError("The reading flags describe --data, which is not given. Drop them.")
-    # As a path, Katz et al.'s file keeps the headings that the paper used.
-    recording = data if data is None or read == Reader() else read(data)
+    # As a path, Katz et al.'s file keeps the headings that the paper used. Its time is in frames.
+    recording = data if data is None or read == Reader(fps=read.fps) else read(data)
     table = sf.reproduce(
         name, out, scale=scale, data=recording, seed=seed, device=device, quiet=quiet
     )
-    tell(f"Wrote {name}.png, {name}.csv and {name}.json in {out}.")
+    tell(f"Wrote the figure, its numbers and its settings as {out / name}.*")
     show_table(table, as_json=False)

@@ -1,5 +1,6 @@
 """FIELD, and the flags that shape it."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,7 +19,7 @@ FieldName = Annotated[
     Argument(
         metavar="FIELD",
         help="A model folder, or a known system: cucker-smale, motsch-tadmor, dorsogna, "
-        "aggregation, two-layer.",
+        "aggregation, two-layer, self-attention, unnormalised-attention, swirl.",
     ),
 ]
 
@@ -73,7 +74,10 @@ def _system(name: str, parameters: list[str]) -> "sf.Field":
     for setting in parameters:
         key, _, value = setting.partition("=")
         try:
-            values[key.strip()] = float(value)
+            values[key.strip()] = json.loads(value) if "[" in value else float(value)
         except ValueError:
-            raise InputError(f"--set is {setting!r}. Give NAME=NUMBER, as in b=0.5.") from None
+            raise InputError(
+                f"--set is {setting!r}. Give NAME=NUMBER, as in b=0.5, or a matrix, as in "
+                "V=[[0,1],[1,0]]."
+            ) from None
     return sf.system(name, **values)

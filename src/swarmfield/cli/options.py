@@ -50,6 +50,12 @@ class Reader:
     periodic: Annotated[
         str | None, _reading_flag(metavar="LX,LY", help="Each axis's period, or none.")
     ] = None
+    sphere: Annotated[
+        bool, _reading_flag("--sphere", help="The points are on the unit sphere.")
+    ] = False
+    normalise: Annotated[
+        bool, _reading_flag("--normalise", help="Scale every point onto the unit sphere.")
+    ] = False
 
     def __call__(self, paths: Path | Sequence[Path]) -> "sf.Tracks":
         return sf.read(paths, **asdict(self))

@@ -85,7 +85,7 @@ def simulate(
     """Integrate a model or a known system, at any group size."""
     require_output(out, initial)
     law = choose(field, seed)
-    if initial is None and read != Reader(periodic=read.periodic):
+    if initial is None and read != Reader(periodic=read.periodic, sphere=read.sphere):
         raise InputError("The reading flags describe --initial, which is not given. Drop them.")
     try:
         tracks = sf.simulate(
@@ -97,6 +97,7 @@ def simulate(
             runs=runs,
             no_noise=no_noise,
             periodic=None if initial else read.periodic,
+            sphere=read.sphere and not initial,
             seed=seed,
             device=device,
         )

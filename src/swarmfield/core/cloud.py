@@ -94,7 +94,12 @@ def normalised(weights: Tensor) -> Tensor:
 
 
 def _tensor(values: Tensor | ArrayLike) -> Tensor:
-    return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+    try:
+        return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"This {type(values).__name__} is not an array of numbers, as a Cloud needs. Give one."
+        ) from None
 
 
 def _each(values: Tensor | ArrayLike, states: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Field: the law F(z, mu) by which a particle in state z moves within the measure mu."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -29,6 +30,8 @@ class Field(torch.nn.Module, ABC):
         neighbours: How many nearest particles each one feels; None for all.
         step: A fixed time step, for a law too rough for adaptive ones; else None.
         tolerance: The relative error allowed in one adaptive step.
+        span: The first and the last time at which the law is defined.
+        trials: The labels of the measures that each have a law of their own, if any do.
     """
 
     order: int
@@ -40,6 +43,8 @@ class Field(torch.nn.Module, ABC):
     neighbours: int | None = None
     step: float | None = None
     tolerance: float = 1e-11
+    span: tuple[float, float] = (-math.inf, math.inf)
+    trials: tuple[str, ...] = ()
 
     @abstractmethod
     def prepare(self, t: float, cloud: Cloud) -> Response:
@@ -54,6 +59,10 @@ class Field(torch.nn.Module, ABC):
         It is for the cloud's own members, or for the probes `at`, which feel the cloud and do not
         act on it. One cloud can serve a whole batch of probes.
         """
+        for given in (cloud, at) if self.space.curved else ():
+            if given is not None:
+                points = given.states[given.present][:, : self._dimension_of(given)]
+                self.space.require_inside(points.detach().cpu().numpy(), "A Cloud")
         if at is None:
             everyone = torch.arange(cloud.size, device=cloud.states.device)
             return self.for_members(t, cloud, everyone.expand(len(cloud), -1))
@@ -72,7 +81,49 @@ class Field(torch.nn.Module, ABC):
         """The work of one query in a cloud of this size, which sets chunk and batch sizes."""
         return max(1, min(size, self.neighbours or size))
 
+    def for_trial(self, label: str) -> "Field":
+        """The law of one measure. A field with several `trials` overrides this."""
+        return self
+
+    def trial_named(self, label: str) -> str:
+        """Which of `trials` a label means; `trial/run` is a run of that trial."""
+        for name in (label, label.rpartition("/")[0], *self.trials[: len(self.trials) == 1]):
+            if name in self.trials:
+                return name
+        raise InputError(
+            f"The field has a law for each of the trials {', '.join(self.trials[:8])}, and none "
+            f"for '{label}'. Give states whose trial column has those labels."
+        )
+
+    def require_within(self, first: float, last: float) -> None:
+        start, end = self.span
+        slack = 1e-9 * (end - start) + 4 * math.ulp(end)
+        if first < start - slack or last > end + slack:
+            raise InputError(
+                f"The field is defined from t = {start:.12g} to {end:.12g}, where its last control "
+                f"ends, and t = {first if first < start - slack else last:.12g} is outside that. "
+                "Shorten --until, or start within that time."
+            )
+
+    def _by_trial(self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None) -> Tensor:
+        if len(cloud) != len(self.trials):
+            raise InputError(
+                f"The field has a law for each of {len(self.trials)} trials. Give a batch of as "
+                "many clouds, or call `for_trial(label)` first."
+            )
+        answers = []
+        for n, label in enumerate(self.trials):
+            one, law = slice(n, n + 1), self.for_trial(label)
+            answers.append(
+                law._in_chunks(
+                    t, cloud[one], queries[one], None if members is None else members[one]
+                )
+            )
+        return torch.cat(answers)
+
     def _in_chunks(self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None) -> Tensor:
+        if len(self.trials) > 1:
+            return self._by_trial(t, cloud, queries, members)
         dimension = self._dimension_of(cloud)
         answer = queries.states.new_zeros(len(queries), queries.size, dimension)
         if not answer.numel():
@@ -89,6 +140,7 @@ class Field(torch.nn.Module, ABC):
             for first in range(0, queries.size, chunk):
                 part = (batch, slice(first, first + chunk))
                 answer[part] = respond(queries[part], None if members is None else members[part])
+        answer = self.space.constrained(queries.states, answer)
         return torch.where(queries.present[..., None], answer, 0.0)
 
     def _dimension_of(self, cloud: Cloud) -> int:

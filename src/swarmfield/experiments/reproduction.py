@@ -12,6 +12,7 @@ from swarmfield import __version__
 from swarmfield.core.devices import choose_device
 from swarmfield.errors import InputError, require_choice, require_whole
 from swarmfield.experiments.mean_field import descent, errors, rollouts, table
+from swarmfield.experiments.sphere import clustering, steering
 from swarmfield.experiments.study import SCALES, Result, Study
 from swarmfield.files import PathLike, replacing, require_writable
 from swarmfield.formats.reading import Recording
@@ -26,6 +27,8 @@ EXPERIMENTS: dict[str, Callable[[Study], Result]] = {
     "figure-3": rollouts.figure_3,
     "figure-4": errors.figure_4,
     "bounds": errors.bounds,
+    "clustering": clustering.clustering,
+    "steering": steering.steering,
 }
 _ENDINGS = ("png", "csv", "json")
 
@@ -46,7 +49,8 @@ def reproduce(
     from them.
 
     Args:
-        name: "table-1", "figure-1" to "figure-4", or "bounds".
+        name: "table-1", "figure-1" to "figure-4", "bounds", "clustering", or "steering", which
+            also writes a GIF.
         scale: "quick" only tries the machinery, "cpu" takes minutes, and "paper" has the published
             settings.
         data: A recording for the fish column of "table-1".
@@ -80,4 +84,8 @@ def reproduce(
         scratch.write_text(json.dumps(described, indent=2) + "\n", encoding="utf-8")
     with replacing(picture) as scratch:
         result.figure.savefig(scratch, format="png", dpi=130)
+    if result.animate is not None:
+        with replacing(picture.with_suffix(".gif")) as scratch:
+            result.animate(scratch.with_suffix(".gif"))
+            scratch.with_suffix(".gif").rename(scratch)
     return result.summary

@@ -1,7 +1,9 @@
 """What every experiment is given, and what it returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -28,13 +30,13 @@ class Study:
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.folder)
 
-    def fit(self, name: str, tracks: "sf.Tracks", **settings: object) -> "sf.Model":
+    def fit(self, name: str, tracks: "sf.Tracks", **settings: Any) -> "sf.Model":
         """`fit`, resumed or taken from the folder where it can be."""
         out = self.folder / f"{name}.model"
         if not out.exists() or sf.load(out).record.interrupted:
             self.monitor.say(f"Fitting {name}.")
             settings = {"seed": self.seed, "resume": beside(out).work() is not None} | settings
-            model = sf.fit(tracks, out=out, device=self.device.type, quiet=True, **settings)  # type: ignore[arg-type]
+            model = sf.fit(tracks, out=out, device=self.device.type, quiet=True, **settings)
             if model.record.interrupted:
                 raise KeyboardInterrupt
         return sf.load(out).to(self.device)
@@ -46,3 +48,4 @@ class Result:
     numbers: pd.DataFrame  # all that the figure shows
     summary: pd.DataFrame  # the few to print
     settings: dict[str, object]
+    animate: Callable[[Path], None] | None = None  # writes a GIF

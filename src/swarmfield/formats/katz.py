@@ -22,7 +22,7 @@ from swarmfield.tracks.table import Units
 
 _FPS = 30.0  # of the data set; the file does not say
 _LISTS = ("px", "py", "vx", "vy", "onfish")
-_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"\d+"\s*:\s*\{\s*"(p[xy]|v[xy]|onfish)"')
+_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{.*?\{\s*"(p[xy]|v[xy]|onfish)"\s*:', re.S)
 _REMEDY = f"Each frame needs the lists {', '.join(_LISTS)}, of one length."
 
 
@@ -83,8 +83,8 @@ def _frame(path: Path, key: str, frame: object) -> Floats:
         raise InputError(f"{where}: that is no frame number. Give each frame a whole number.")
     columns = []
     for name in _LISTS:
-        values = frame.get(name) if isinstance(frame, dict) else None
-        if type(values) in (int, float):  # how MATLAB writes a list of one
+        values = frame.get(name, "") if isinstance(frame, dict) else ""
+        if values is None or type(values) in (int, float):  # how MATLAB writes a list of one
             values = [values]
         if not isinstance(values, list):
             raise InputError(f"{where}: there is no list {name}. {_REMEDY}")

@@ -14,7 +14,7 @@ from swarmfield.files import PathLike
 from swarmfield.formats import FORMATS, data_frame, numpy_files
 from swarmfield.formats.merging import merge
 from swarmfield.formats.options import Columns, ReadOptions
-from swarmfield.geometry import Flat, Periodic, Space
+from swarmfield.geometry import Flat, Periodic, Space, Sphere
 from swarmfield.notes import note
 from swarmfield.tracks.assembly import Observations, assemble
 from swarmfield.tracks.table import FRAMES, Tracks
@@ -32,6 +32,8 @@ def read(
     y_down: bool = False,
     cut_duplicates: bool = False,
     periodic: str | Sequence[float | None] | None = None,
+    sphere: bool = False,
+    normalise: bool = False,
 ) -> Tracks:
     """Read a file, a DataFrame or an array, or a list of them, each with trials of its own.
 
@@ -42,6 +44,8 @@ def read(
         y_down: The y axis points down, as in images. It is negated, so that it points up.
         cut_duplicates: Cut a track where it has two positions at one time, and do not refuse it.
         periodic: The period of each axis, or None for an open one.
+        sphere: The points lie on the unit sphere.
+        normalise: Scale them to lie on it.
     """
     options = ReadOptions.parse(fps, columns)
     if format is not None:
@@ -55,7 +59,24 @@ def read(
         note(f"{rows.source} states no frame rate, so time is in frames. Pass --fps for seconds.")
     if y_down:
         rows = _y_upwards(rows)
-    return assemble(rows, _space(rows, periodic), cut_duplicates=cut_duplicates)
+    tracks = assemble(rows, _space(rows, periodic), cut_duplicates=cut_duplicates)
+    return on_sphere(tracks, normalise) if sphere or normalise else tracks
+
+
+def on_sphere(tracks: Tracks, normalise: bool = False) -> Tracks:
+    """The tracks exactly on the unit sphere. Without `normalise`, they must be so to rounding."""
+    if tracks.space not in (Flat(), Sphere()):
+        raise InputError(f"{tracks.source} cannot be on the sphere and in a box. Drop --periodic.")
+    sphere, lengths = Sphere(), np.linalg.norm(tracks.positions, axis=1, keepdims=True)
+    points = tracks.positions / np.where(lengths > 0, lengths, 1.0)
+    sphere.require_inside(
+        points if normalise else tracks.positions, tracks.source, tracks.input_row
+    )
+    # Points that are on it already keep their last digits.
+    points = np.where(np.abs(lengths - 1) < 1e-15, tracks.positions, points)
+    given = tracks.velocities
+    velocities = None if given is None else sphere.tangent(points, given) / lengths
+    return replace(tracks, positions=points, velocities=velocities, space=sphere)
 
 
 def as_tracks(recording: Recording) -> Tracks:

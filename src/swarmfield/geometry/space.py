@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from swarmfield.arrays import Floats
+from swarmfield.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -21,6 +21,8 @@ Points = TypeVar("Points", Floats, "Tensor")
 @dataclass(frozen=True)
 class Space(ABC):
     """The geometry that particles move in."""
+
+    curved = False  # if so, a step leaves the Space and has to be brought back
 
     @property
     def dimension(self) -> int | None:
@@ -34,6 +36,18 @@ class Space(ABC):
     @abstractmethod
     def shift(self, points: Points, step: Points) -> Points:
         """Where `points` arrive after `step`."""
+
+    def tangent(self, points: Points, vectors: Points) -> Points:
+        """The part of each vector that lies along the Space at its point."""
+        return vectors
+
+    def constrained(self, states: Points, field: Points) -> Points:
+        """A velocity or an acceleration, changed so as to keep these states in the Space."""
+        return field
+
+    def require_inside(self, points: Floats, source: str, rows: Ints | None = None) -> None:
+        """Refuse points (particles, d) that are not in the Space. `rows` are the input's."""
+        return
 
     def embed(self, points: Points) -> Points:
         """Coordinates with no seam, in units of length, for functions of position."""

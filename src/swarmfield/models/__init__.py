@@ -2,6 +2,7 @@
 
 import torch
 
+from swarmfield.models import controlled
 from swarmfield.models.basis import Basis
 from swarmfield.models.blueprint import Blueprint
 from swarmfield.models.cylindrical import Cylindrical
@@ -27,9 +28,16 @@ MODELS: dict[str, type[LearnedField]] = {
     "basis": Basis,
 }
 
+# With the fields that `fit` does not offer: the own term alone, and what `steer` makes.
+ARCHITECTURES: dict[str | None, type[LearnedField]] = {
+    None: LearnedField,
+    controlled.NAME: controlled.ControlledField,
+}
+ARCHITECTURES.update(MODELS.items())
+
 
 def build(blueprint: Blueprint, seed: int = 0) -> LearnedField:
     """The field that a blueprint describes, with fresh weights. The caller's seed is untouched."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return (LearnedField if blueprint.model is None else MODELS[blueprint.model])(blueprint)
+        return ARCHITECTURES[blueprint.model](blueprint)

@@ -13,6 +13,7 @@ from swarmfield.arrays import Floats
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike
+from swarmfield.formats.reading import on_sphere
 from swarmfield.geometry import Flat, Space
 from swarmfield.models.expected import ExpectedTransformer
 from swarmfield.models.model import Model, load
@@ -75,6 +76,8 @@ def bind(field: Field, tracks: Tracks) -> tuple[Field, Tracks]:
             f"{tracks.source}: the model measures {conflict}. Convert the data, or read both "
             "with the same --fps."
         )
+    if field.space.curved and not tracks.space.curved:
+        tracks = on_sphere(tracks)
     if tracks.space != Flat():
         field = placed_in(field, tracks.space, tracks.source)
     return field, replace(tracks, space=field.space)
@@ -117,20 +120,20 @@ def note_unfamiliar(
 
 
 def placed_in(field: Field, space: Space, source: str) -> Field:
-    """A law of open space can move into another Space; a fitted model cannot."""
+    """A law of open space can move into another Space; a fitted model, only onto the sphere."""
     if field.space == space:
         return field
-    if model_in(field) or field.space != Flat():
+    if (model_in(field) and not space.curved) or field.space != Flat():
         raise InputError(
             f"{source} is in {space}, but the field lives in {field.space}. "
-            "Drop --periodic, or fit a model in that box."
+            "Drop --periodic or --sphere, or fit a model there."
         )
-    if field.dimension not in (None, space.dimension):
+    if space.dimension and field.dimension not in (None, space.dimension):
         raise InputError(f"The field has {field.dimension} dimensions. Give --periodic as many.")
     placed = copy.copy(field)
     if isinstance(field, ExpectedTransformer) and isinstance(field.model, Field):
         placed._modules = {"model": placed_in(field.model, space, source)}
-    placed.space, placed.dimension = space, space.dimension
+    placed.space, placed.dimension = space, space.dimension or field.dimension
     return placed
 
 

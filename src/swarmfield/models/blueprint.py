@@ -8,7 +8,7 @@ from swarmfield.geometry import Space
 SYMMETRIES = ("galilean", "euclidean", "translation", "none")
 OWN_TERMS = ("none", "propulsion", "full")
 
-LARGEST = {"width": 4096, "depth": 64, "heads": 64}
+LARGEST = {"width": 4096, "depth": 256, "heads": 64}
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,12 @@ class Scales:
     nearest_distance: float
     relative_speed: float
     output: float
+
+    @classmethod
+    def of_one(cls, dimension: int, order: int) -> "Scales":
+        """For a field that takes states as they are."""
+        zero = (0.0,) * dimension
+        return cls(zero, 1.0, zero * (order - 1), 1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,8 @@ class Blueprint:
     particles: int | None = None  # the one count that the model serves, if it is tied to one
     gradient: bool = False  # whether the interaction is held to be a gradient flow
     polynomial: bool = False  # whether the own term is a polynomial rather than a network
+    times: tuple[float, ...] = ()  # between which controls are constant
+    trials: tuple[str, ...] = ()  # of the measures that have a shift of their own
 
 
 @dataclass(frozen=True)
@@ -64,13 +72,13 @@ class Traits:
         method: The name of the way that it is fitted; see `training.methods`.
         neighbours: What `auto` tries, with None for all. A model that lists no count takes none,
             and one that does not list None needs a count.
-        periodic_symmetries: Those it has in a periodic box, if they are fewer.
+        confined_symmetries: Those it has outside open space, if they are fewer.
         gradient_form: Whether it has a form that is a gradient flow, to try at order 1.
     """
 
     method: str
     symmetries: tuple[str, ...] = ("none",)
-    periodic_symmetries: tuple[str, ...] | None = None
+    confined_symmetries: tuple[str, ...] | None = None
     neighbours: tuple[int | None, ...] = (None,)
     orders: tuple[int, ...] = (1, 2)
     gradient_form: bool = False

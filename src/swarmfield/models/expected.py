@@ -12,6 +12,7 @@ from torch import Tensor
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field, Response, require_matching
 from swarmfield.errors import InputError, require_choice, require_whole
+from swarmfield.notes import note
 
 SequenceModel = Callable[[Tensor], Tensor]
 Sampler = Callable[[int, np.random.Generator], Tensor | ArrayLike]
@@ -55,7 +56,7 @@ class ExpectedTransformer(Field):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        require_whole("--lift", context)
+        require_whole("--lift", context or 0)
         require_whole("--lift-samples", samples, least=2)
         require_choice("--lift-estimator", estimator, ("auto", "literal", "grouped"))
         require_whole("--seed", seed, least=0)
@@ -66,6 +67,12 @@ class ExpectedTransformer(Field):
             self.order, self.dimension, self.space = model.order, model.dimension, model.space
             self.switch_times, self.autonomous = model.switch_times, model.autonomous
             self.noise, self.step = model.noise, model.step
+            if model.neighbours is not None and model.neighbours < context:
+                note(
+                    f"The model feels its {model.neighbours} nearest. Lifted, those are the "
+                    f"nearest of {context} random particles, which is another law."
+                )
+            self.span, self.trials = model.span, model.trials
         else:
             require_choice("The order of a model that is not a Field", order, (1, 2))
             self.order, self.autonomous = order or 1, True
@@ -102,6 +109,14 @@ class ExpectedTransformer(Field):
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         return lambda queries, members: self.forward(t, cloud, queries)
+
+    def for_trial(self, label: str) -> Field:
+        if len(self.trials) < 2 or not isinstance(self.model, Field):
+            return self
+        model = self.model.for_trial(label)
+        return ExpectedTransformer(
+            model, self.context, samples=self.samples, estimator=self.estimator, seed=self.seed
+        )
 
     def keys_per_query(self, size: int) -> int:
         tokens = self.context + 1
@@ -177,7 +192,7 @@ class ExpectedTransformer(Field):
                 f"The sequence model returned shape {tuple(outputs.shape)} for tokens of shape "
                 f"{tuple(states.shape)}. Return one output for each token."
             )
-        return outputs[:, :wanted, -d:].to(states)
+        return self.space.constrained(states[:, :wanted], outputs[:, :wanted, -d:].to(states))
 
 
 def _drawing(

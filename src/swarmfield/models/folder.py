@@ -6,6 +6,7 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
@@ -14,8 +15,9 @@ from torch import Tensor
 from swarmfield import __version__
 from swarmfield.errors import InputError
 from swarmfield.files import replacing, require_writable
-from swarmfield.models import MODELS, build
+from swarmfield.models import ARCHITECTURES, build
 from swarmfield.models.blueprint import LARGEST, OWN_TERMS, SYMMETRIES, Blueprint
+from swarmfield.models.controlled import ControlledField
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.migrations import upgraded
 from swarmfield.models.plain_data import from_plain, to_plain
@@ -24,6 +26,7 @@ from swarmfield.models.record import Parts, Record
 FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
+CONTROLS = "controls.npz"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
 
 
@@ -45,6 +48,9 @@ def write(path: Path, parts: Parts) -> None:
     with replacing(path) as scratch:
         scratch.mkdir()
         (scratch / WEIGHTS).write_bytes(weights)
+        if isinstance(parts.field, ControlledField):
+            arrays: dict[str, Any] = parts.field.arrays()
+            np.savez(scratch / CONTROLS, **arrays)
         text = json.dumps(description, indent=2, allow_nan=False)
         (scratch / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
 
@@ -62,7 +68,7 @@ def require_model_path(path: Path) -> None:
             f"{path} is a folder that holds no swarmfield model, so it is not overwritten. "
             "Choose another output path."
         )
-    if others := sorted(held - {DESCRIPTION, WEIGHTS}):
+    if others := sorted(held - {DESCRIPTION, WEIGHTS, CONTROLS}):
         raise InputError(
             f"{path} holds {others[0]} beside the model, and replacing the folder would lose it. "
             "Move it out, or choose another output path."
@@ -79,7 +85,7 @@ def _describes_a_model(path: Path) -> bool:
 def read(path: Path) -> Parts:
     if not (path / DESCRIPTION).is_file():
         fault = f"holds no {DESCRIPTION}" if path.is_dir() else "is not a folder"
-        raise InputError(f"{path} {fault}. Give the folder that `fit` wrote.")
+        raise InputError(f"{path} {fault}. Give the folder that `fit` or `steer` wrote.")
     try:
         description = json.loads((path / DESCRIPTION).read_bytes())
     except (OSError, ValueError) as error:
@@ -120,7 +126,7 @@ def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
 
     twin = None if description["twin"] is None else field("twin")
     record = from_plain(Record, description, "the top level")
-    if record.settings.model not in MODELS:
+    if record.settings.model not in ARCHITECTURES:
         raise ValueError(f"settings.model is {record.settings.model!r}")
     return Parts(field("field"), twin, record, tensors["starting_states"].numpy())
 
@@ -128,7 +134,7 @@ def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
 def _require_sound(blueprint: Blueprint, role: str) -> None:
     sizes = [size for size in astuple(blueprint.scales) if isinstance(size, float)]
     sound = {
-        "model": blueprint.model in (None, *MODELS),
+        "model": blueprint.model in ARCHITECTURES,
         "order": blueprint.order in (1, 2),
         "dimension": 0 < blueprint.dimension <= len(blueprint.scales.centre),
         "symmetry": blueprint.symmetry in SYMMETRIES,

@@ -31,7 +31,7 @@ class LinearAttention(LearnedField):
     traits = Traits(
         "priced",
         ("translation", "none"),
-        periodic_symmetries=("none",),
+        confined_symmetries=("none",),
         gradient_form=True,
         width=48,
         depth=2,

@@ -13,8 +13,9 @@ def upgraded(description: Description) -> Description:
 
 def _from_format_1(old: Description) -> Description:
     """It had one model, of depth 2."""
-    blueprint = {"depth": 2, "heads": 0, "particles": None, "gradient": False}
-    blueprint["polynomial"] = False
+    blueprint: Description = {"depth": 2, "heads": 0, "particles": None, "times": [], "trials": []}
+    blueprint |= {"gradient": False, "polynomial": False}
+    old = {"steering": None, **old}
     added: dict[str, Description] = {
         "field": blueprint,
         "twin": blueprint,

@@ -3,18 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
+from swarmfield.arrays import Floats
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field, Response
 from swarmfield.core.scores import Scores
 from swarmfield.files import PathLike
 from swarmfield.models import MODELS, folder
+from swarmfield.models.controlled import ControlledField
 from swarmfield.models.record import Parts
 from swarmfield.models.sequence import SequenceField
 from swarmfield.notes import aligned
 
 
 class Model(Field):
-    """What `fit` and `load` return. It is a Field in the user's units."""
+    """What `fit`, `steer` and `load` return. It is a Field in the user's units."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
@@ -24,6 +26,7 @@ class Model(Field):
         self.order, self.dimension, self.space = field.order, field.dimension, field.space
         self.switch_times, self.autonomous = field.switch_times, field.autonomous
         self.neighbours, self.step, self.tolerance = field.neighbours, field.step, field.tolerance
+        self.span, self.trials = field.span, field.trials
         self.noise = parts.record.noise
         self.requires_grad_(False)
 
@@ -31,6 +34,14 @@ class Model(Field):
     def scores(self) -> Scores:
         """On the test part, which is neither trained nor validated on."""
         return self.record.scores
+
+    @property
+    def controls(self) -> dict[str, Floats] | None:
+        """The arrays of `controls.npz`, if `steer` made this model."""
+        return self.field.arrays() if isinstance(self.field, ControlledField) else None
+
+    def for_trial(self, label: str) -> Field:
+        return self.field.for_trial(label) if len(self.trials) > 1 else self
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         return self.field.prepare(t, cloud)
@@ -48,7 +59,9 @@ class Model(Field):
         folder.write(Path(out), Parts(self.field, self.twin, self.record, self.starting_states))
 
     def summary(self) -> dict[str, object]:
-        """What was chosen and how it scored: the object that `fit --json` prints."""
+        """What was chosen and how it scored: the object that `fit` or `steer` prints as JSON."""
+        if self.record.steering is not None:
+            return {**self.record.steering.to_dict(), "interrupted": self.record.interrupted}
         return {
             **self._choices(),
             "formula": self.field.formula(),
@@ -78,6 +91,8 @@ class Model(Field):
         return MODELS[self.record.settings.model].traits.needs_ids
 
     def __str__(self) -> str:
+        if self.record.steering is not None:
+            return str(self.record.steering)
         choices = {
             name.replace("_", " "): ("no", "yes")[value] if type(value) is bool else value
             for name, value in self._choices().items()
@@ -87,7 +102,8 @@ class Model(Field):
         return "\n".join([aligned(choices), str(self.scores), *(terms and ["formula", *terms])])
 
     def __repr__(self) -> str:
-        return f"<Model: {self._choices()['model']}, order {self.order}, {self.dimension}-D>"
+        name = self.field.blueprint.model or "own term alone"
+        return f"<Model: {name}, order {self.order}, {self.dimension}-D>"
 
 
 def load(path: PathLike) -> Model:

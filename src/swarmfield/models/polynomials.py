@@ -74,7 +74,9 @@ class PolynomialSurroundings(Polynomial):
         """The terms that are not zero, of a first-order field, in the user's units."""
         scales, axes = self.blueprint.scales, axis_names("x", self.blueprint.dimension)
         places = self.blueprint.space.embedded_names(axes)
-        centred = [f"({name} {-at:+.6g})" for name, at in zip(places, scales.centre, strict=True)]
+        digits = 5 - math.floor(math.log10(scales.extent))
+        offsets = [round(-at, digits) for at in scales.centre]
+        centred = [f"({x} {at:+.16g})" if at else x for x, at in zip(places, offsets, strict=True)]
         terms = {}
         for axis, row in zip(axes, self.coefficients.view(len(axes), -1).tolist(), strict=True):
             for factors, size in zip(self.factors, row, strict=True):

@@ -1,12 +1,20 @@
 """What a Model remembers of its fit."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from swarmfield.arrays import Floats
 from swarmfield.core.scores import Scores
 from swarmfield.models.learned_field import LearnedField
+from swarmfield.notes import aligned
 from swarmfield.tracks.estimator import Estimator
 from swarmfield.tracks.table import Units
+
+_ERROR_NAMES = {
+    "w1": "largest W1",
+    "held_out_w1": "  on held-out particles",
+    "field_error": "largest field error",
+    "sphere_field_error": "  over the whole sphere",
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class Seen:
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `fit`, as given."""
+    """The arguments of `fit` or `steer`, as given. The pieces of `steer` are its `depth`."""
 
     model: str
     order: int
@@ -40,6 +48,48 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class SteeringErrors:
+    """Each is the largest over the times and the measures; None where it cannot be measured."""
+
+    pieces: int
+    w1: float
+    held_out_w1: float | None
+    field_error: float | None  # in L2, on held-out particles
+    sphere_field_error: float | None
+
+    @property
+    def worst_w1(self) -> float:
+        return max(self.w1, self.held_out_w1 or 0.0)
+
+
+@dataclass(frozen=True)
+class Steering:
+    target: str
+    tolerance: float | None
+    reached: bool | None
+    stopped_by: str
+    baseline: SteeringErrors  # of doing nothing
+    history: tuple[SteeringErrors, ...]  # one for each doubling
+
+    def to_dict(self) -> dict[str, object]:
+        idle = {f"baseline_{k}": v for k, v in asdict(self.baseline).items() if k != "pieces"}
+        verdict = {name: getattr(self, name) for name in ("tolerance", "reached", "stopped_by")}
+        history = [asdict(errors) for errors in self.history]
+        return {"target": self.target, **history[-1], **idle, **verdict, "history": history}
+
+    def __str__(self) -> str:
+        last = self.history[-1]
+        lines: dict[str, object] = {"target": self.target, "pieces": last.pieces}
+        for name, words in _ERROR_NAMES.items():
+            if (error := getattr(last, name)) is not None:
+                lines[words] = f"{error:.4g}  (doing nothing: {getattr(self.baseline, name):.4g})"
+        lines["W1 by pieces"] = ", ".join(f"{e.pieces}: {e.w1:.3g}" for e in self.history)
+        if self.reached is not None:
+            lines["verdict"] = "reached" if self.reached else "not reached"
+        return aligned(lines | {"stopped by": self.stopped_by})
+
+
+@dataclass(frozen=True)
 class Record:
     units: Units
     estimator: Estimator
@@ -50,6 +100,7 @@ class Record:
     scores: Scores
     settings: Settings
     interrupted: bool
+    steering: Steering | None = None
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class SequenceField(LearnedField):
 
 
 class OneCountField(SequenceField):
-    """A map of the concatenated state of one number of particles, in the order of their ids."""
+    """A map of the concatenated state of one number of particles. It depends on their order."""
 
     @abstractmethod
     def transform_flat(self, flat: Tensor) -> Tensor:

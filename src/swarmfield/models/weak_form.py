@@ -1,4 +1,4 @@
-"""A first-order law as a short sum of named terms, for `training.weak_form` to find.
+"""A first-order law as a short sum of named terms, for a sparse regression to find.
 
 After Messenger and Bortz, "Learning mean-field equations from particle data using WSINDy". The
 interaction is mean_j phi(r) dx, with phi drawn from a dictionary of powers, exponentials and
@@ -37,7 +37,8 @@ class WeakForm(PairKernel):
         return torch.as_tensor(torch.linalg.lstsq(splines.T, entries.T).solution.T)
 
     @torch.no_grad()
-    def set_amounts(self, amounts: Tensor) -> None:
+    def set_terms(self, amounts: Tensor, force: Tensor) -> None:
+        next(self.own.parameters()).copy_(force)
         self.amounts.copy_(amounts)
         self.coefficients.copy_(amounts @ self.dictionary())
 

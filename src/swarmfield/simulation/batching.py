@@ -12,7 +12,12 @@ from swarmfield.tracks.table import Tracks
 def frame_batches(field: Field, tracks: Tracks) -> Iterator[Ints]:
     """Frames that one call of the field can serve: at one time, unless it ignores the time."""
     clock = np.zeros(tracks.frame_count) if field.autonomous else tracks.frame_times
-    return similar_sizes(tracks.frame_sizes, clock)
+    return similar_sizes(tracks.frame_sizes, clock, tracks.frame_trials * (len(field.trials) > 1))
+
+
+def law_of(field: Field, tracks: Tracks, rows: Ints) -> Field:
+    """The field for a batch of rows, which is of one trial if trials have laws of their own."""
+    return field.for_trial(str(tracks.trial[rows.flat[0]]))
 
 
 def similar_sizes(sizes: Ints, *keys: Floats | Ints) -> Iterator[Ints]:

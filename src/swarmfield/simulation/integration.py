@@ -1,5 +1,6 @@
 """Integrate a Field from a Cloud: choose the method, and stop at every switch."""
 
+import bisect
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -29,10 +30,14 @@ def integrate(
     """
     noise = (field.noise or 0.0) if rng is not None else 0.0
     end = start + outputs[-1]
-    switches = sorted({t for t in field.switch_times if start < t < end})
-    edges = [(start, 0.0), *((t, t - start) for t in switches), (end, outputs[-1])]
+    field.require_within(start, end)
+    switches = ((t, _snapped(t - start, outputs)) for t in sorted(set(field.switch_times)))
+    inner = [(t, elapsed) for t, elapsed in switches if 0 < elapsed < outputs[-1]]
+    edges = [(start, 0.0), *inner, (end, outputs[-1])]
     phase = Phase.at_start(field, cloud)
     for (begins, first), (ends, last) in pairwise(edges):
+        if first == last:
+            continue
         wanted = [output - first for output in outputs if first < output <= last]
         piece = Piece(begins, ends, sorted({*wanted, last - first}))
         if noise or field.step is not None:
@@ -42,3 +47,10 @@ def integrate(
         for index, phase in enumerate(run):
             if index < len(wanted):
                 yield phase
+
+
+def _snapped(elapsed: float, outputs: Sequence[float]) -> float:
+    """A switch and an output that differ by rounding are one time."""
+    index = bisect.bisect(outputs, elapsed)
+    close = (t for t in outputs[max(index - 1, 0) : index + 1] if abs(t - elapsed) < 1e-13 * t)
+    return next(close, elapsed)

@@ -15,7 +15,7 @@ from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar
 from swarmfield.models.expected import ExpectedTransformer
 from swarmfield.notes import counted, note
-from swarmfield.simulation.batching import frame_batches
+from swarmfield.simulation.batching import frame_batches, law_of
 from swarmfield.tracks.table import Tracks, axis_names
 
 
@@ -56,11 +56,11 @@ def predict(
         cloud = gather_cloud(vectors, rows, where, tracks.kind_codes)
         t = float(tracks.frame_times[frames[0]])
         arguments = (t, cloud, None) if surroundings is None else (t, measure, cloud)
-        if isinstance(field, ExpectedTransformer):
-            answer, error = field.estimate(*arguments)
+        if isinstance(law := law_of(field, tracks, rows), ExpectedTransformer):
+            answer, error = law.estimate(*arguments)
             errors[rows[rows >= 0]] = error.cpu().numpy()[rows >= 0]
         else:
-            answer = field(*arguments)
+            answer = law(*arguments)
         values[rows[rows >= 0]] = answer.cpu().numpy()[rows >= 0]
 
     if field.order == 1:

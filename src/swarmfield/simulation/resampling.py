@@ -36,6 +36,9 @@ def resample(
     beyond_low = (states[parents] + scatter - low) % np.where(high > low, 2 * (high - low), np.inf)
     drawn = high - np.abs(beyond_low - (high - low))
     wrapped = space.shift(positions[parents], scatter[:, :dimension])
+    if space.curved:
+        moving = space.tangent(wrapped, drawn[:, dimension:]) if velocities.size else drawn[:, :0]
+        return np.hstack([wrapped, moving]), parents
     np.copyto(drawn[:, :dimension], wrapped, where=space.periods(dimension) > 0)
     return drawn, parents
 

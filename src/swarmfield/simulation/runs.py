@@ -13,9 +13,9 @@ from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
 from swarmfield.errors import DivergenceError, InputError, require_positive, require_whole
 from swarmfield.formats.reading import Recording, as_tracks
-from swarmfield.geometry import Periodic
+from swarmfield.geometry import Periodic, Sphere
 from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar, placed_in
-from swarmfield.simulation.batching import frame_batches
+from swarmfield.simulation.batching import frame_batches, law_of
 from swarmfield.simulation.integration import integrate
 from swarmfield.simulation.starts import default_size, fresh_states, last_states, repeated
 from swarmfield.tracks.assembly import Observations, assemble
@@ -36,6 +36,7 @@ def simulate(
     runs: int = 1,
     no_noise: bool = False,
     periodic: str | Sequence[float | None] | None = None,
+    sphere: bool = False,
     lift: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -51,7 +52,7 @@ def simulate(
         particles: Start from a fresh sample of this size, imitating `initial` if that is given.
         runs: Repeat each start so many times, with fresh noise and fresh samples.
         no_noise: Leave out the field's noise.
-        periodic: The box for a fresh sample of a known system. `initial` brings its own Space.
+        periodic, sphere: The Space for a fresh sample of a known system; `initial` brings its own.
         lift: Use the field as the expected transformer with so many context particles.
 
     Raises:
@@ -64,10 +65,12 @@ def simulate(
     where = choose_device(device)
     field = as_field(field, where, lift, seed)
     rng = np.random.default_rng(seed)
-    if periodic is not None:
+    for space in [Sphere()] * sphere + ([] if periodic is None else [Periodic.parse(periodic)]):
         if initial is not None:
-            raise InputError("`periodic` is for a fresh sample. Pass it to `read` for `initial`.")
-        field = placed_in(field, Periodic.parse(periodic), "A fresh sample")
+            raise InputError(
+                "`periodic` and `sphere` are for a fresh sample. Pass them to `read` for `initial`."
+            )
+        field = placed_in(field, space, "A fresh sample")
     if initial is None:
         _require_room((particles or default_size(field)) * runs, outputs)
         start = fresh_states(field, particles, runs, rng)
@@ -77,6 +80,9 @@ def simulate(
         _require_room((particles * start.frame_count if particles else len(start)) * runs, outputs)
         start = repeated(start, particles, runs, rng)
 
+    if not start.has_times and field.span[0] > 0:
+        start = replace(start, time=start.time + field.span[0])
+    field.require_within(float(start.time.min()), float(start.time.max()) + until)
     _require_steppable(field, start, until, every)
     # Rounded, so that the third of steps of 0.1 is 0.3.
     elapsed = np.array([float(f"{every * n:.15g}") for n in range(outputs + 1)])
@@ -138,7 +144,9 @@ def _run(
         cloud = gather_cloud(states[0], rows, device, start.kind_codes)
         began = float(start.frame_times[frames[0]])
         try:
-            phases = integrate(field, cloud, began, elapsed[1:].tolist(), noise)
+            phases = integrate(
+                law_of(field, start, rows), cloud, began, elapsed[1:].tolist(), noise
+            )
             for index, phase in enumerate(phases, start=1):
                 states[index, rows[rows >= 0]] = phase.cloud(field).states.cpu().numpy()[rows >= 0]
         except DivergenceError as error:

@@ -90,6 +90,8 @@ def fresh_states(
     field: Field, particles: int | None, runs: int, rng: np.random.Generator
 ) -> Tracks:
     """Clouds like those a model's recordings began with; for other fields, their default ones."""
+    if len(field.trials) > 1:
+        raise InputError("Each trial has a law of its own. Give --initial, with a trial column.")
     size, source = particles or default_size(field), unlifted(field)
     if isinstance(source, System):
         states = source.sample(runs * size, rng)
@@ -144,7 +146,7 @@ def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Ge
     rows = Observations(
         states.source,
         sample[:, :d],
-        time=states.time[parent],
+        time=states.time[parent] if states.has_times else None,
         trial=coded(trials, labels),
         id=states.id[parent] if fresh_ids is None else fresh_ids,
         velocities=None if states.velocities is None else sample[:, d:],

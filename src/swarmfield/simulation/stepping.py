@@ -34,7 +34,17 @@ class Phase:
     def cloud(self, field: Field) -> Cloud:
         origin = self.start.states[..., : self.travelled.shape[-1]]
         positions = field.space.shift(origin, self.travelled)
-        return self.start.with_states(torch.cat([positions, self.velocity], dim=-1))
+        moving = bool(self.velocity.shape[-1])
+        velocity = field.space.tangent(positions, self.velocity) if moving else self.velocity
+        return self.start.with_states(torch.cat([positions, velocity], dim=-1))
+
+    def settled(self, field: Field) -> "Phase":
+        """Brought back into a curved Space, which a step has left."""
+        if not field.space.curved:
+            return self
+        states, d = self.cloud(field).states, self.travelled.shape[-1]
+        travelled = field.space.displacement(self.start.states[..., :d], states[..., :d])
+        return Phase(self.start, travelled, states[..., d:])
 
     @property
     def driven(self) -> Tensor:
@@ -68,7 +78,7 @@ def advance(
     """The phase and the slope after one step, which finishes at time `end`."""
     guess = predicted(phase, slope, step, kick)
     new_slope = field(end, guess.cloud(field))
-    return guess.nudged(step * (new_slope - slope) / 2), new_slope
+    return guess.nudged(step * (new_slope - slope) / 2).settled(field), new_slope
 
 
 def draw_kick(like: Tensor, strength: float, step: Tensor | float, rng: torch.Generator) -> Tensor:

@@ -7,6 +7,8 @@ from swarmfield.systems.cucker_smale import CuckerSmale
 from swarmfield.systems.dorsogna import DOrsogna
 from swarmfield.systems.known import System
 from swarmfield.systems.motsch_tadmor import MotschTadmor
+from swarmfield.systems.self_attention import SelfAttention, UnnormalisedAttention
+from swarmfield.systems.swirl import Swirl
 from swarmfield.systems.two_layer import TwoLayer
 
 SYSTEMS: dict[str, type[System]] = {
@@ -15,10 +17,13 @@ SYSTEMS: dict[str, type[System]] = {
     "dorsogna": DOrsogna,
     "aggregation": Aggregation,
     "two-layer": TwoLayer,
+    "self-attention": SelfAttention,
+    "unnormalised-attention": UnnormalisedAttention,
+    "swirl": Swirl,
 }
 
 
-def system(name: str, /, **parameters: float) -> Field:
+def system(name: str, /, **parameters: object) -> Field:
     """A known system by name, as in `system("cucker-smale", b=0.5)`.
 
     Besides its own parameters, each takes `noise` and `dimension`.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,15 +16,18 @@ class System(Field):
     """A subclass lists its parameters in `defaults`, and reads them from `constants`."""
 
     defaults: ClassVar[Mapping[str, float]]
+    others: ClassVar[tuple[str, ...]] = ()  # parameters that are not single numbers
     positive: ClassVar[tuple[str, ...]] = ()
     usual_dimension = 2
     autonomous = True
 
-    def __init__(self, given: Mapping[str, float]) -> None:
+    def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__()
         for name, value in given.items():
-            require_choice("The parameter", name, [*self.defaults, "noise", "dimension"])
-            if not isinstance(value, Real) or not math.isfinite(value):
+            require_choice(
+                "The parameter", name, [*self.defaults, *self.others, "noise", "dimension"]
+            )
+            if name not in self.others and not (isinstance(value, Real) and math.isfinite(value)):
                 raise InputError(f"The parameter {name} is {value!r}. Give a finite number.")
         self.constants = {name: float(given.get(name, v)) for name, v in self.defaults.items()}
         for name in self.positive:
@@ -49,8 +52,12 @@ def whole(name: str, value: float, least: int = 1) -> int:
 
 
 def uniform_states(field: Field, dimension: int, count: int, rng: np.random.Generator) -> Floats:
-    """Uniform on [0, 1], or on the whole of an axis that wraps."""
+    """Uniform on [0, 1], on the whole of an axis that wraps, or on the sphere."""
     states = rng.random((count, field.order * dimension))
+    if field.space.curved:
+        points = field.space.shift(np.zeros(dimension), rng.standard_normal((count, dimension)))
+        moving = [field.space.tangent(points, states[:, dimension:])] if field.order == 2 else []
+        return np.hstack([points, *moving])
     periods = field.space.periods(dimension)
     states[:, :dimension] *= np.where(periods > 0, periods, 1.0)
     return states

@@ -87,7 +87,7 @@ def options(settings: Settings, group_size: int, space: Space) -> Options:
         # A count close to the whole group is no rival to all.
         most = group_size / 1.5 if None in traits.neighbours else np.inf
         neighbours = [count for count in traits.neighbours if not count or count < most]
-    possible = (space != Flat() and traits.periodic_symmetries) or traits.symmetries
+    possible = (space != Flat() and traits.confined_symmetries) or traits.symmetries
     symmetries = [name for name in possible if name != "galilean" or settings.order == 2]
     gradient = traits.gradient_form and settings.order == 1 and space == Flat()
     return Options(

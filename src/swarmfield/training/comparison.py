@@ -149,7 +149,6 @@ def _outcome(
     origins = int(np.clip(5e5 / data.test.tracks.frame_sizes.mean() ** 2, 20, 200))
     try:
         fitted = train(own, settings, checkpoint, monitor, device)
-        fitted.field.noise = fitted.noise
         # A fit may take its velocities in its own way, and is still scored on the same rows.
         test = replace(fitted.data.test, settled=data.test.settled)
         held_out = replace(fitted.data.validation.motion, settled=data.validation.motion.settled)

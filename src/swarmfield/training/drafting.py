@@ -33,7 +33,7 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
         speed_limit=_speed_limit(data, step),
         step=step,
         gradient=design.gradient,
-        polynomial=issubclass(model, PairKernel),
+        polynomial=social and issubclass(model, PairKernel),
     )
     if social:
         blueprint = for_model(blueprint, settings, int(motion.tracks.frame_sizes.max()))

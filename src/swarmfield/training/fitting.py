@@ -99,7 +99,9 @@ def train(
     trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate)
     budget = Budget(settings.seconds, settings.steps, trainer.clock)
     stages = METHODS[MODELS[settings.model].traits.method]
-    return stages(data, settings, budget, trainer, device).run()
+    fitted = stages(data, settings, budget, trainer, device).run()
+    fitted.field.noise = fitted.noise
+    return fitted
 
 
 def _checkpoint(out: PathLike | None, resume: bool) -> Checkpoint:
@@ -121,7 +123,7 @@ def _test_scores(fitted: Fitted, seed: int, device: torch.device) -> Scores:
         note(f"The model is kept but has no scores: it failed to forecast the test part. {error}")
         return Scores(horizon=data.horizon)
     if not scores.forecasts and scores.transport_skill is None:
-        note("No track in the test part lasts for the horizon, so there are no scores.")
+        note("Nothing in the test part can be followed for the horizon, so there are no scores.")
     return scores
 
 

@@ -79,8 +79,9 @@ def library(field: LearnedField, states: Tensor, pairs: Pairs | None) -> Tensor:
     """What each coefficient multiplies, (coefficients, d, batch, queries); the kernels' first."""
     own = [term.library(states) for term in _polynomials(field)]
     if isinstance(field, PairKernel) and pairs is not None:
-        return torch.cat([field.library(pairs), *own])
-    return torch.cat(own)
+        own.insert(0, field.library(pairs))
+    positions = states[..., : field.blueprint.dimension]
+    return field.space.tangent(positions, torch.cat(own).movedim(1, -1)).movedim(-1, 1)
 
 
 def _sample(

@@ -16,7 +16,7 @@ _LOG_EVERY = 10.0  # seconds between lines, where stderr is not a terminal
 
 class Monitor:
     def __init__(self, shown: bool) -> None:
-        self.interrupted = False
+        self.quiet, self.interrupted = not shown, False
         self.heading = ""  # names one fit among many, whose remarks are then left unsaid
         self._console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
         self._bar = Progress(

@@ -9,7 +9,12 @@ from swarmfield.arrays import rms
 from swarmfield.errors import InputError
 from swarmfield.notes import counted, note
 from swarmfield.tracks.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
-from swarmfield.tracks.horizon import natural_horizon, require_reachable, snapshot_horizon
+from swarmfield.tracks.horizon import (
+    frames_ahead,
+    natural_horizon,
+    require_reachable,
+    snapshot_horizon,
+)
 from swarmfield.tracks.motion import Motion, estimate_motion
 from swarmfield.tracks.segments import Segments, find_segments
 from swarmfield.tracks.splits import Split, candidate_splits
@@ -78,10 +83,15 @@ def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
     """A split for a first-order model that follows no particle. Its labels are all zero."""
     if tracks.frame_interval is None:
         _require_tracks(tracks, find_segments(tracks), order=2)
+    if horizon is not None and not frames_ahead(tracks, horizon).any():
+        raise InputError(
+            f"{tracks.source}: no two snapshots of a trial are {horizon:g} apart. Give a --horizon "
+            "between one frame and the length of a trial."
+        )
     horizon = horizon or snapshot_horizon(tracks, find_segments(tracks))
     for split in candidate_splits(tracks, 0.0, seed):
         if split.training.frame_interval and split.validation.frame_interval and len(split.test):
-            _note_kinds(tracks)
+            _note_group(tracks)
             return snapshots_of(split, horizon)
     raise _too_little(tracks)
 
@@ -158,11 +168,11 @@ def _note_limits(tracks: Tracks, segments: Segments) -> None:
     if segments.gaps or segments.jumps:
         cuts = f"{counted(segments.gaps, 'gap')} and {counted(segments.jumps, 'jump')}"
         note(f"{tracks.source}: tracks are cut at {cuts}.")
+    _note_group(tracks)
+
+
+def _note_group(tracks: Tracks) -> None:
     if tracks.frame_sizes.max() == 1:
         note(f"{tracks.source} has one particle a frame, so no interaction can be determined.")
-    _note_kinds(tracks)
-
-
-def _note_kinds(tracks: Tracks) -> None:
     if tracks.kind is not None and len(np.unique(tracks.kind.codes)) > 1:
         note(f"{tracks.source} has several kinds. The model gives them all one law.")

@@ -142,6 +142,8 @@ def _thinned(
     the density, and its rim, which has lost neighbours, goes unscored.
     """
     kept = _kept(field, rows.shape[1])
+    if field.blueprint.particles:  # or it would learn the order of the ids
+        rows = reordered(rows, rng.random(rows.shape))
     if kept == rows.shape[1]:
         return rows, rows >= 0
     priority = rng.random(rows.shape)

@@ -21,9 +21,7 @@ def checked(settings: Settings) -> Settings:
     require_whole("--steps", settings.steps)
     require_whole("--seed", settings.seed, least=0)
     for name, largest in LARGEST.items():
-        require_whole(f"--{name}", size := getattr(settings, name))
-        if size is not None and size > largest:
-            raise InputError(f"--{name} is {size:,}. Give at most {largest:,}.")
+        require_whole(f"--{name}", getattr(settings, name), most=largest)
     if settings.seconds is not None and settings.steps is not None:
         raise InputError("--seconds and --steps are both given. Give one of them.")
     if settings.symmetry == "galilean" and settings.order == 1:
@@ -87,9 +85,11 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
             f"the count changes from {fewest:,} to {most:,}. Use a model of any count, such as "
             "transformer."
         )
-    in_box = traits.periodic_symmetries
-    if tracks.space != Flat() and in_box and settings.symmetry not in ("auto", *in_box):
+    if tracks.space.curved and not traits.needs_ids:
+        raise InputError(f"{subject.capitalize()} is for flat space. On the sphere, use `steer`.")
+    confined = traits.confined_symmetries
+    if tracks.space != Flat() and confined and settings.symmetry not in ("auto", *confined):
         raise InputError(
-            f"In {tracks.space}, {subject} cannot have --symmetry {settings.symmetry}. Use "
-            f"--symmetry {in_box[0]}, or --model transformer."
+            f"{subject.capitalize()} cannot have --symmetry {settings.symmetry} in {tracks.space}. "
+            f"Use --symmetry {confined[0]}, or --model transformer."
         )

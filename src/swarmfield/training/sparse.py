@@ -37,10 +37,13 @@ class SparseProblem:
         self._columns = np.vstack([self._columns, (axes * weights).T])
         self._changes = np.append(self._changes, np.zeros(len(weights)))
 
-    def solution(self, allowed: Sequence[int]) -> Floats:
-        """Coefficients on the `allowed` columns, as many as Schwarz's criterion supports."""
+    def solution(self, allowed: Sequence[int]) -> tuple[Floats, float]:
+        """As many `allowed` columns as Schwarz's criterion supports, and the share explained."""
         solved = [self.solve(terms) for terms in self.best_subsets(allowed)]
-        return min(solved, key=lambda each: each[1] + self._price * np.count_nonzero(each[0]))[0]
+        found, left = min(
+            solved, key=lambda each: each[1] + self._price * np.count_nonzero(each[0])
+        )
+        return found, 1 - left / (solved[0][1] or 1.0)
 
     def solve(self, terms: tuple[int, ...]) -> tuple[Floats, float]:
         """The coefficients of all columns, and the squared residual along the instruments."""

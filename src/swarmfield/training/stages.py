@@ -1,5 +1,6 @@
 """The stages of one fit: the twin, the field and the noise. A subclass fits the field."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cache
@@ -47,6 +48,16 @@ class Stages(ABC):
             lambda keys: Regression(data.training, data.validation, self.smooth, keys, device)
         )
 
+    @abstractmethod
+    def run(self) -> Fitted: ...
+
+    def draft(self, design: Design, social: bool = True) -> LearnedField:
+        return draft(self.data, self.settings, design, social).to(self.device)
+
+
+class TwinStages(Stages):
+    """For tracks with labels: the twin first, and forecasts last if the data is noisy."""
+
     def run(self) -> Fitted:
         self.monitor.say(str(self.data))
         lone = self.frame_sizes.max() == 1
@@ -55,13 +66,14 @@ class Stages(ABC):
             return Fitted(self.data, twin, None, self._noise(twin))
         return self.fit_field(twin)
 
-    def fit_twin(self, until: float) -> LearnedField:
+    def fit_twin(self, until: float, most_steps: float = math.inf) -> LearnedField:
+        """The own term as a network, in two passes of at most so many steps."""
         twin, began = self.draft(Design(None, "none"), social=False), self.budget.spent()
         first_pass = self.budget.share(began + FIRST_PASS * (until - began), 1, FIRST_PASS)
         # An undertrained twin would make any model look social.
-        first_pass = replace(first_pass, fewest_steps=_FEWEST_TWIN_STEPS)
+        first_pass = replace(first_pass, fewest_steps=_FEWEST_TWIN_STEPS).at_most(most_steps)
         self.trainer.train(twin, self.regression(twin), first_pass, "own term", CHECKS)
-        self.second_pass(twin, "own term", until)
+        self.second_pass(twin, "own term", until, most_steps)
         return twin
 
     @abstractmethod
@@ -74,12 +86,11 @@ class Stages(ABC):
             field = twin
         return Fitted(self.data, field, twin, self._noise(field))
 
-    def draft(self, design: Design, social: bool = True) -> LearnedField:
-        return draft(self.data, self.settings, design, social).to(self.device)
-
-    def second_pass(self, field: LearnedField, stage: str, until: float) -> None:
+    def second_pass(
+        self, field: LearnedField, stage: str, until: float, most_steps: float = math.inf
+    ) -> None:
         if not self.monitor.interrupted:
-            rest = self.budget.share(until, 1, 1 - FIRST_PASS)
+            rest = self.budget.share(until, 1, 1 - FIRST_PASS).at_most(most_steps)
             self.trainer.train(field, self.finish(field), rest, f"{stage}, second pass", CHECKS)
 
     def regression(self, field: LearnedField) -> Regression:

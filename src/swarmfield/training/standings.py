@@ -33,7 +33,7 @@ def standings(
     table = table.astype(dict.fromkeys(["seeds", "depth", "width", "heads"], "Int64"))
     table = table.astype({"neighbours": "string", "symmetry": "string"})
     for rival in ("transformer", "paper-transformer"):
-        if not (skill := table.skill[table.model == rival].dropna()).empty:
+        if not (skill := table.skill[table.model == rival]).empty:
             better = table.skill > skill.iloc[0]
             table.loc[better, "note"] = (f"Beats {rival}. " + table.note[better]).str.strip()
             break

@@ -23,7 +23,7 @@ _EPOCHS = 30  # on noisy labels
 
 @dataclass(frozen=True)
 class Batch:
-    cloud: Cloud  # in the order of the ids
+    cloud: Cloud
     labels: Tensor
     labelled: Tensor
 
@@ -37,11 +37,15 @@ class WholeClouds:
         validation: Examples,
         device: torch.device,
         *,
-        lively_first: bool,
+        as_published: bool = False,
         noisy: bool = False,
         frames_per_batch: int | None = None,
     ) -> None:
-        """With `lively_first`, frames with large labels are drawn more often."""
+        """Unless `as_published`, clouds are shuffled and lively frames are drawn more often.
+
+        Shuffling keeps a network of the concatenated state from learning the order of the ids.
+        """
+        self._shuffled, lively_first = not as_published, not (as_published or noisy)
         self.training, self.validation, self.device = training, validation, device
         size = min(training.motion.tracks.frame_sizes.mean(), _LARGEST_CLOUD)
         self._per_batch = frames_per_batch or math.ceil(_BATCH_TOKENS / size)
@@ -80,8 +84,9 @@ class WholeClouds:
         self, field: LearnedField, examples: Examples, frames: Ints, rng: np.random.Generator
     ) -> Batch:
         rows = examples.motion.tracks.frame_rows(frames)
-        if rows.shape[1] > _LARGEST_CLOUD and not (field.neighbours or field.blueprint.particles):
-            rows = reordered(rows, rng.random(rows.shape))[:, :_LARGEST_CLOUD]
+        whole = field.neighbours or field.blueprint.particles
+        if self._shuffled or (rows.shape[1] > _LARGEST_CLOUD and not whole):
+            rows = reordered(rows, rng.random(rows.shape))[:, : None if whole else _LARGEST_CLOUD]
         return Batch(
             gather_cloud(examples.motion.states, rows, self.device),
             torch.as_tensor(examples.labels[rows], device=self.device),

@@ -1,6 +1,7 @@
 """Figure 4, and the error bounds against the context length and against time."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,15 +63,19 @@ def bounds(study: Study) -> Result:
     states = uniform_clouds(study, 1, scale.cloud).states[0].cpu().numpy()
     cloud = sf.read(pd.DataFrame(states, columns=_STATE))
     flowing = cloud.select(np.arange(len(cloud)) < min(_FLOWING, scale.cloud // 3))
-    shared = {"samples": scale.samples, "seed": study.seed, "device": study.device.type}
+    shared: dict[str, Any] = {
+        "samples": scale.samples,
+        "seed": study.seed,
+        "device": study.device.type,
+    }
 
     tables, constants = [], {}
     for series, model in {"the exact field": law, **models}.items():
         study.monitor.say(f"Measuring {series}.")
         for context in scale.contexts:
-            table = sf.bounds(model, law, cloud, lift=context, **shared).table  # type: ignore[arg-type]
+            table = sf.bounds(model, law, cloud, lift=context, **shared).table
             tables.append(table.assign(series=series, context=context))
-        run = sf.bounds(model, law, flowing, lift=PARTICLES, until=_UNTIL, every=0.25, **shared)  # type: ignore[arg-type]
+        run = sf.bounds(model, law, flowing, lift=PARTICLES, until=_UNTIL, every=0.25, **shared)
         tables.append(run.table.dropna().assign(series=series, context=PARTICLES))
         constants[series] = run.constants
     table = pd.concat(tables, ignore_index=True)

@@ -84,8 +84,7 @@ def train_as_published(
     """The network, and its validation loss."""
     training, validation, _ = dataset.parts
     tracks = training.motion.tracks
-    zero = (0.0,) * tracks.dimension
-    raw = Scales(zero, 1.0, zero * (dataset.order - 1), 1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
+    raw = Scales.of_one(tracks.dimension, dataset.order)
     neighbours = settings.neighbours if isinstance(settings.neighbours, int) else None
     blueprint = Blueprint(
         None, dataset.order, tracks.dimension, tracks.space, raw, "none", neighbours, "none"
@@ -96,7 +95,7 @@ def train_as_published(
         training,
         validation,
         study.device,
-        lively_first=False,
+        as_published=True,
         frames_per_batch=recipe.frames_per_batch,
     )
     trainer = Trainer(study.monitor, checkpoint, settings.seed, settings.learning_rate)

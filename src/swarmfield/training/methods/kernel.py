@@ -2,20 +2,28 @@
 
 from dataclasses import replace
 
+from swarmfield.models import build
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.choices import Design, first_good_enough, options
 from swarmfield.training.least_squares import solutions
 from swarmfield.training.regression import Regression
-from swarmfield.training.stages import Fitted, Stages
+from swarmfield.training.stages import Fitted, TwinStages
+
+_TWIN_STEPS = 600
 
 
-class KernelStages(Stages):
-    def fit_twin(self, until: float) -> LearnedField:
-        twin = self.draft(Design(None, "none"), social=False)
-        twin = self._solved([twin], self.regression(twin))
-        if self.data.schedule is not None:
-            self.second_pass(twin, "own term", until)
-        return twin
+class KernelStages(TwinStages):
+    def fit_twin(self, until: float, most_steps: float = _TWIN_STEPS) -> LearnedField:
+        """The better of a network and a polynomial.
+
+        Kernels take up whatever of a tank a polynomial cannot describe, and the polynomial can be
+        exact where a network is not. Either twin alone would make some data look social.
+        """
+        network = super().fit_twin(until, most_steps)
+        polynomial = build(replace(network.blueprint, polynomial=True)).to(self.device)
+        twins = (network, self._solved([polynomial], self.regression(polynomial)))
+        objective = self.finish(network)
+        return min(twins, key=lambda twin: self.trainer.validate(twin, objective).mean())
 
     def fit_field(self, twin: LearnedField) -> Fitted:
         choices = options(self.settings, self.group_size, twin.space)

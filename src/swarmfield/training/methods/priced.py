@@ -6,14 +6,14 @@ from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.choices import Design, choose, options
 from swarmfield.training.preparation import Data, as_noisy
 from swarmfield.training.simplicity import Priced, simplify
-from swarmfield.training.stages import CHECKS, FIRST_PASS, Fitted, Stages
+from swarmfield.training.stages import CHECKS, FIRST_PASS, Fitted, TwinStages
 
 _RECOVERY = 0.15  # of a field's training, and only if it is needed
 _UNEXPLAINED = 0.75  # a validation loss above this is mostly hidden forcing
 _STEPS_TO_JUDGE = 200
 
 
-class PricedStages(Stages):
+class PricedStages(TwinStages):
     def fit_field(self, twin: LearnedField) -> Fitted:
         steps_before = self.trainer.steps
         field = self._choose(twin)

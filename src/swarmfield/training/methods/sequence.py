@@ -7,18 +7,18 @@ from swarmfield.errors import InputError
 from swarmfield.models.basis import Basis
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.choices import Design, Options, choose, options
-from swarmfield.training.stages import CHECKS, Fitted, Stages
+from swarmfield.training.stages import CHECKS, Fitted, TwinStages
 from swarmfield.training.whole_clouds import WholeClouds
 
 _NOISY_FIRST_PASS = 0.5  # of the training; these networks learn slowly from forecasts
 _BASIS_FRAMES = 30_000
 
 
-class SequenceStages(Stages):
+class SequenceStages(TwinStages):
     @cached_property
     def objective(self) -> WholeClouds:
         parts = (self.data.training, self.data.validation)
-        return WholeClouds(*parts, self.device, lively_first=self.smooth, noisy=not self.smooth)
+        return WholeClouds(*parts, self.device, noisy=not self.smooth)
 
     def fit_field(self, twin: LearnedField) -> Fitted:
         field = self.first_pass(options(self.settings, self.group_size, twin.space))

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from swarmfield.arrays import Floats, spread_evenly
+from swarmfield.arrays import spread_evenly
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.models import build
-from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.weak_form import WeakForm
+from swarmfield.notes import note
 from swarmfield.training.choices import Design, options
 from swarmfield.training.least_squares import span_splines
 from swarmfield.training.sparse import SparseProblem
@@ -17,16 +16,17 @@ from swarmfield.training.stages import Fitted, Stages
 from swarmfield.training.weak_equations import weak_equations
 
 _PAIRS_PER_SECOND = 4e6  # of the budget, which a slow machine can meet
+_DOUBTFUL = 0.9  # the share of the changes that an external force alone may explain unremarked
 
 
 class WeakFormStages(Stages):
+    """It has no twin. A polynomial alone is too weak a rival to give a verdict on interaction."""
+
     def run(self) -> Fitted:
         self.monitor.say(f"Taking the frames as snapshots; the split is by {self.data.split}.")
-        return self.fit_field(self.draft(Design(None, "none"), social=False))
-
-    def fit_field(self, twin: LearnedField) -> Fitted:
-        """The twin comes untrained, and is solved from the same equations."""
-        symmetry = options(self.settings, self.group_size, twin.space).symmetries[0]
+        symmetry = options(self.settings, self.group_size, self.data.test.tracks.space).symmetries[
+            0
+        ]
         field = self.draft(Design(None, symmetry))
         assert isinstance(field, WeakForm)
         # The terms are chosen by an information criterion, so the validation part joins in.
@@ -38,18 +38,16 @@ class WeakFormStages(Stages):
 
         kernels, count = len(field.amounts), equations.columns.shape[-1]
         problem = SparseProblem(equations)
-        alone, found = (problem.solution(range(first, count)) for first in (kernels, 0))
-        _set_force(twin, alone[kernels:-1])
-        _set_force(field, found[kernels:-1])
-        field.set_amounts(field.amounts.new_tensor(found[:kernels]))
+        (_, alone), (found, _) = (problem.solution(range(first, count)) for first in (kernels, 0))
+        if found[:kernels].any() and alone > _DOUBTFUL:
+            note(
+                f"With no interaction, a cubic force and diffusion explain {alone:.1%} of the "
+                "changes. The interaction found may stand for a force that is not cubic; clouds "
+                "of other shapes and places would tell."
+            )
+        field.set_terms(*field.amounts.new_tensor(found[:-1]).tensor_split([kernels]))
         if not found[kernels:-1].any():
             bare = build(replace(field.blueprint, own_term="none")).to(self.device)
             bare.load_state_dict(field.state_dict(), strict=False)
             field = bare
-        return Fitted(self.data, field, twin, float(found[-1]) ** 0.5 or None)
-
-
-@torch.no_grad()
-def _set_force(field: LearnedField, coefficients: Floats) -> None:
-    [parameter] = field.own.parameters()
-    parameter.copy_(parameter.new_tensor(coefficients))
+        return Fitted(self.data, field, None, float(found[-1]) ** 0.5 or None)

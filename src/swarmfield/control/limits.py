@@ -1,0 +1,71 @@
+"""The size and the Lipschitz constant of a controlled field, from the proof of Theorem 2.
+
+With G the field before its projection, and spectral norms,
+
+    |G| <= |W| (sum_h |V_h| + |b|),    Lip G <= 2 |W| sum_h |Q_h| |M_h| |V_h|.
+
+The projection adds 2 sup |G| to the Lipschitz constant. A shift lengthens the values by its size.
+"""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import torch
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.devices import choose_device
+from swarmfield.errors import InputError, require_whole
+from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.models.binding import FieldLike, as_field, bind, model_in
+from swarmfield.models.controlled import ControlledField
+from swarmfield.systems.known import uniform_states
+
+_PROBES = 2000
+_CLOUDS = 4
+_NUDGE = 1e-5
+
+
+@torch.no_grad()
+def control_bounds(
+    model: FieldLike, states: Recording | None = None, *, seed: int = 0
+) -> pd.DataFrame:
+    """For each piece of a steered model, the bounds beside the largest values sampled.
+
+    The samples lie all over the sphere and on the particles, within a few clouds of the `states`,
+    or by default within the model's own starting cloud.
+    """
+    require_whole("--seed", seed, least=0)
+    steered = model_in(as_field(model, choose_device("cpu")))
+    if steered is None or not isinstance(field := steered.field, ControlledField):
+        raise InputError("This field has no controls. Give the model that `steer` made.")
+    rng, clouds = np.random.default_rng(seed), [steered.starting_states]
+    if states is not None:
+        tracks = bind(steered, as_tracks(states))[1]
+        clouds = np.split(tracks.positions, tracks.frame_starts[1:])
+        clouds = [clouds[n] for n in rng.permutation(len(clouds))[:_CLOUDS]]
+
+    W, V, Q, M, b, omega = field.controls
+    norm = partial(torch.linalg.matrix_norm, ord=2)
+    reach = 1 + (omega.norm(dim=-1).amax(1) if field.trials else 0.0)
+    size = norm(W) * (reach * norm(V).sum(1) + b.norm(dim=-1))
+    lipschitz = 2 * norm(W) * (norm(Q) * norm(M) * norm(V)).sum(1) + 2 * size
+    rows = []
+    for piece, (start, end) in enumerate(pairwise(field.blueprint.times)):
+        fields = [field.for_trial(trial) for trial in field.trials or ("",)]
+        found = np.max([_sampled(f, start, Cloud(c), rng) for f in fields for c in clouds], axis=0)
+        rows.append((start, end, found[0], float(size[piece]), found[1], float(lipschitz[piece])))
+    names = ["start", "end", "size", "size_bound", "lipschitz", "lipschitz_bound"]
+    return pd.DataFrame(rows, columns=names)
+
+
+def _sampled(
+    field: ControlledField, t: float, cloud: Cloud, rng: np.random.Generator
+) -> list[float]:
+    anywhere = uniform_states(field, cloud.states.shape[-1], _PROBES, rng)
+    points = np.vstack([anywhere, cloud.states[0, :_PROBES].numpy()])
+    nudged = field.space.shift(points, _NUDGE * rng.standard_normal(points.shape))
+    here, there = (field(t, cloud, Cloud(each))[0].numpy() for each in (points, nudged))
+    slopes = np.linalg.norm(there - here, axis=1) / np.linalg.norm(nudged - points, axis=1)
+    return [float(np.linalg.norm(here, axis=1).max()), float(slopes.max())]

@@ -1,0 +1,142 @@
+"""Find the controls of one number of pieces, by descending through the flow."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swarmfield.arrays import Floats
+from swarmfield.control.parameters import Layout
+from swarmfield.control.paths import Paths, paths_for
+from swarmfield.control.targets import Flow, Target
+from swarmfield.notes import counted
+from swarmfield.training.adam import Adam
+from swarmfield.training.budget import Allowance
+from swarmfield.training.monitor import Monitor
+from swarmfield.training.soap import Soap
+
+_CLOUDS, _PARTICLES = 6, 64  # in a batch
+_RATE = 0.08
+_SHAKE = 0.2  # tells apart the two halves of a piece, which would otherwise stay alike
+_POWER = 3  # of the mean over times and measures, which stands for their maximum
+_TURN = 0.25  # radians that a typical particle may move in one step
+_POLISH = 0.06  # of the rate
+_CHECKS = 8
+_CHECKED_CLOUDS, _CHECKED_PARTICLES = 16, 200
+_MATCHING_SHARE = 0.3  # of the time, at most
+_WIDEST_FOR_SOAP = 600  # numbers in a piece
+
+
+@dataclass(frozen=True)
+class _Batch:
+    paths: Tensor  # (grid, clouds, particles, d)
+    masses: Tensor  # (clouds, particles)
+    scored: Tensor  # (grid - 1, clouds, particles): the weight of each error
+    measures: Tensor
+
+
+class Search:
+    def __init__(
+        self, target: Target, layout: Layout, monitor: Monitor, seed: int, device: torch.device
+    ) -> None:
+        self.layout, self.monitor, self.device = layout, monitor, device
+        self.flows, self.span = [*target.flows, *target.imitations], target.span
+        self.measures = {flow.trial: n for n, flow in enumerate(target.flows)}
+        self.rng, self.shakes = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+        self.rows: Tensor | None = None  # the best so far
+
+    def refine(self, pieces: int, allowance: Allowance) -> Tensor:
+        """Grow the controls to so many pieces and train them. They never get worse by it."""
+        began, turns = time.monotonic(), self.layout.speed * (self.span[1] - self.span[0])
+        steps = pieces * math.ceil(np.clip(turns / _TURN, 8, 64) / pieces)
+        paths = [self._follow(flow, steps, self.rows) for flow in self.flows]
+        matching = time.monotonic() - began
+        coarse = self.layout.start(self.shakes).to(self.device) if self.rows is None else self.rows
+        best = coarse[((torch.arange(pieces) + 0.5) * len(coarse) / pieces).long()]
+        shake = torch.randn(best.shape, generator=self.shakes, dtype=best.dtype).to(self.device)
+        rows = (
+            best + _SHAKE * self.layout.scale * shake * (self.rows is not None)
+        ).requires_grad_()
+        optimiser = (Soap if rows.shape[1] <= _WIDEST_FOR_SOAP else Adam)([rows])
+
+        taken, checks, loss = 0, 0, None
+        while not self.monitor.interrupted:
+            if (done := allowance.done(taken, time.monotonic() - began)) >= 1:
+                break
+            self.monitor.update(f"steering with {counted(pieces, 'piece')}", done, loss)
+            if int(done * _CHECKS) > checks:
+                checks = int(done * _CHECKS)
+                best, loss = self._better(best, rows, paths)
+                if matching * _CHECKS < _MATCHING_SHARE * allowance.seconds:
+                    paths = [
+                        p if p.flow.followed else self._follow(p.flow, steps, best) for p in paths
+                    ]
+                if checks == _CHECKS - 1:
+                    rows.data.copy_(best)
+            taken += 1
+            chosen = [paths[n] for n in self.rng.integers(len(paths), size=_CLOUDS)]
+            self._loss(rows, self._batch(chosen, _PARTICLES, self.rng)).backward()
+            if torch.nn.utils.clip_grad_norm_([rows], 1.0).isfinite():
+                optimiser.step(_RATE * self.layout.scale * min(taken / 10, 1) * _schedule(done))
+            rows.grad = None
+        self.rows = self._better(best, rows, paths)[0]
+        return self.rows
+
+    @torch.no_grad()
+    def _follow(self, flow: Flow, steps: int, rows: Tensor | None) -> Paths:
+        grid, steered = np.linspace(*self.span, 2 * steps + 1), None
+        if rows is not None and not flow.followed:
+            start = torch.as_tensor(flow.clouds[0][None]).to(rows)
+            measure = torch.tensor([self.measures[flow.trial]], device=self.device)
+            masses = torch.ones_like(start[..., 0])
+            later = self.layout.roll_out(
+                rows, start, masses, measure, steps, 2 * (grid[1] - grid[0])
+            )
+            steered = torch.cat([start, later[:, 0]]).double().cpu().numpy()
+        return paths_for(flow, grid, steered)
+
+    @torch.no_grad()
+    def _better(self, best: Tensor, rows: Tensor, paths: list[Paths]) -> tuple[Tensor, float]:
+        """Judged in finer steps than training takes, whose errors controls could learn to use."""
+        chosen = paths[:: math.ceil(len(paths) / _CHECKED_CLOUDS)]
+        batch = self._batch(chosen, _CHECKED_PARTICLES, np.random.default_rng(0))
+        old, new = (float(self._loss(each, batch, finer=2)) for each in (best, rows))
+        return (rows.detach().clone(), new) if new < old else (best, old)
+
+    def _loss(self, rows: Tensor, batch: _Batch, finer: int = 1) -> Tensor:
+        steps = finer * (len(batch.paths) // 2)
+        step = (self.span[1] - self.span[0]) / steps
+        steered = self.layout.roll_out(
+            rows, batch.paths[0], batch.masses, batch.measures, steps, step
+        )
+        gaps = ((steered[finer - 1 :: finer] - batch.paths[1:]).square().sum(-1) + 1e-8).sqrt()
+        return torch.as_tensor((gaps * batch.scored).sum(-1).pow(_POWER).mean() ** (1 / _POWER))
+
+    def _batch(self, chosen: list[Paths], most: int, rng: np.random.Generator) -> _Batch:
+        size = min(most, max(each.points.shape[1] for each in chosen))
+        points, masses, scored = zip(*(_sample(each, size, rng) for each in chosen), strict=True)
+        arrays = (np.stack(points, axis=1), np.stack(masses), np.stack(scored, axis=1))
+        measures = [self.measures[each.flow.trial] for each in chosen]
+        path, mass, weight = (torch.as_tensor(each, device=self.device).float() for each in arrays)
+        return _Batch(path, mass, weight, torch.tensor(measures, device=self.device))
+
+
+def _schedule(done: float) -> float:
+    """The rate falls to nothing by the last check. Then the best so far is polished, gently."""
+    searched = done * _CHECKS / (_CHECKS - 1)
+    return 1 - searched if searched < 1 else _POLISH * (1 - done) * _CHECKS
+
+
+def _sample(paths: Paths, size: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+    """Some particles, each with the mass of those nearest to it. That cuts the sampling noise."""
+    count = paths.points.shape[1]
+    picks, real = np.resize(rng.permutation(count), size), np.arange(size) < count
+    masses = real / count
+    if size < count:
+        middle = paths.points[len(paths.points) // 2]
+        masses = np.bincount((middle @ middle[picks].T).argmax(axis=1), minlength=size) / count
+    fitted = masses * ~paths.flow.held_out[picks]
+    return paths.points[:, picks], masses, np.outer(paths.weights[1:], fitted / (fitted.sum() or 1))

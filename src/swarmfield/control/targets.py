@@ -1,0 +1,208 @@
+"""The three kinds of target, each turned into flows of measures."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from swarmfield.arrays import Flags, Floats, Ints, run_starts
+from swarmfield.core.callable_field import CallableField
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Field
+from swarmfield.errors import InputError
+from swarmfield.formats.reading import Recording, as_tracks, on_sphere
+from swarmfield.geometry import Sphere
+from swarmfield.models.binding import FieldLike, as_field, bind
+from swarmfield.notes import note
+from swarmfield.simulation.integration import integrate
+from swarmfield.simulation.resampling import resample
+from swarmfield.systems import SYSTEMS
+from swarmfield.tracks.table import Tracks
+
+TargetLike = FieldLike | Recording | Callable[..., Any]
+
+LARGEST_CLOUD = 2000
+_FRAMES = 64  # of a field's flow
+_HELD_OUT = 0.2
+_FEWEST_TO_HOLD_OUT, _FEWEST_TO_IMITATE = 20, 100
+_FRESH_CLOUDS, _FRESH_SIZE = 8, 500
+
+
+@dataclass(frozen=True)
+class Flow:
+    """One measure, where it should be at some times."""
+
+    trial: str
+    times: Floats
+    clouds: list[Floats]  # (particles, d) at each time
+    followed: bool  # whether each row is one particle throughout
+    held_out: Flags  # among the first cloud's particles: those whose targets are never fitted
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: str
+    flows: list[Flow]
+    tracks: Tracks  # the user's, for their units and their name
+    field: Field | None = None
+    imitations: tuple[Flow, ...] = ()  # fresh clouds under the field, only to train on
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return float(self.flows[0].times[0]), float(self.flows[0].times[-1])
+
+
+def make_target(
+    target: TargetLike,
+    initial: Recording | None,
+    until: float | None,
+    normalise: bool,
+    rng: np.random.Generator,
+    device: torch.device,
+) -> Target:
+    start = None if initial is None else _last_frames(on_sphere(as_tracks(initial), normalise))
+    if is_field(target):
+        if start is None or until is None:
+            raise InputError(
+                "A field to follow needs a start and a duration. Give --initial and --until."
+            )
+        return _from_field(target, start, until, rng, device)
+    tracks = on_sphere(as_tracks(cast(Recording, target)), normalise)
+    if start is None:
+        return _from_recording(tracks, until, rng)
+    return _from_ends(start, tracks, until or 1.0, rng)
+
+
+def is_field(target: object) -> bool:
+    if not isinstance(target, str | os.PathLike):
+        return callable(target)
+    path = Path(target)
+    return target in SYSTEMS or path.is_dir() or not (path.exists() or path.suffix)
+
+
+def _from_field(
+    given: TargetLike, start: Tracks, until: float, rng: np.random.Generator, device: torch.device
+) -> Target:
+    if callable(given) and not isinstance(given, Field):
+        given = CallableField(given, order=1)
+    field, start = bind(as_field(cast(FieldLike, given), device), start)
+    if field.order != 1:
+        raise InputError(
+            "The target is an acceleration, and steering follows a velocity. Give one of order 1."
+        )
+    if field.noise:
+        note("The target's noise is left out: the controls follow its drift.")
+    began = _one_start_time(start) if start.has_times else max(0.0, field.span[0])
+    field.require_within(began, began + until)
+    elapsed = np.linspace(0, until, _FRAMES + 1)
+
+    def flow(trial: str, points: Floats, held_out: Flags) -> Flow:
+        own, cloud = field.for_trial(trial), Cloud(torch.as_tensor(points, device=device))
+        phases = integrate(own, cloud, began, elapsed[1:].tolist(), tolerance=1e-6)
+        later = [phase.cloud(own).states[0].cpu().numpy() for phase in phases]
+        return Flow(trial, began + elapsed, [points, *later], True, held_out)
+
+    flows = [flow(trial, points, _held_out(points, rng)) for trial, points in _clouds(start, rng)]
+    # Controls fitted to one cloud would learn its sampling noise.
+    parents = [each for each in flows if len(each.held_out) >= _FEWEST_TO_IMITATE]
+    imitations = []
+    for parent in parents * (_FRESH_CLOUDS // len(flows)):
+        known = parent.clouds[0][~parent.held_out]
+        points = resample(known, Sphere(), start.dimension, min(len(known), _FRESH_SIZE), rng)[0]
+        imitations.append(flow(parent.trial, points, np.zeros(len(points), dtype=bool)))
+    return Target("a field", flows, start, field, tuple(imitations))
+
+
+def _from_recording(tracks: Tracks, until: float | None, rng: np.random.Generator) -> Target:
+    if until is not None:
+        tracks = tracks.select(tracks.time <= tracks.time.min() + until * (1 + 1e-9))
+    flows, span = [], float(np.ptp(tracks.time))
+    for frames in np.split(np.arange(tracks.frame_count), _trial_starts(tracks)[1:]):
+        rows, times = tracks.frame_rows(frames), tracks.frame_times[frames]
+        trial = str(tracks.trial[rows[0, 0]])
+        if len(frames) < 2:
+            raise InputError(
+                f"{tracks.source}: trial '{trial}' is one cloud, not a flow. To end there, give "
+                "the start with --initial; to follow a flow, give several times."
+            )
+        if np.ptp(times) < span * (1 - 1e-6):
+            raise InputError(
+                f"{tracks.source}: trial '{trial}' runs from {times[0]:g} to {times[-1]:g}, and "
+                f"the whole from {tracks.time.min():g} to {tracks.time.max():g}. The controls "
+                "are shared, so give every trial the same first and last time."
+            )
+        ids = np.where(rows < 0, -1, tracks.id.codes[rows])
+        followed = bool((ids >= 0).all() and (ids == ids[0]).all())
+        if followed:
+            clouds = list(tracks.positions[rows[:, _thinned(rows.shape[1], tracks, rng)]])
+        else:
+            clouds = [
+                tracks.positions[r[r >= 0][_thinned((r >= 0).sum(), tracks, rng)]] for r in rows
+            ]
+        flows.append(Flow(trial, times, clouds, followed, _held_out(clouds[0], rng)))
+    return Target("recorded flows", flows, tracks)
+
+
+def _from_ends(start: Tracks, end: Tracks, until: float, rng: np.random.Generator) -> Target:
+    if end.frame_count > end.trial_count:
+        raise InputError(
+            f"{end.source} is a flow, which has its own start. Drop --initial, or give only the "
+            "states to end at."
+        )
+    if start.dimension != end.dimension:
+        raise InputError(
+            f"{start.source} has {start.dimension} dimensions, but {end.source} has "
+            f"{end.dimension}. Give both the same."
+        )
+    firsts, lasts = dict(_clouds(start, rng)), dict(_clouds(end, rng))
+    if len(lasts) == 1:
+        lasts = dict.fromkeys(firsts, *lasts.values())
+    if odd := sorted(firsts.keys() ^ lasts.keys()):
+        raise InputError(
+            f"Trial '{odd[0]}' is in only one of {start.source} and {end.source}. Give each "
+            "measure a start and an end under one trial."
+        )
+    times = _one_start_time(start) + np.array([0.0, until])
+    flows = [Flow(k, times, [v, lasts[k]], False, _held_out(v, rng)) for k, v in firsts.items()]
+    return Target("end clouds", flows, start)
+
+
+def _trial_starts(tracks: Tracks) -> Ints:
+    return np.flatnonzero(run_starts(tracks.frame_trials))
+
+
+def _last_frames(tracks: Tracks) -> Tracks:
+    last = np.append(_trial_starts(tracks)[1:], tracks.frame_count) - 1
+    return replace(tracks.select(np.isin(tracks.frame_of_row, last)), velocities=None)
+
+
+def _one_start_time(start: Tracks) -> float:
+    if np.ptp(start.time):
+        raise InputError(
+            f"{start.source}: the trials start at times from {start.time.min():g} to "
+            f"{start.time.max():g}. The controls are shared, so give them one time."
+        )
+    return float(start.time[0])
+
+
+def _clouds(states: Tracks, rng: np.random.Generator) -> list[tuple[str, Floats]]:
+    clouds = np.split(states.positions, states.frame_starts[1:])
+    return [
+        (str(states.trial[first]), points[_thinned(len(points), states, rng)])
+        for first, points in zip(states.frame_starts, clouds, strict=True)
+    ]
+
+
+def _thinned(size: int, tracks: Tracks, rng: np.random.Generator) -> Ints:
+    if size > LARGEST_CLOUD:
+        note(f"{tracks.source}: a random {LARGEST_CLOUD:,} particles stand for each larger cloud.")
+    return np.sort(rng.permutation(size)[:LARGEST_CLOUD])
+
+
+def _held_out(points: Floats, rng: np.random.Generator) -> Flags:
+    count = _HELD_OUT * len(points) if len(points) >= _FEWEST_TO_HOLD_OUT else 0
+    return rng.permutation(len(points)) < count

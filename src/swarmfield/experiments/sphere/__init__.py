@@ -1,0 +1,1 @@
+"""Adu and Gharesifard, "Approximate Controllability of Continuity Equation of Transformers"."""
