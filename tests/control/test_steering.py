@@ -74,6 +74,11 @@ def test_the_controls_are_those_of_equations_5_and_6(folder):
     )
 
 
+def test_a_steered_model_is_scored_like_any_other(folder):
+    fresh = as_tracks(turned(drawn(AXES[0], 20, seed=3), 0.5, steps=12)[None])
+    assert sf.evaluate(folder, fresh, horizon=0.5).skill > 0.9
+
+
 def test_nothing_runs_past_the_last_control(folder):
     with pytest.raises(sf.InputError, match=r"to 2, where its last control ends, and t = 2\.1"):
         sf.simulate(folder, until=2.1, every=1)
@@ -149,10 +154,17 @@ def test_equal_clouds_part_only_with_shifts(tmp_path, caplog):
         sf.predict(model, starts.query("trial == 'left'").assign(trial="up"))
 
 
-def test_a_search_repeats_exactly():
+@pytest.mark.parametrize("heads", [1, 2])
+def test_a_search_repeats_exactly(heads):
     first, again = (
         sf.steer(
-            states(AXES), states(AXES[::-1] + 1), normalise=True, pieces=1, steps=5, quiet=True
+            states(AXES),
+            states(AXES[::-1] + 1),
+            normalise=True,
+            pieces=1,
+            heads=heads,
+            steps=5,
+            quiet=True,
         )
         for _ in range(2)
     )

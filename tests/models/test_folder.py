@@ -12,6 +12,7 @@ from tests.samples import flock_table
 
 # Written by the release that introduced each format. Never regenerate them.
 KEPT = sorted((Path(__file__).parent / "format_1").glob("*.model"))
+KEPT_2 = sorted((Path(__file__).parent / "format_2").glob("*.model"))
 
 
 @pytest.fixture
@@ -29,6 +30,14 @@ def test_models_of_format_1_open_whole_and_predict_the_same(path):
         assert_allclose(found, expected[[f"{prefix}0", f"{prefix}1"]], rtol=1e-4, atol=1e-5)
     assert (model.scores.skill, model.noise) == (stored["scores"]["skill"], stored["noise"])
     assert len(sf.simulate(model, until=0.1, every=0.1, particles=7)) == 14
+
+
+@pytest.mark.parametrize("path", KEPT_2, ids=lambda path: path.stem)
+def test_models_of_format_2_open_and_predict_the_same(path):
+    model, expected = sf.load(path), pd.read_csv(path.with_suffix(".csv"))
+    found = sf.predict(model, expected).filter(regex="^a" if model.order == 2 else "^v")
+    assert_allclose(found, expected.filter(like="field_"), rtol=1e-4, atol=1e-5)
+    assert str(model)
 
 
 def test_a_saved_model_is_the_same_model(noisy_model, tmp_path):

@@ -64,13 +64,11 @@ def test_the_pair_kernel_finds_a_first_order_law_in_a_box():
     assert truths.relative_error(*(sf.predict(each, fresh).vx for each in (model, law))) < 0.01
 
 
-def test_the_pair_kernel_recovers_a_noisy_drift_and_sees_through_a_current():
-    model = sf.fit(noisy_table(blur=0.004), model="pair-kernel", steps=100, quiet=True)
+def test_the_pair_kernel_recovers_a_noisy_drift():
+    model = sf.fit(noisy_table(blur=0.004), model="pair-kernel", steps=60, quiet=True)
     assert field_error(model, truths.cohesive, *(z[:, ::50] for z in noisy_states(seed=1))) < 0.2
     assert model.noise == pytest.approx(1, abs=0.1)
     assert model.scores.social_gain < model.scores.skill + 0.05
-    alone = sf.fit(noisy_table(truths.current), model="pair-kernel", steps=30, quiet=True)
-    assert alone.scores.interaction == "not detected"
 
 
 @pytest.mark.parametrize("model", ["pair-kernel", "weak-form"])

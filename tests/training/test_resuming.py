@@ -1,4 +1,6 @@
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -93,6 +95,15 @@ def test_a_checkpoint_is_not_mixed_with_other_work_or_lost(steps, tmp_path, capl
     with pytest.raises(sf.InputError, match="holds something else"):
         sf.fit(FLOCK, **options)
     assert (folder / "checkpoint.json").read_text() == "my notes"
+
+
+def test_a_checkpoint_of_format_1_resumes(steps, tmp_path):
+    kept = shutil.copytree(
+        Path(__file__).parent / "format_1", tmp_path / "kept"
+    )  # never regenerate
+    options = {"model": "cylindrical", "width": 4, "depth": 1, "quiet": True}
+    sf.fit(kept / "flock.parquet", out=kept / "a.model", resume=True, **options)
+    assert steps.taken == 5
 
 
 def test_a_killed_comparison_resumes_to_the_same_table(steps):

@@ -90,8 +90,9 @@ def compare(
     read: Reader,
     paths: Paths,
     models: Annotated[
-        str, Option(metavar="A,B,...", help=f"Any of: {_MODELS}.")
-    ] = "transformer,linear-attention,pair-kernel,paper-transformer",
+        str | None,
+        Option(metavar="A,B,...", help=f"Any of: {_MODELS}. Four of them by default."),
+    ] = None,
     seeds: Annotated[int, Option(metavar="N", help="Fits of each model and setting.")] = 3,
     grid: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Settings to choose from on validation.")

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from swarmfield.arrays import Floats
 from swarmfield.models.controlled import Controls, attend
 
 _SHARP, _SHARP_AT_FIRST = 1000.0, 20.0
@@ -78,10 +79,14 @@ class Layout:
         points: Tensor,
         weights: Tensor,
         measures: Tensor,
-        steps: int,
         step: float,
+        stages: Floats,
     ) -> Tensor:
-        """The points after each half of each midpoint step, (2 x steps, batch, particles, d)."""
+        """The points after each half of each step, (2 x steps, batch, particles, d).
+
+        A step takes its second slope after the fraction `stages[n]` of it. Any fraction gives order
+        two, and varying it stops the controls from learning the errors of one scheme.
+        """
         log_weights = weights.log().clamp_min(-1e30)
         pieces = [Controls(*each) for each in zip(*self.controls(rows), strict=True)]
 
@@ -95,9 +100,11 @@ class Layout:
             return force - (force * x).sum(-1, keepdim=True) * x
 
         path = []
-        for index in range(steps):
-            piece = pieces[index * len(pieces) // steps]
-            middle = normalize(points.add(velocity(points, piece), alpha=step / 2), dim=-1)
-            points = normalize(points.add(velocity(middle, piece), alpha=step), dim=-1)
-            path += [middle, points]
-        return torch.stack(path)
+        for index, stage in enumerate(stages.tolist()):
+            piece = pieces[index * len(pieces) // len(stages)]
+            first = velocity(points, piece)
+            second = velocity(normalize(points.add(first, alpha=stage * step), dim=-1), piece)
+            halfway = points.add(first.lerp(second, 0.25 / stage), alpha=step / 2)
+            points = normalize(points.add(first.lerp(second, 0.5 / stage), alpha=step), dim=-1)
+            path += [halfway, points]
+        return normalize(torch.stack(path), dim=-1)

@@ -1,5 +1,6 @@
 """The two errors of Theorem 2, of the exact field: W1 over time, and the field's L2 error."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +17,10 @@ from swarmfield.models.record import SteeringErrors
 from swarmfield.simulation.integration import integrate
 from swarmfield.systems.known import uniform_states
 
-_FOLLOWED_FRAMES, _OTHER_FRAMES, _FIELD_FRAMES = 65, 17, 24
+_FOLLOWED_FRAMES, _OTHER_FRAMES, _FIELD_FRAMES = 33, 17, 16
 _FEWEST_FRAMES = 5  # to take velocities from
 _PROBES = 1000
-_TOLERANCE = 1e-4
+_STEPS, _STEPS_A_PIECE = 96, 6  # at least; adaptive steps would chase every kink of the ReLU
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,12 @@ def _moments(field: Field | None, flow: Flow, device: torch.device) -> list[_Mom
     steered = [flow.clouds[0]] * len(frames)
     if field is not None:
         own, start = (
-            field.for_trial(flow.trial),
+            copy.copy(field.for_trial(flow.trial)),
             Cloud(torch.as_tensor(flow.clouds[0], device=device)),
         )
         elapsed = (np.minimum(flow.times[frames], field.span[1]) - field.span[0]).tolist()
-        phases = integrate(own, start, field.span[0], elapsed, tolerance=_TOLERANCE)
+        own.step = elapsed[-1] / max(_STEPS, _STEPS_A_PIECE * (len(field.switch_times) + 1))
+        phases = integrate(own, start, field.span[0], elapsed)
         steered = [phase.cloud(own).states[0].cpu().numpy() for phase in phases]
     return [_Moment(flow, x, flow.clouds[n]) for x, n in zip(steered, frames, strict=True)]
 

@@ -19,11 +19,11 @@ from swarmfield.training.monitor import Monitor
 from swarmfield.training.soap import Soap
 
 _CLOUDS, _PARTICLES = 6, 64  # in a batch
-_RATE = 0.08
+_RATE = 0.07
 _SHAKE = 0.2  # tells apart the two halves of a piece, which would otherwise stay alike
-_POWER = 3  # of the mean over times and measures, which stands for their maximum
+_POWER = 4  # of the mean over times and measures, which stands for their maximum
 _TURN = 0.25  # radians that a typical particle may move in one step
-_POLISH = 0.06  # of the rate
+_POLISH = 0.05  # of the rate
 _CHECKS = 8
 _CHECKED_CLOUDS, _CHECKED_PARTICLES = 16, 200
 _MATCHING_SHARE = 0.3  # of the time, at most
@@ -78,7 +78,9 @@ class Search:
                     rows.data.copy_(best)
             taken += 1
             chosen = [paths[n] for n in self.rng.integers(len(paths), size=_CLOUDS)]
-            self._loss(rows, self._batch(chosen, _PARTICLES, self.rng)).backward()
+            self._loss(
+                rows, self._batch(chosen, _PARTICLES, self.rng), self.rng.uniform(0.4, 1, steps)
+            ).backward()
             if torch.nn.utils.clip_grad_norm_([rows], 1.0).isfinite():
                 optimiser.step(_RATE * self.layout.scale * min(taken / 10, 1) * _schedule(done))
             rows.grad = None
@@ -92,28 +94,31 @@ class Search:
             start = torch.as_tensor(flow.clouds[0][None]).to(rows)
             measure = torch.tensor([self.measures[flow.trial]], device=self.device)
             masses = torch.ones_like(start[..., 0])
-            later = self.layout.roll_out(
-                rows, start, masses, measure, steps, 2 * (grid[1] - grid[0])
-            )
+            step, stages = 2 * (grid[1] - grid[0]), np.full(steps, 2 / 3)
+            later = self.layout.roll_out(rows, start, masses, measure, step, stages)
             steered = torch.cat([start, later[:, 0]]).double().cpu().numpy()
         return paths_for(flow, grid, steered)
 
     @torch.no_grad()
     def _better(self, best: Tensor, rows: Tensor, paths: list[Paths]) -> tuple[Tensor, float]:
-        """Judged in finer steps than training takes, whose errors controls could learn to use."""
         chosen = paths[:: math.ceil(len(paths) / _CHECKED_CLOUDS)]
         batch = self._batch(chosen, _CHECKED_PARTICLES, np.random.default_rng(0))
-        old, new = (float(self._loss(each, batch, finer=2)) for each in (best, rows))
+        finer = np.full(len(batch.paths) - 1, 2 / 3)  # twice the steps of training
+        old, new = (float(self._loss(each, batch, finer)) for each in (best, rows))
         return (rows.detach().clone(), new) if new < old else (best, old)
 
-    def _loss(self, rows: Tensor, batch: _Batch, finer: int = 1) -> Tensor:
-        steps = finer * (len(batch.paths) // 2)
-        step = (self.span[1] - self.span[0]) / steps
+    def _loss(self, rows: Tensor, batch: _Batch, stages: Floats) -> Tensor:
+        finer, step = (
+            2 * len(stages) // len(batch.scored),
+            (self.span[1] - self.span[0]) / len(stages),
+        )
         steered = self.layout.roll_out(
-            rows, batch.paths[0], batch.masses, batch.measures, steps, step
+            rows, batch.paths[0], batch.masses, batch.measures, step, stages
         )
         gaps = ((steered[finer - 1 :: finer] - batch.paths[1:]).square().sum(-1) + 1e-8).sqrt()
-        return torch.as_tensor((gaps * batch.scored).sum(-1).pow(_POWER).mean() ** (1 / _POWER))
+        return torch.as_tensor(
+            (gaps * batch.scored).sum(-1).double().pow(_POWER).mean() ** (1 / _POWER)
+        )
 
     def _batch(self, chosen: list[Paths], most: int, rng: np.random.Generator) -> _Batch:
         size = min(most, max(each.points.shape[1] for each in chosen))

@@ -63,7 +63,7 @@ def steer(
             with `initial` and `until`, a Field, its name, its folder or a `law(t, cloud, at)`.
         pieces: How many; 8 unless this or `tolerance` is given.
         tolerance: Double the pieces until the largest W1 is at most this, or the budget is spent.
-        until: The duration. For states to end at it is 1 by default, and a recording is cut to it.
+        until: The duration. A recording is cut to it. States to end at have their own time, or 1.
         seconds: The bound on the search; 120 unless this or `steps` is given.
         steps: The steps of the whole search. With `seed`, the result repeats on one machine.
         width: Of the layer; by default the dimension, as in the paper.
@@ -78,9 +78,8 @@ def steer(
     with once_each():
         aim = make_target(target, initial, until, normalise, np.random.default_rng(seed), where)
     idle = steering_errors(None, aim, where)
-    d, duration = aim.tracks.dimension, aim.span[1] - aim.span[0]
-    speed = max(idle.field_error or 1.5 * idle.w1 / duration, 1e-3 / duration)
-    layout = Layout(d, settings.width or d, int(heads), len(aim.flows) * bool(shifts), speed)
+    d, measures = aim.tracks.dimension, len(aim.flows) if shifts else 0
+    layout = Layout(d, settings.width or d, int(heads), measures, aim.speed(idle.w1))
 
     monitor, history = Monitor(shown=not quiet), []
     monitor.say(
@@ -134,13 +133,15 @@ def _doublings(
     search = Search(target, layout, monitor, settings.seed, device)
     budget, before = Budget(settings.seconds, settings.steps, Clock()), 0.0
     for pieces in sorted({min(2**n, most) for n in range(most.bit_length() + 1)}):
-        until = (pieces / most) ** _GROWTH
-        allowance = replace(budget.share(until, 1, until - before), fewest_steps=_FEWEST_STEPS)
+        share = (pieces / most) ** _GROWTH - before
+        # Scoring takes time too, so each doubling gets its share of what is left.
+        spent = min(budget.spent(), 1.0)
+        allowance = budget.share(spent + (1 - spent) * share / (1 - before), 1, share)
+        allowance = replace(allowance, fewest_steps=_FEWEST_STEPS)
         yield _as_field(search.refine(pieces, allowance), layout, target).to(device)
-        spent = settings.steps is None and budget.spent() >= 1
-        if monitor.interrupted or (tolerance and spent):
+        if monitor.interrupted or (tolerance and settings.steps is None and budget.spent() >= 1):
             return
-        before = until
+        before += share
 
 
 def _as_field(rows: Tensor, layout: Layout, target: Target) -> ControlledField:

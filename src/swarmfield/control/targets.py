@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from swarmfield.arrays import Flags, Floats, Ints, run_starts
+from swarmfield.arrays import Flags, Floats, Ints, rms, run_starts, spread_evenly
 from swarmfield.core.callable_field import CallableField
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
@@ -55,6 +55,15 @@ class Target:
     def span(self) -> tuple[float, float]:
         return float(self.flows[0].times[0]), float(self.flows[0].times[-1])
 
+    def speed(self, idle_w1: float) -> float:
+        """A typical one. Over long strides, so that noise in the positions does not pass for it."""
+        speeds = [max(1.5 * idle_w1, 1e-3) / (self.span[1] - self.span[0])]
+        for flow in (each for each in self.flows if each.followed):
+            frames = spread_evenly(np.arange(len(flow.times)), 17)
+            strides = np.diff([flow.clouds[n] for n in frames], axis=0)
+            speeds.append(rms(strides / np.diff(flow.times[frames])[:, None, None]))
+        return max(speeds)
+
 
 def make_target(
     target: TargetLike,
@@ -74,7 +83,7 @@ def make_target(
     tracks = on_sphere(as_tracks(cast(Recording, target)), normalise)
     if start is None:
         return _from_recording(tracks, until, rng)
-    return _from_ends(start, tracks, until or 1.0, rng)
+    return _from_ends(start, tracks, until, rng)
 
 
 def is_field(target: object) -> bool:
@@ -96,7 +105,7 @@ def _from_field(
         )
     if field.noise:
         note("The target's noise is left out: the controls follow its drift.")
-    began = _one_start_time(start) if start.has_times else max(0.0, field.span[0])
+    began = _one_start_time(start) if start.has_times else field.earliest
     field.require_within(began, began + until)
     elapsed = np.linspace(0, until, _FRAMES + 1)
 
@@ -147,7 +156,7 @@ def _from_recording(tracks: Tracks, until: float | None, rng: np.random.Generato
     return Target("recorded flows", flows, tracks)
 
 
-def _from_ends(start: Tracks, end: Tracks, until: float, rng: np.random.Generator) -> Target:
+def _from_ends(start: Tracks, end: Tracks, until: float | None, rng: np.random.Generator) -> Target:
     if end.frame_count > end.trial_count:
         raise InputError(
             f"{end.source} is a flow, which has its own start. Drop --initial, or give only the "
@@ -166,7 +175,8 @@ def _from_ends(start: Tracks, end: Tracks, until: float, rng: np.random.Generato
             f"Trial '{odd[0]}' is in only one of {start.source} and {end.source}. Give each "
             "measure a start and an end under one trial."
         )
-    times = _one_start_time(start) + np.array([0.0, until])
+    began = _one_start_time(start)
+    times = began + np.array([0.0, until or max(float(end.time.max()) - began, 0.0) or 1.0])
     flows = [Flow(k, times, [v, lasts[k]], False, _held_out(v, rng)) for k, v in firsts.items()]
     return Target("end clouds", flows, start)
 

@@ -95,6 +95,11 @@ class Field(torch.nn.Module, ABC):
             f"for '{label}'. Give states whose trial column has those labels."
         )
 
+    @property
+    def earliest(self) -> float:
+        """The time of states that have none."""
+        return self.span[0] if math.isfinite(self.span[0]) else 0.0
+
     def require_within(self, first: float, last: float) -> None:
         start, end = self.span
         slack = 1e-9 * (end - start) + 4 * math.ulp(end)

@@ -80,8 +80,8 @@ def simulate(
         _require_room((particles * start.frame_count if particles else len(start)) * runs, outputs)
         start = repeated(start, particles, runs, rng)
 
-    if not start.has_times and field.span[0] > 0:
-        start = replace(start, time=start.time + field.span[0])
+    if not start.has_times:
+        start = replace(start, time=start.time + field.earliest)
     field.require_within(float(start.time.min()), float(start.time.max()) + until)
     _require_steppable(field, start, until, every)
     # Rounded, so that the third of steps of 0.1 is 0.3.

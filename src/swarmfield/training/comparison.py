@@ -30,14 +30,14 @@ from swarmfield.training.preparation import Data, as_snapshots, prepare_data, sn
 from swarmfield.training.settings import checked, require_suited
 from swarmfield.training.standings import Outcome, standings
 
-DEFAULT_MODELS = ("transformer", "linear-attention", "pair-kernel", "paper-transformer")
+_MODELS = ("transformer", "linear-attention", "pair-kernel", "paper-transformer")
 _SECONDS_A_FIT = 20.0
 
 
 def compare(
     tracks: Recording,
     *,
-    models: str | Sequence[str] = DEFAULT_MODELS,
+    models: str | Sequence[str] | None = None,
     seeds: int = 3,
     grid: Grid | None = None,
     order: int = 2,
@@ -56,7 +56,8 @@ def compare(
     The table's `attrs` hold the horizon and the split.
 
     Args:
-        models: Names, as a list or with commas between them.
+        models: Names, as a list or with commas between them. By default transformer,
+            linear-attention, pair-kernel and paper-transformer.
         seeds: How many times to fit each model and setting.
         grid: A TOML file or a mapping of the settings to try, chosen on validation.
         seconds: The bound on all training, shared equally among the fits; by default 20 for each.
@@ -65,7 +66,7 @@ def compare(
         resume: Continue a killed comparison.
         seed: Of the split and the first fit; the others count up from it.
     """
-    names = _names(models)
+    names = _names(_MODELS if models is None else models)
     require_whole("--seeds", seeds)
     base = checked(Settings(names[0], order, seconds, steps, horizon, "auto", "auto", seed))
     points, where = grid_points(grid, base, names), choose_device(device)
