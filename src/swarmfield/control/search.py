@@ -44,22 +44,19 @@ class Search:
     ) -> None:
         self.layout, self.monitor, self.device = layout, monitor, device
         self.flows, self.span = [*target.flows, *target.imitations], target.span
+        self.duration = self.span[1] - self.span[0]
         self.measures = {flow.trial: n for n, flow in enumerate(target.flows)}
         self.rng, self.shakes = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
         self.rows: Tensor | None = None  # the best so far
 
     def refine(self, pieces: int, allowance: Allowance) -> Tensor:
         """Grow the controls to so many pieces and train them. They never get worse by it."""
-        began, turns = time.monotonic(), self.layout.speed * (self.span[1] - self.span[0])
+        began = time.monotonic()
+        turns = self.layout.speed * self.duration
         steps = pieces * math.ceil(np.clip(turns / _TURN, 8, 64) / pieces)
         paths = [self._follow(flow, steps, self.rows) for flow in self.flows]
         matching = time.monotonic() - began
-        coarse = self.layout.start(self.shakes).to(self.device) if self.rows is None else self.rows
-        best = coarse[((torch.arange(pieces) + 0.5) * len(coarse) / pieces).long()]
-        shake = torch.randn(best.shape, generator=self.shakes, dtype=best.dtype).to(self.device)
-        rows = (
-            best + _SHAKE * self.layout.scale * shake * (self.rows is not None)
-        ).requires_grad_()
+        best, rows = self._grown(pieces)
         optimiser = (Soap if rows.shape[1] <= _WIDEST_FOR_SOAP else Adam)([rows])
 
         taken, checks, loss = 0, 0, None
@@ -78,14 +75,21 @@ class Search:
                     rows.data.copy_(best)
             taken += 1
             chosen = [paths[n] for n in self.rng.integers(len(paths), size=_CLOUDS)]
-            self._loss(
-                rows, self._batch(chosen, _PARTICLES, self.rng), self.rng.uniform(0.4, 1, steps)
-            ).backward()
+            batch = self._batch(chosen, _PARTICLES, self.rng)
+            self._loss(rows, batch, self.rng.uniform(0.4, 1, steps)).backward()
             if torch.nn.utils.clip_grad_norm_([rows], 1.0).isfinite():
                 optimiser.step(_RATE * self.layout.scale * min(taken / 10, 1) * _schedule(done))
             rows.grad = None
         self.rows = self._better(best, rows, paths)[0]
         return self.rows
+
+    def _grown(self, pieces: int) -> tuple[Tensor, Tensor]:
+        """The controls so far on so many pieces, and a shaken copy to train."""
+        coarse = self.layout.start(self.shakes).to(self.device) if self.rows is None else self.rows
+        rows = coarse[((torch.arange(pieces) + 0.5) * len(coarse) / pieces).long()]
+        shake = torch.randn(rows.shape, generator=self.shakes, dtype=rows.dtype).to(self.device)
+        size = 0.0 if self.rows is None else _SHAKE * self.layout.scale
+        return rows, (rows + size * shake).requires_grad_()
 
     @torch.no_grad()
     def _follow(self, flow: Flow, steps: int, rows: Tensor | None) -> Paths:
@@ -94,7 +98,7 @@ class Search:
             start = torch.as_tensor(flow.clouds[0][None]).to(rows)
             measure = torch.tensor([self.measures[flow.trial]], device=self.device)
             masses = torch.ones_like(start[..., 0])
-            step, stages = 2 * (grid[1] - grid[0]), np.full(steps, 2 / 3)
+            step, stages = self.duration / steps, np.full(steps, 2 / 3)
             later = self.layout.roll_out(rows, start, masses, measure, step, stages)
             steered = torch.cat([start, later[:, 0]]).double().cpu().numpy()
         return paths_for(flow, grid, steered)
@@ -108,17 +112,12 @@ class Search:
         return (rows.detach().clone(), new) if new < old else (best, old)
 
     def _loss(self, rows: Tensor, batch: _Batch, stages: Floats) -> Tensor:
-        finer, step = (
-            2 * len(stages) // len(batch.scored),
-            (self.span[1] - self.span[0]) / len(stages),
-        )
-        steered = self.layout.roll_out(
-            rows, batch.paths[0], batch.masses, batch.measures, step, stages
-        )
+        start, step = batch.paths[0], self.duration / len(stages)
+        steered = self.layout.roll_out(rows, start, batch.masses, batch.measures, step, stages)
+        finer = len(steered) // len(batch.scored)
         gaps = ((steered[finer - 1 :: finer] - batch.paths[1:]).square().sum(-1) + 1e-8).sqrt()
-        return torch.as_tensor(
-            (gaps * batch.scored).sum(-1).double().pow(_POWER).mean() ** (1 / _POWER)
-        )
+        errors = (gaps * batch.scored).sum(-1).double()
+        return errors.pow(_POWER).mean().pow(1 / _POWER)
 
     def _batch(self, chosen: list[Paths], most: int, rng: np.random.Generator) -> _Batch:
         size = min(most, max(each.points.shape[1] for each in chosen))

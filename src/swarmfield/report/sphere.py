@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.animation import PillowWriter
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from swarmfield.arrays import Floats
@@ -21,7 +22,7 @@ _ERRORS = {
 
 
 def draw_on_sphere(axes: Axes, points: Floats, colour: str, title: str) -> None:
-    """Seen from afar. Points on the far side are faint."""
+    """Seen from afar. Points on the far side are pale."""
     angles = np.linspace(0, 2 * np.pi, 121)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     axes.plot(*circle.T, color=GREY, lw=0.8)
@@ -32,8 +33,9 @@ def draw_on_sphere(axes: Axes, points: Floats, colour: str, title: str) -> None:
         axes.plot(*np.where(ring[2] > 0, ring[:2], np.nan), color=GREY, lw=0.4, alpha=0.6)
     across, up, depth = _seen(points)
     size = float(np.clip(1500 / len(points), 3, 25))
-    for side, alpha in ((depth <= 0, 0.15), (depth > 0, 0.8)):
-        axes.scatter(across[side], up[side], s=size, color=colour, alpha=alpha, lw=0)
+    pale = 0.7 + 0.3 * np.array([to_rgb(colour)])  # opaque, or a cluster would add up to solid
+    axes.scatter(across[depth <= 0], up[depth <= 0], s=size, color=pale, lw=0)
+    axes.scatter(across[depth > 0], up[depth > 0], s=size, color=colour, lw=0)
     axes.set(aspect="equal", xlim=(-1.05, 1.05), ylim=(-1.05, 1.05))
     axes.set_title(title, fontsize="medium")
     axes.set_axis_off()

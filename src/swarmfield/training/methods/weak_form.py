@@ -16,7 +16,7 @@ from swarmfield.training.stages import Fitted, Stages
 from swarmfield.training.weak_equations import weak_equations
 
 _PAIRS_PER_SECOND = 4e6  # of the budget, which a slow machine can meet
-_DOUBTFUL = 0.9  # the share of the changes that an external force alone may explain unremarked
+_DOUBTFUL = 0.95  # the share of the changes that an external force alone may explain unremarked
 
 
 class WeakFormStages(Stages):
