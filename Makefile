@@ -8,11 +8,11 @@ demo: $(VENV)/.installed
 	$(BIN)/swarmfield demo
 
 test: lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 test-all: lint
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[peers]"
-	$(BIN)/pytest -n 2 -m ""
+	$(BIN)/pytest -n 2 --dist worksteal -m ""
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -118,6 +118,12 @@ def test_a_tolerance_that_is_missed_is_reported(caplog):
     assert "not reached" in str(model)
 
 
+def test_a_flow_of_more_than_half_a_turn_is_not_followed_the_wrong_way_round():
+    flow = as_tracks(turned(drawn(AXES[0], 10), 2.5, steps=20)[None])
+    summary = sf.steer(flow, pieces=2, steps=300, heads=1, quiet=True).summary()
+    assert summary["w1"] < summary["baseline_w1"] / 5
+
+
 def test_a_cloud_is_split_given_only_its_ends():
     end = np.vstack([drawn(AXES[0] + AXES[1], 30), drawn(AXES[0] - AXES[1], 30, seed=1)])
     model = sf.steer(

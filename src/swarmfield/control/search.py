@@ -76,6 +76,11 @@ class Search:
             taken += 1
             chosen = [paths[n] for n in self.rng.integers(len(paths), size=_CLOUDS)]
             batch = self._batch(chosen, _PARTICLES, self.rng)
+            if self.rows is None and turns > math.pi:
+                # Past half a turn, the nearest way to a target is the wrong way round. So the
+                # first piece meets the flow's beginning first, and then more and more of it.
+                met = (1 / turns) ** max(1 - 1.5 * done, 0.0)
+                batch.scored[math.ceil(met * len(batch.scored)) :] = 0
             self._loss(rows, batch, self.rng.uniform(0.4, 1, steps)).backward()
             if torch.nn.utils.clip_grad_norm_([rows], 1.0).isfinite():
                 optimiser.step(_RATE * self.layout.scale * min(taken / 10, 1) * _schedule(done))

@@ -72,6 +72,7 @@ def steer(
     """
     settings = Settings(NAME, 1, seconds, steps, None, "none", "all", seed, pieces, width, heads)
     settings, where = _checked(settings, tolerance), choose_device(device)
+    require_whole("--heads", heads or 0)
     require_positive("--until", until)
     if out is not None:
         require_model_path(Path(out))

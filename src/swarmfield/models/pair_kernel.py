@@ -39,7 +39,7 @@ class PairKernel(LearnedField):
 
         return respond
 
-    def library(self, pairs: Pairs) -> Tensor:
+    def regressors(self, pairs: Pairs) -> Tensor:
         """What each coefficient multiplies, (coefficients, d, batch, queries)."""
         return self.splines.sums(*self._weighted(pairs)).movedim(-1, 1).flatten(0, 1)
 

@@ -23,7 +23,7 @@ class Polynomial(nn.Module):
         self.coefficients = nn.Parameter(torch.zeros(size, dtype=torch.float64))
 
     @abstractmethod
-    def library(self, states: Tensor) -> Tensor:
+    def regressors(self, states: Tensor) -> Tensor:
         """What each coefficient multiplies, (coefficients, d, batch, particles)."""
 
     def degrees(self) -> list[int]:
@@ -37,13 +37,13 @@ class PolynomialPropulsion(Polynomial):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint, 4)
 
-    def library(self, states: Tensor) -> Tensor:
+    def regressors(self, states: Tensor) -> Tensor:
         velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.blueprint.scales.speed
         speed = (velocity.square().sum(0) + 1e-4).sqrt()
         return torch.stack([speed**power * velocity for power in (-1, 0, 1, 2)])
 
     def forward(self, states: Tensor) -> Tensor:
-        return torch.einsum("p,pdbq->dbq", self.coefficients, self.library(states))
+        return torch.einsum("p,pdbq->dbq", self.coefficients, self.regressors(states))
 
 
 class PolynomialSurroundings(Polynomial):
@@ -59,7 +59,7 @@ class PolynomialSurroundings(Polynomial):
         self.factors = list(combinations_with_replacement(range(inputs + 1), max(degree, 1)))
         super().__init__(blueprint, blueprint.dimension * len(self.factors))
 
-    def library(self, states: Tensor) -> Tensor:
+    def regressors(self, states: Tensor) -> Tensor:
         axes = torch.eye(self.blueprint.dimension, dtype=torch.float64, device=states.device)
         return torch.einsum("ad,mbq->amdbq", axes, self._monomials(states)).flatten(0, 1)
 

@@ -41,7 +41,8 @@ class TwoLayer(System):
         self.teacher = whole("teacher", self.constants["teacher"], least=0)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        return _neurons(count, self.dimension or self.usual_dimension, self.width, rng)
+        neurons = _neurons(count, self.dimension or self.usual_dimension, self.width, rng)
+        return self.space.shift(neurons, np.zeros_like(neurons))
 
     def task(self, like: Tensor, held_out: bool = False) -> tuple[Tensor, Tensor]:
         """Inputs (examples, d - 1) and labels, for neurons like these."""

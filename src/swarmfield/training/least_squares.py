@@ -40,7 +40,7 @@ def solutions(
     splines = len(roughness)
     roughness = roughness * gram.diagonal()[:splines].mean()
 
-    # A simpler blueprint has the first so many coefficients, in the order of `library`.
+    # A simpler blueprint has the first so many coefficients, in the order of `regressors`.
     degrees = [0] * splines + [n for term in _polynomials(field) for n in term.degrees()]
     for own_term, degree in _OWN_TERMS:
         size = sum(
@@ -75,11 +75,11 @@ def span_splines(kernel: PairKernel, clouds: list[Cloud]) -> None:
     kernel.splines.span(scales.nearest_distance, 1.2 * max(farthest, scales.pair_distance))
 
 
-def library(field: LearnedField, states: Tensor, pairs: Pairs | None) -> Tensor:
+def regressors(field: LearnedField, states: Tensor, pairs: Pairs | None) -> Tensor:
     """What each coefficient multiplies, (coefficients, d, batch, queries); the kernels' first."""
-    own = [term.library(states) for term in _polynomials(field)]
+    own = [term.regressors(states) for term in _polynomials(field)]
     if isinstance(field, PairKernel) and pairs is not None:
-        own.insert(0, field.library(pairs))
+        own.insert(0, field.regressors(pairs))
     positions = states[..., : field.blueprint.dimension]
     return field.space.tangent(positions, torch.cat(own).movedim(1, -1)).movedim(-1, 1)
 
@@ -121,7 +121,7 @@ def _normal_equations(
         queries, pairs = cloud.take(members), None
         if field.blueprint.model is not None:
             pairs = PairFinder(cloud, field.space, field.order, field.neighbours)(queries, members)
-        columns = (library(field, queries.states, pairs) * gram.new_tensor(weights)).flatten(1)
+        columns = (regressors(field, queries.states, pairs) * gram.new_tensor(weights)).flatten(1)
         gram.addmm_(columns, columns.T)
         moments.addmv_(columns, gram.new_tensor(labels).movedim(-1, 0).flatten())
     return gram, moments / field.blueprint.scales.output

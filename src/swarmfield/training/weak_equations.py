@@ -25,7 +25,7 @@ from swarmfield.core.field import PAIRS_PER_CHUNK
 from swarmfield.core.pairs import PairFinder
 from swarmfield.models.weak_form import WeakForm
 from swarmfield.tracks.table import Tracks
-from swarmfield.training.least_squares import library
+from swarmfield.training.least_squares import regressors
 
 _TESTS = 192
 _WIDTHS = (0.4, 0.7, 1.2)  # times the usual distance between two particles
@@ -162,7 +162,9 @@ def _means(
         # In a large cloud, each batch of queries feels a fresh sample of it.
         felt = positions if size <= keys else positions[rng.choice(size, keys, replace=False)]
         pairs = PairFinder(Cloud(felt), field.space, 1, None)(Cloud(queries), None)
-        velocities = library(field, queries[None], pairs).flatten(1) * field.blueprint.scales.output
+        velocities = (
+            regressors(field, queries[None], pairs).flatten(1) * field.blueprint.scales.output
+        )
         values, gradients, laplacians = tests.at(queries)
         means.append(values.sum(1))
         diffusion = laplacians.sum(1, keepdim=True) / 2
