@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# One thread for each worker, or their BLAS threads compete.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 .PHONY: demo test test-all lint
 
@@ -8,11 +10,11 @@ demo: $(VENV)/.installed
 	$(BIN)/swarmfield demo
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(PYTEST)
 
 test-all: lint
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[peers]"
-	$(BIN)/pytest -n 2 --dist worksteal -m ""
+	$(PYTEST) -m ""
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
