@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from swarmfield.arrays import Flags, Floats, Ints, rms, run_starts, spread_evenly
+from swarmfield.arrays import Flags, Floats, Ints, rms, spread_evenly
 from swarmfield.core.callable_field import CallableField
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
@@ -130,7 +130,7 @@ def _from_recording(tracks: Tracks, until: float | None, rng: np.random.Generato
     if until is not None:
         tracks = tracks.select(tracks.time <= tracks.time.min() + until * (1 + 1e-9))
     flows, span = [], float(np.ptp(tracks.time))
-    for frames in np.split(np.arange(tracks.frame_count), _trial_starts(tracks)[1:]):
+    for frames in np.split(np.arange(tracks.frame_count), tracks.last_frames()[:-1] + 1):
         rows, times = tracks.frame_rows(frames), tracks.frame_times[frames]
         trial = str(tracks.trial[rows[0, 0]])
         if len(frames) < 2:
@@ -181,13 +181,9 @@ def _from_ends(start: Tracks, end: Tracks, until: float | None, rng: np.random.G
     return Target("end clouds", flows, start)
 
 
-def _trial_starts(tracks: Tracks) -> Ints:
-    return np.flatnonzero(run_starts(tracks.frame_trials))
-
-
 def _last_frames(tracks: Tracks) -> Tracks:
-    last = np.append(_trial_starts(tracks)[1:], tracks.frame_count) - 1
-    return replace(tracks.select(np.isin(tracks.frame_of_row, last)), velocities=None)
+    last = np.isin(tracks.frame_of_row, tracks.last_frames())
+    return replace(tracks.select(last), velocities=None)
 
 
 def _one_start_time(start: Tracks) -> float:

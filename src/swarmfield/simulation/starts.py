@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from swarmfield.arrays import Ints, run_starts
+from swarmfield.arrays import Ints
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
@@ -26,7 +26,7 @@ _RECENT_FRAMES = 5
 
 def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
     """Each trial's last frame, with the velocities that the field's order needs."""
-    last_frames = np.flatnonzero(np.roll(run_starts(tracks.frame_trials), -1))
+    last_frames = tracks.last_frames()
     last = np.isin(tracks.frame_of_row, last_frames)
     states = _with_ids(tracks.select(last))
     _note_losses(tracks, last_frames)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from swarmfield.arrays import Ints, fixed_sample, rms, run_starts
+from swarmfield.arrays import Ints, fixed_sample, rms
 from swarmfield.errors import InputError
 from swarmfield.tracks.segments import Segments
 from swarmfield.tracks.table import Tracks
@@ -54,9 +54,7 @@ def _relative_change(tracks: Tracks, segments: Segments, span: int) -> float:
 def frames_ahead(tracks: Tracks, horizon: float) -> Ints:
     """For each frame, how many frames later comes the one nearest `horizon` ahead; 0 if none."""
     ahead = np.zeros(tracks.frame_count, dtype=np.int64)
-    ticks = tracks.tick[tracks.frame_starts]
-    unbroken = run_starts(ticks - np.arange(len(ticks)))
-    for frames in np.split(np.arange(len(ticks)), np.flatnonzero(unbroken)[1:]):
+    for frames in tracks.unbroken_frames():
         if len(frames) < 2:
             continue
         clock = tracks.frame_times[frames] - tracks.frame_times[frames[0]]

@@ -125,6 +125,16 @@ class Tracks:
         slots = np.arange(sizes.max(initial=0))
         return np.where(slots < sizes, self.frame_starts[frames, None] + slots, -1)
 
+    def last_frames(self) -> Ints:
+        """Of each trial."""
+        return np.flatnonzero(np.roll(run_starts(self.frame_trials), -1))
+
+    def unbroken_frames(self) -> list[Ints]:
+        """Each run of frames that no gap in the clock and no new trial interrupts."""
+        frames = np.arange(self.frame_count)
+        starts = run_starts(self.tick[self.frame_starts] - frames)
+        return np.split(frames, np.flatnonzero(starts)[1:])
+
     def select(self, keep: Flags) -> "Tracks":
         """The rows where `keep` is true, as in `tracks.select(tracks.time < 60)`."""
         keep = np.asarray(keep)

@@ -19,7 +19,7 @@ from scipy.interpolate import CubicSpline
 from torch import Tensor
 from torch.nn.functional import pad
 
-from swarmfield.arrays import Floats, Ints, run_starts, spread_evenly
+from swarmfield.arrays import Floats, Ints, spread_evenly
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import PAIRS_PER_CHUNK
 from swarmfield.core.pairs import PairFinder
@@ -96,9 +96,7 @@ def weak_equations(
 
 def _stretches(tracks: Tracks) -> Iterator[Ints]:
     """Runs of successive frames, cut into pieces of bounded length that share their ends."""
-    ticks = tracks.tick[tracks.frame_starts]
-    starts = np.flatnonzero(run_starts(ticks - np.arange(len(ticks))))
-    for frames in np.split(np.arange(len(ticks)), starts[1:]):
+    for frames in tracks.unbroken_frames():
         pieces = math.ceil((len(frames) - 1) / 200)
         edges = np.linspace(0, len(frames) - 1, pieces + 1).round().astype(int)
         yield from (frames[first : last + 1] for first, last in pairwise(edges))
