@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from swarmfield.arrays import Floats
 from swarmfield.errors import InputError, require_positive
-from swarmfield.geometry.space import Points, Space
+from swarmfield.geometry.libraries import Points, library_of, like
+from swarmfield.geometry.space import Flat
 
 
 @dataclass(frozen=True)
-class Periodic(Space):
+class Periodic(Flat):
     """`lengths` holds one period an axis, or None for an open one. Shifts land in [0, length)."""
 
     lengths: Sequence[float | None]
@@ -42,16 +43,20 @@ class Periodic(Space):
     def dimension(self) -> int:
         return len(self.lengths)
 
+    @property
+    def wraps(self) -> bool:
+        return any(self.lengths)
+
     def displacement(self, start: Points, end: Points) -> Points:
         step = end - start
-        return step - self._whole_periods(step, offset=0.5)
+        return step - self._whole_periods(step, offset=0.5) if self.wraps else step
 
     def shift(self, points: Points, step: Points) -> Points:
         moved = points + step
-        return moved - self._whole_periods(moved, offset=0.0)
+        return moved - self._whole_periods(moved, offset=0.0) if self.wraps else moved
 
     def embed(self, points: Points) -> Points:
-        library = _library_of(points)
+        library = library_of(points)
         columns = []
         for axis, length in enumerate(self.lengths):
             if length is None:
@@ -75,21 +80,11 @@ class Periodic(Space):
         return np.array(lengths + [0.0] * (dimension - len(lengths)))
 
     def _whole_periods(self, points: Points, offset: float) -> Points:
-        library = _library_of(points)
-        periods = library.asarray(
-            self.periods(points.shape[-1]), dtype=points.dtype, device=points.device
-        )
+        library = library_of(points)
+        periods = like(self.periods(points.shape[-1]), points)
         turns = library.floor(points / library.where(periods > 0, periods, 1.0) + offset)
         return cast(Points, periods * turns)
 
     def __str__(self) -> str:
         sides = ",".join("none" if length is None else f"{length:g}" for length in self.lengths)
         return f"the periodic box {sides}"
-
-
-def _library_of(points: object) -> Any:
-    if isinstance(points, np.ndarray):
-        return np
-    import torch
-
-    return torch

@@ -5,17 +5,15 @@ Points are NumPy arrays or torch tensors with the coordinates on the last axis.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from swarmfield.arrays import Floats, Ints
+from swarmfield.arrays import Flags, Floats, Ints
+from swarmfield.geometry.libraries import Points
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
-    from torch import Tensor
-
-Points = TypeVar("Points", Floats, "Tensor")
 
 
 @dataclass(frozen=True)
@@ -23,6 +21,12 @@ class Space(ABC):
     """The geometry that particles move in."""
 
     curved = False  # if so, a step leaves the Space and has to be brought back
+    walled = False
+
+    @property
+    def wraps(self) -> bool:
+        """Whether some axis is periodic."""
+        return False
 
     @property
     def dimension(self) -> int | None:
@@ -37,6 +41,11 @@ class Space(ABC):
     def shift(self, points: Points, step: Points) -> Points:
         """Where `points` arrive after `step`."""
 
+    def travel(self, points: Points, step: Points, velocities: Points) -> tuple[Points, Points]:
+        """As `shift`, with the velocities on arrival. These may have no coordinates."""
+        arrived = self.shift(points, step)
+        return arrived, self.tangent(arrived, velocities) if velocities.shape[-1] else velocities
+
     def tangent(self, points: Points, vectors: Points) -> Points:
         """The part of each vector that lies along the Space at its point."""
         return vectors
@@ -48,6 +57,19 @@ class Space(ABC):
     def require_inside(self, points: Floats, source: str, rows: Ints | None = None) -> None:
         """Refuse points (particles, d) that are not in the Space. `rows` are the input's."""
         return
+
+    def outside(self, points: Floats) -> Flags:
+        """Which of the points (particles, d) lie beyond a wall."""
+        return np.zeros(len(points), dtype=bool)
+
+    def brought_inside(self, points: Floats) -> Floats:
+        """The points, with those beyond a wall moved to the nearest place within."""
+        return points
+
+    def scattered(self, count: int, dimension: int, rng: np.random.Generator) -> Floats:
+        """Uniform points: over the whole Space where it is bounded, and else on [0, 1]."""
+        periods = self.periods(dimension)
+        return rng.random((count, dimension)) * np.where(periods > 0, periods, 1.0)
 
     def embed(self, points: Points) -> Points:
         """Coordinates with no seam, in units of length, for functions of position."""

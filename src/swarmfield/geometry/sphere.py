@@ -6,7 +6,8 @@ import numpy as np
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.errors import InputError
-from swarmfield.geometry.space import Points, Space
+from swarmfield.geometry.libraries import Points
+from swarmfield.geometry.space import Space
 
 _ROUNDING = 1e-4  # what coordinates saved with four decimals can be off by
 
@@ -30,6 +31,9 @@ class Sphere(Space):
     def constrained(self, states: Points, field: Points) -> Points:
         points, velocities = states[..., : field.shape[-1]], states[..., field.shape[-1] :]
         return self.tangent(points, field) - _dot(velocities, velocities) * points
+
+    def scattered(self, count: int, dimension: int, rng: np.random.Generator) -> Floats:
+        return self.shift(np.zeros(dimension), rng.standard_normal((count, dimension)))
 
     def require_inside(self, points: Floats, source: str, rows: Ints | None = None) -> None:
         lengths = np.linalg.norm(points, axis=1)

@@ -1,0 +1,97 @@
+"""From the value of `--arena` to a Space with walls."""
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from swarmfield.errors import InputError
+from swarmfield.geometry.box import Box
+from swarmfield.geometry.circle import Circle
+from swarmfield.geometry.polygon import Polygon
+from swarmfield.geometry.space import Space
+from swarmfield.geometry.walls import Walled
+from swarmfield.notes import note
+
+_FORMS = "Give box:X0,Y0,X1,Y1, circle:CX,CY,R, or a .wkt file that holds one POLYGON."
+_LARGEST_FILE = 10_000_000
+
+
+def walled(
+    space: Space, arena: str | os.PathLike[str], dimension: int, y_down: bool = False
+) -> Space:
+    """An open or periodic space, with walls. `arena` is in the file's own coordinates."""
+    text = os.fspath(arena) if isinstance(arena, os.PathLike) else str(arena)
+    shape, _, numbers = text.partition(":")
+    shape, flip = shape.strip().lower(), -1.0 if y_down else 1.0
+    if space.curved or (space.wraps and shape != "box"):
+        raise InputError(
+            f"The arena {text} cannot be in {space}. Only a box can have an axis that wraps; "
+            "drop one of the two flags."
+        )
+    found: Walled
+    if shape == "box":
+        found = _box(text, _numbers(text, numbers), space, dimension, flip)
+    elif shape == "circle":
+        *centre, radius = _numbers(text, numbers)
+        if len(centre) < 2:
+            raise InputError(f"--arena is {text!r}, which has too few numbers. {_FORMS}")
+        found = Circle((centre[0], flip * centre[1] + 0.0, *centre[2:]), radius)
+    else:
+        found = _polygon(Path(text), flip)
+    _require_axes(text, found.axes, dimension)
+    if found.axes < dimension:
+        note(f"The arena has {found.axes} axes and the data {dimension}, so the rest are open.")
+    return found
+
+
+def _require_axes(text: str, axes: int, dimension: int) -> None:
+    if axes > dimension:
+        raise InputError(
+            f"The arena {text} has {axes} axes, but the data has {dimension}. Give it as many."
+        )
+
+
+def _numbers(text: str, numbers: str) -> list[float]:
+    try:
+        values = [float(word) for word in numbers.split(",")]
+    except ValueError:
+        values = [math.nan]
+    if not all(map(math.isfinite, values)):
+        raise InputError(f"--arena is {text!r}, which is not a list of finite numbers. {_FORMS}")
+    return values
+
+
+def _box(text: str, numbers: list[float], space: Space, dimension: int, flip: float) -> Box:
+    if len(numbers) % 2:
+        raise InputError(f"--arena is {text!r}, which is not two corners. {_FORMS}")
+    corners = np.reshape(numbers, (2, -1))
+    _require_axes(text, corners.shape[1], dimension)
+    if flip < 0 and corners.shape[1] > 1:
+        corners[:, 1] = 0.0 - corners[::-1, 1]
+    lengths = [length or None for length in space.periods(dimension).tolist()]
+    return Box(lengths, tuple(corners[0].tolist()), tuple(corners[1].tolist()))
+
+
+def _polygon(path: Path, flip: float) -> Polygon:
+    import shapely
+
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            shape = shapely.from_wkt(file.read(_LARGEST_FILE))
+    except (OSError, ValueError, shapely.errors.ShapelyError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"--arena is {str(path)!r}, which cannot be read ({cause}). {_FORMS}"
+        ) from None
+    parts = shapely.get_parts(shape)
+    if len(parts) != 1 or parts[0].geom_type != "Polygon" or parts[0].is_empty:
+        raise InputError(f"{path} holds {shape.wkt[:40]!r}, not one polygon. {_FORMS}")
+    rings = (parts[0].exterior, *parts[0].interiors)
+    try:
+        return Polygon(
+            tuple(tuple((x, flip * y + 0.0) for x, y, *_ in ring.coords) for ring in rings)
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,31 @@
+"""What lets a Space serve NumPy arrays and torch tensors alike, without importing torch."""
+
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from swarmfield.arrays import Floats
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Points = TypeVar("Points", Floats, "Tensor")
+
+
+def library_of(points: object) -> Any:
+    if isinstance(points, np.ndarray):
+        return np
+    import torch
+
+    return torch
+
+
+def as_numpy(points: Points) -> Floats:
+    return points if isinstance(points, np.ndarray) else points.detach().double().cpu().numpy()
+
+
+def like(values: Floats, points: Points) -> Points:
+    """The values in the library, the precision and the device of `points`."""
+    return cast(
+        Points, library_of(points).asarray(values, dtype=points.dtype, device=points.device)
+    )
