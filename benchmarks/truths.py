@@ -14,13 +14,14 @@ from swarmfield.arrays import Floats
 Law = Callable[[Floats, Floats], Floats]
 
 
-def differences(vectors: Floats) -> Floats:
-    """Entry (i, j) is vectors[j] - vectors[i]."""
-    return vectors[..., None, :, :] - vectors[..., :, None, :]
+def differences(vectors: Floats, period: float | None = None) -> Floats:
+    """Entry (i, j) is vectors[j] - vectors[i], by the shortest way round."""
+    plain = vectors[..., None, :, :] - vectors[..., :, None, :]
+    return plain if period is None else plain - period * np.round(plain / period)
 
 
-def squared_distances(x: Floats) -> Floats:
-    return np.square(differences(x)).sum(-1, keepdims=True)
+def squared_distances(x: Floats, period: float | None = None) -> Floats:
+    return np.square(differences(x, period)).sum(-1, keepdims=True)
 
 
 def flock(x: Floats, v: Floats) -> Floats:
@@ -38,6 +39,28 @@ def cohesive(x: Floats, v: Floats) -> Floats:
 
 def current(x: Floats, v: Floats) -> Floats:
     return np.stack([-x[..., 1], x[..., 0]], axis=-1) - v - 1.5 * x
+
+
+def periodic(x: Floats, v: Floats) -> Floats:
+    return (6 * np.exp(-2 * squared_distances(x, 4)) * differences(v)).mean(-2)
+
+
+def soft_discs(x: Floats, v: Floats) -> Floats:
+    """Repulsion and friction that add up over all within 1, in a periodic square of side 6."""
+    overlap = (1 - np.sqrt(squared_distances(x, 6))).clip(0) ** 2
+    return (overlap * (differences(v) - 8 * differences(x, 6))).sum(-2)
+
+
+def along_the_wall(x: Floats, v: Floats) -> Floats:
+    """Swimmers that keep near the wall of the unit disc, and ignore each other."""
+    r, speed = (np.linalg.norm(each, axis=-1, keepdims=True) for each in (x, v))
+    return 2 * (0.5 / speed - 1) * v + (0.6 - 6 * np.exp((r - 1) / 0.06)) * x / r
+
+
+def chase(x: Floats, hunter: Floats) -> Floats:
+    """A velocity. `hunter` is 1 for a hunter and 0 for prey."""
+    gap = differences(hunter[:, None])
+    return (np.where(gap, -3 * gap, 1) * np.exp(-squared_distances(x)) * differences(x)).mean(-2)
 
 
 def aggregation(x: Floats) -> Floats:
@@ -109,6 +132,23 @@ def solve_noisy(
         states.append(np.stack([x, v]))
     positions, velocities = np.stack(states, axis=2)
     return positions, velocities
+
+
+def solve_brownian(
+    law: Callable[[Floats], Floats],
+    x: Floats,
+    noise: float,
+    every: float,
+    frames: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """As `solve_first_order`, with dx = law dt + noise dW, in ten Euler-Maruyama steps a frame."""
+    h, positions = every / 10, [x]
+    for _ in range(frames - 1):
+        for _ in range(10):
+            x = x + h * law(x) + noise * h**0.5 * rng.standard_normal(x.shape)
+        positions.append(x)
+    return np.stack(positions, axis=1)
 
 
 def table(x: Floats, v: Floats | None = None, every: float = 1.0) -> pd.DataFrame:

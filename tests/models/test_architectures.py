@@ -84,7 +84,7 @@ def test_a_whole_period_changes_nothing(model):
 
 def test_the_paper_transformer_is_appendix_d():
     field = field_of("paper-transformer")
-    x = field.embedding(field.tokens(torch.tensor(STATES[0])))
+    x = field.embedding(field.tokens(sf.Cloud(STATES[0]))[0])
     for block in field.blocks:
         maps = (part.weight.chunk(2) for part in (block.query, block.key, block.value))
         heads = [
@@ -105,7 +105,7 @@ def nearest_graph(tokens, count):
 @pytest.mark.parametrize("model", ["graph-conv", "transformer-conv"])
 def test_graph_networks_match_their_dense_formulas(model, neighbours):
     field = field_of(model, neighbours=neighbours)
-    x = field.tokens(torch.tensor(STATES[0]))
+    x = field.tokens(sf.Cloud(STATES[0]))[0]
     linked = nearest_graph(x, neighbours)
     for layer in field.layers:
         if model == "graph-conv":
@@ -128,7 +128,7 @@ def test_graph_networks_match_pytorch_geometric(model, neighbours):
         names = {"own": "lin_skip"} | {name: f"lin_{name}" for name in ("query", "key", "value")}
         kind = TransformerConv
     field = field_of(model, neighbours=neighbours)
-    x = field.tokens(torch.tensor(STATES[0]))
+    x = field.tokens(sf.Cloud(STATES[0]))[0]
     edges = nearest_graph(x, neighbours).nonzero().T.flip(0)
     for layer in field.layers:
         peer = kind(x.shape[1], 12)

@@ -98,7 +98,7 @@ class Forecasts:
         tracks = self.motion.tracks
         moved = np.zeros_like(tracks.positions)
         for rows, start, durations in self._batches(field):
-            cloud = gather_cloud(self.motion.states, rows, device, tracks.kind_codes)
+            cloud = gather_cloud(self.motion.states, rows, device, self.motion.kinds)
             lag = torch.as_tensor(self.motion.lag[rows], device=device)
             law = copy.copy(law_of(field, tracks, rows))
             law.step = law.step or self.step
@@ -129,7 +129,7 @@ class Forecasts:
 def _clouds(field: Field, tracks: Tracks, origins: Ints) -> Ints:
     rows = tracks.frame_rows(origins)
     size = rows.shape[1]
-    if size <= _LARGEST_CLOUD or field.keys_per_query(size) < size:
+    if size <= _LARGEST_CLOUD or field.local or field.keys_per_query(size) < size:
         return rows
     note(
         f"{tracks.source}: all pairs of {size:,} particles would take too long to score, so each "

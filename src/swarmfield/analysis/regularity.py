@@ -61,10 +61,10 @@ def regularity(
     require_whole("--seed", seed, least=0)
     where = choose_device(device)
     field, tracks = bind(as_field(field, where), as_tracks(states))
-    if field.neighbours is not None:
+    if field.local or field.space.walled:
         raise InputError(
-            f"A field of the {field.neighbours} nearest jumps where neighbours change places, so "
-            "it has no Lipschitz constant. Give a field of all particles."
+            "A field of the nearest, of a radius or of an arena jumps where neighbours change or "
+            "particles bounce, so it has no Lipschitz constant. Give one of all particles."
         )
     rng = np.random.default_rng(seed)
     vectors = tracks.states(field.order).reshape(len(tracks), field.order, -1)

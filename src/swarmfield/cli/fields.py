@@ -19,7 +19,7 @@ FieldName = Annotated[
     Argument(
         metavar="FIELD",
         help="A model folder, or a known system: cucker-smale, motsch-tadmor, dorsogna, "
-        "aggregation, two-layer, self-attention, unnormalised-attention, swirl.",
+        "vicsek, aggregation, two-layer, self-attention, unnormalised-attention, swirl.",
     ),
 ]
 

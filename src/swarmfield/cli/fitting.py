@@ -50,6 +50,12 @@ def fit(
     neighbours: Annotated[
         str, Option(metavar="auto|all|K", help="How many others each particle feels.")
     ] = "auto",
+    pooling: Annotated[
+        str, Option(metavar="mean|sum", help="sum, with --radius, for forces that add up.")
+    ] = "mean",
+    radius: Annotated[
+        float | None, Option(metavar="R", help="The distance beyond which nobody is felt.")
+    ] = None,
     depth: Annotated[int | None, _size("Layers.")] = None,
     width: Annotated[int | None, _size("Units in a layer, or intervals in a spline.")] = None,
     heads: Annotated[int | None, _size("Heads of paper-transformer.")] = None,
@@ -72,6 +78,8 @@ def fit(
         horizon=horizon,
         symmetry=symmetry,
         neighbours=neighbours,
+        pooling=pooling,
+        radius=radius,
         depth=depth,
         width=width,
         heads=heads,

@@ -40,7 +40,7 @@ def control_bounds(
     steered = model_in(as_field(model, choose_device("cpu")))
     if steered is None or not isinstance(field := steered.field, ControlledField):
         raise InputError("This field has no controls. Give the model that `steer` made.")
-    rng, clouds = np.random.default_rng(seed), [steered.starting_states]
+    rng, clouds = np.random.default_rng(seed), [steered.parts.starting_states]
     if states is not None:
         tracks = bind(steered, as_tracks(states))[1]
         clouds = np.split(tracks.positions, tracks.frame_starts[1:])

@@ -121,7 +121,9 @@ def _from_field(
     imitations = []
     for parent in parents * (_FRESH_CLOUDS // len(flows)):
         known = parent.clouds[0][~parent.held_out]
-        points = resample(known, Sphere(), start.dimension, min(len(known), _FRESH_SIZE), rng)[0]
+        points = resample(
+            known, None, Sphere(), start.dimension, min(len(known), _FRESH_SIZE), rng
+        )[0]
         imitations.append(flow(parent.trial, points, np.zeros(len(points), dtype=bool)))
     return Target("a field", flows, start, field, tuple(imitations))
 

@@ -28,13 +28,14 @@ class CallableField(Field):
         switch_times: Sequence[float] = (),
         autonomous: bool = False,
         step: float | None = None,
+        kinds: Sequence[str] = (),
     ) -> None:
         super().__init__()
         require_choice("order", order, (1, 2))
         require_whole("dimension", dimension)
         require_positive("noise", noise or None)
         require_positive("step", step)
-        self.law = law
+        self.law, self.kinds = law, tuple(map(str, kinds))
         self.order, self.dimension, self.noise = order, dimension, noise or None
         self.switch_times, self.autonomous, self.step = tuple(switch_times), autonomous, step
 

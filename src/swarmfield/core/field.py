@@ -28,6 +28,9 @@ class Field(torch.nn.Module, ABC):
         noise: s in d(velocity or position) = F dt + s dW, on each axis; None for no noise.
         autonomous: Whether the law ignores t, so that clouds from several times can share a batch.
         neighbours: How many nearest particles each one feels; None for all.
+        radius: The distance beyond which it feels none; None for no limit.
+        pooling: "mean", or "sum" if forces add up. A weight then counts as so many particles.
+        kinds: The names of the kinds that it tells apart, in the order of a Cloud's numbers.
         step: A fixed time step, for a law too rough for adaptive ones; else None.
         tolerance: The relative error allowed in one adaptive step.
         span: The first and the last time at which the law is defined.
@@ -41,6 +44,9 @@ class Field(torch.nn.Module, ABC):
     noise: float | None = None
     autonomous: bool = False
     neighbours: int | None = None
+    radius: float | None = None
+    pooling: str = "mean"
+    kinds: tuple[str, ...] = ()
     step: float | None = None
     tolerance: float = 1e-11
     span: tuple[float, float] = (-math.inf, math.inf)
@@ -80,6 +86,15 @@ class Field(torch.nn.Module, ABC):
     def keys_per_query(self, size: int) -> int:
         """The work of one query in a cloud of this size, which sets chunk and batch sizes."""
         return max(1, min(size, self.neighbours or size))
+
+    def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
+        """The kicks s dW as the particles receive them, if that depends on their states."""
+        return kicks
+
+    @property
+    def local(self) -> bool:
+        """Whether each particle feels only those near it, so that the density matters."""
+        return self.neighbours is not None or self.radius is not None
 
     def for_trial(self, label: str) -> "Field":
         """The law of one measure. A field with several `trials` overrides this."""
@@ -135,7 +150,8 @@ class Field(torch.nn.Module, ABC):
             return answer
         if not cloud.size:
             cloud = Cloud(cloud.states.new_zeros(len(cloud), 1, dimension * self.order))
-            cloud = Cloud(cloud.states, cloud.weights * 0)
+            cloud = Cloud(cloud.states, cloud.weights * 0, cloud.weights.long() * 0)
+        self._require_kinds(cloud, queries)
         cloud, queries = _with_finite_padding(cloud), _with_finite_padding(queries)
         chunk = max(1, PAIRS_PER_CHUNK // self.keys_per_query(cloud.size))
         clouds_at_once = max(1, chunk // queries.size)
@@ -147,6 +163,13 @@ class Field(torch.nn.Module, ABC):
                 answer[part] = respond(queries[part], None if members is None else members[part])
         answer = self.space.constrained(queries.states, answer)
         return torch.where(queries.present[..., None], answer, 0.0)
+
+    def _require_kinds(self, *clouds: Cloud) -> None:
+        for kinds in (cloud.kinds for cloud in clouds) if self.kinds else ():
+            whole = kinds is not None and not kinds.is_floating_point()
+            if kinds is None or not whole or not 0 <= kinds.min() <= kinds.max() < len(self.kinds):
+                numbered = ", ".join(f"{n} for {name!r}" for n, name in enumerate(self.kinds))
+                raise InputError(f"The field needs each particle's kind. Give `kinds`: {numbered}.")
 
     def _dimension_of(self, cloud: Cloud) -> int:
         width = cloud.states.shape[-1]

@@ -44,9 +44,9 @@ class Basis(OneCountField):
         gram = self.coefficients.new_zeros(len(self.coefficients), len(self.coefficients))
         moments = torch.zeros_like(self.coefficients)
         for cloud, labels in batches:
-            features = self._features(self.tokens(cloud.states).flatten(1))
+            features = self._features(self.tokens(cloud).flatten(1))
             gram.addmm_(features.T, features)
-            moments.addmm_(features.T, self.target(cloud.states, labels).flatten(1).double())
+            moments.addmm_(features.T, self.target(cloud, labels).flatten(1).double())
         for degree, harmonics, ridge in product(_DEGREES, _HARMONICS, _RIDGES):
             ranks = torch.arange(_HARMONICS[-1])
             used = torch.cat([ranks[: _DEGREES[-1]] < degree, *[ranks < harmonics] * 2])

@@ -17,9 +17,11 @@ from swarmfield.formats.reading import on_sphere
 from swarmfield.geometry import Flat, Space
 from swarmfield.models.expected import ExpectedTransformer
 from swarmfield.models.model import Model, load
+from swarmfield.models.relocation import relocated
 from swarmfield.notes import counted, note
 from swarmfield.systems import SYSTEMS, system
 from swarmfield.tracks.estimator import choose_estimator, looks_smooth, vet_velocities
+from swarmfield.tracks.kinds import with_kinds
 from swarmfield.tracks.motion import Motion, estimate_motion
 from swarmfield.tracks.segments import find_segments
 from swarmfield.tracks.table import FRAMES, Tracks
@@ -80,7 +82,9 @@ def bind(field: Field, tracks: Tracks) -> tuple[Field, Tracks]:
         tracks = on_sphere(tracks)
     if tracks.space != Flat():
         field = placed_in(field, tracks.space, tracks.source)
-    return field, replace(tracks, space=field.space)
+    elif field.space.walled and (strays := int(field.space.outside(tracks.positions).sum())):
+        note(f"{tracks.source} has {counted(strays, 'point')} outside {field.space}.")
+    return field, replace(with_kinds(tracks, field.kinds), space=field.space)
 
 
 def _unit_conflict(model: Model, tracks: Tracks) -> str | None:
@@ -107,7 +111,7 @@ def note_unfamiliar(
     low, high = np.array(seen.lowest), np.array(seen.highest)
     free = np.zeros(len(low), dtype=bool)
     free[:d] = blueprint.own_term != "full" and blueprint.symmetry != "none"
-    free[d:] = blueprint.own_term == "none" and blueprint.symmetry == "galilean"
+    free[d:] = not model.field.own and blueprint.symmetry == "galilean"
     means = np.add.reduceat(states, tracks.frame_starts) / tracks.frame_sizes[:, None]
     offsets = np.abs(states - np.where(free, means[tracks.frame_of_row], (low + high) / 2))
     offsets[:, :d] *= field.space.periods(d) == 0
@@ -120,16 +124,19 @@ def note_unfamiliar(
 
 
 def placed_in(field: Field, space: Space, source: str) -> Field:
-    """A law of open space can move into another Space; a fitted model, only onto the sphere."""
+    """A law of open space can move into another Space; so can a model that ignores position."""
     if field.space == space:
         return field
-    if (model_in(field) and not space.curved) or field.space != Flat():
+    movable = model_in(field) is not None and not (space.curved or field.space.curved)
+    if field.space != Flat() and not movable:
         raise InputError(
             f"{source} is in {space}, but the field lives in {field.space}. "
-            "Drop --periodic or --sphere, or fit a model there."
+            "Drop --periodic, --arena or --sphere, or fit a model there."
         )
     if space.dimension and field.dimension not in (None, space.dimension):
         raise InputError(f"The field has {field.dimension} dimensions. Give --periodic as many.")
+    if movable and isinstance(field, Model):
+        return relocated(field, space, source)
     placed = copy.copy(field)
     if isinstance(field, ExpectedTransformer) and isinstance(field.model, Field):
         placed._modules = {"model": placed_in(field.model, space, source)}

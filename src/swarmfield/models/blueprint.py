@@ -6,7 +6,8 @@ from swarmfield.geometry import Space
 
 # Each from the most restrictive to the least.
 SYMMETRIES = ("galilean", "euclidean", "translation", "none")
-OWN_TERMS = ("none", "propulsion", "full")
+OWN_TERMS = ("none", "propulsion", "walls", "full")
+POOLINGS = ("mean", "sum")
 
 LARGEST = {"width": 4096, "depth": 256, "heads": 64}
 
@@ -62,6 +63,11 @@ class Blueprint:
     polynomial: bool = False  # whether the own term is a polynomial rather than a network
     times: tuple[float, ...] = ()  # between which controls are constant
     trials: tuple[str, ...] = ()  # of the measures that have a shift of their own
+    kinds: tuple[str, ...] = ()  # none if all particles have one law
+    pooling: str = "mean"
+    radius: float | None = None
+    crowd: float = 1.0  # how many others the radius usually holds
+    noise_shape: tuple[tuple[float, ...], ...] = ()  # see `noise_shape`; none for even noise
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,9 @@ class Traits:
         method: The name of the way that it is fitted; see `training.methods`.
         neighbours: What `auto` tries, with None for all. A model that lists no count takes none,
             and one that does not list None needs a count.
-        confined_symmetries: Those it has outside open space, if they are fewer.
+        confined_symmetries: Those it has in a periodic box or on the sphere, if they are fewer.
+        cutoff: Whether it can take a radius, and sum within it.
+        most_kinds: How many kinds it can tell apart.
         gradient_form: Whether it has a form that is a gradient flow, to try at order 1.
     """
 
@@ -81,6 +89,8 @@ class Traits:
     confined_symmetries: tuple[str, ...] | None = None
     neighbours: tuple[int | None, ...] = (None,)
     orders: tuple[int, ...] = (1, 2)
+    cutoff: bool = False
+    most_kinds: int = 16
     gradient_form: bool = False
     one_count: bool = False
     needs_ids: bool = True

@@ -66,7 +66,12 @@ class ExpectedTransformer(Field):
             require_choice("order", order, (None, model.order))
             self.order, self.dimension, self.space = model.order, model.dimension, model.space
             self.switch_times, self.autonomous = model.switch_times, model.autonomous
-            self.noise, self.step = model.noise, model.step
+            self.noise, self.step, self.kinds = model.noise, model.step, model.kinds
+            if model.pooling == "sum":
+                raise InputError(
+                    "The model's forces add up, so a sample of the cloud would thin them out. "
+                    "Drop --lift."
+                )
             if model.neighbours is not None and model.neighbours < context:
                 note(
                     f"The model feels its {model.neighbours} nearest. Lifted, those are the "
@@ -109,6 +114,9 @@ class ExpectedTransformer(Field):
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         return lambda queries, members: self.forward(t, cloud, queries)
+
+    def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
+        return self.model.shaped_noise(cloud, kicks) if isinstance(self.model, Field) else kicks
 
     def for_trial(self, label: str) -> Field:
         if len(self.trials) < 2 or not isinstance(self.model, Field):

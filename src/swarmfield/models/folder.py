@@ -16,14 +16,15 @@ from swarmfield import __version__
 from swarmfield.errors import InputError
 from swarmfield.files import replacing, require_writable
 from swarmfield.models import ARCHITECTURES, build
-from swarmfield.models.blueprint import LARGEST, OWN_TERMS, SYMMETRIES, Blueprint
+from swarmfield.models.blueprint import LARGEST, OWN_TERMS, POOLINGS, SYMMETRIES, Blueprint, Traits
 from swarmfield.models.controlled import ControlledField
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.migrations import upgraded
+from swarmfield.models.noise_shape import require_shape
 from swarmfield.models.plain_data import from_plain, to_plain
 from swarmfield.models.record import Parts, Record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 CONTROLS = "controls.npz"
@@ -34,6 +35,8 @@ def write(path: Path, parts: Parts) -> None:
     require_model_path(path)
     fields = {"field": parts.field, "twin": parts.twin}
     tensors = {"starting_states": torch.tensor(parts.starting_states)}
+    if parts.starting_kinds is not None:
+        tensors["starting_kinds"] = torch.tensor(parts.starting_kinds)
     for role, field in fields.items():
         for name, tensor in field.state_dict().items() if field else ():
             tensors[f"{role}.{name}"] = tensor.cpu().clone().contiguous()
@@ -120,6 +123,7 @@ def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
         blueprint = from_plain(Blueprint, description.get(role), role)
         _require_sound(blueprint, role)
         built = build(blueprint)
+        require_shape(blueprint)
         own = {k.removeprefix(f"{role}."): v for k, v in tensors.items() if k.startswith(role)}
         built.load_state_dict(own)
         return built
@@ -128,7 +132,9 @@ def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
     record = from_plain(Record, description, "the top level")
     if record.settings.model not in ARCHITECTURES:
         raise ValueError(f"settings.model is {record.settings.model!r}")
-    return Parts(field("field"), twin, record, tensors["starting_states"].numpy())
+    main = field("field")
+    kinds = tensors["starting_kinds"].numpy() if main.kinds else None
+    return Parts(main, twin, record, tensors["starting_states"].numpy(), kinds)
 
 
 def _require_sound(blueprint: Blueprint, role: str) -> None:
@@ -140,6 +146,10 @@ def _require_sound(blueprint: Blueprint, role: str) -> None:
         "symmetry": blueprint.symmetry in SYMMETRIES,
         "own_term": blueprint.own_term in OWN_TERMS,
         "neighbours": blueprint.neighbours is None or blueprint.neighbours > 0,
+        "pooling": blueprint.pooling in (POOLINGS if blueprint.radius else ("mean",)),
+        "radius": blueprint.radius is None or blueprint.radius > 0,
+        "crowd": blueprint.crowd > 0,
+        "kinds": len(set(blueprint.kinds)) == len(blueprint.kinds) <= Traits.most_kinds,
         "step": blueprint.step is None or blueprint.step > 0,
         "force_limit": blueprint.force_limit is None or blueprint.force_limit > 0,
         **{name: 0 <= getattr(blueprint, name) <= largest for name, largest in LARGEST.items()},

@@ -99,10 +99,12 @@ class _GraphNetwork(SequenceField):
         return min(size, self.neighbours or size) + super().keys_per_query(size)
 
     def transform(self, tokens: Tensor, weights: Tensor) -> tuple[Tensor, Probe]:
-        index = NearestIndex(Cloud(tokens, weights), Flat(), self.inputs, self.neighbours or 1)
+        index = NearestIndex(
+            Cloud(tokens, weights), Flat(), self.state_inputs, self.neighbours or 1
+        )
 
         def edges_to(queries: Tensor, members: Tensor | None) -> Edges:
-            sources, found = index.query(queries, members)
+            sources, found = index.query(queries[..., : self.state_inputs], members)
             return Edges(sources, normalised(weights.flatten()[sources] * found))
 
         everyone = torch.arange(tokens.shape[1]).expand(len(tokens), -1)

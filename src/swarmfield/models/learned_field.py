@@ -1,5 +1,6 @@
 """A learned field is an own term plus an interaction."""
 
+import math
 from typing import ClassVar
 
 import torch
@@ -7,7 +8,9 @@ from torch import Tensor, nn
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field, Response
+from swarmfield.core.pairs import PairFinder
 from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.noise_shape import shaped
 from swarmfield.models.own_term import own_terms
 
 
@@ -26,7 +29,8 @@ class LearnedField(Field):
         self.blueprint = blueprint
         self.order, self.dimension = blueprint.order, blueprint.dimension
         self.space, self.neighbours = blueprint.space, blueprint.neighbours
-        self.step = blueprint.step
+        self.step, self.kinds = blueprint.step, blueprint.kinds
+        self.radius, self.pooling = blueprint.radius, blueprint.pooling
         self.own = own_terms(blueprint)
 
     def interaction(self, cloud: Cloud) -> Response | None:
@@ -42,7 +46,17 @@ class LearnedField(Field):
         return None
 
     def keys_per_query(self, size: int) -> int:
-        return 4 if self.blueprint.model is None else super().keys_per_query(size)
+        if self.blueprint.model is None:
+            return 4
+        fullest = math.ceil(1.5 * self.blueprint.crowd + 4)  # a batch is padded to its fullest
+        return super().keys_per_query(min(size, fullest) if self.radius else size)
+
+    def pair_finder(self, cloud: Cloud) -> PairFinder:
+        sum_over = self.blueprint.crowd if self.pooling == "sum" else None
+        return PairFinder(cloud, self.space, self.order, self.neighbours, self.radius, sum_over)
+
+    def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
+        return shaped(self.blueprint, cloud, kicks)
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         interact = self.interaction(self._within_limit(cloud))
@@ -54,7 +68,7 @@ class LearnedField(Field):
             if interact is not None:
                 total = total + interact(familiar, members)
             for term in self.own.values():
-                total = total + term(familiar.states)
+                total = total + term(familiar)
             total = total.movedim(0, -1) * self.blueprint.scales.output
             if self.blueprint.force_limit is not None:
                 total = _no_longer_than(total, self.blueprint.force_limit)

@@ -20,7 +20,7 @@ from swarmfield.models.blueprint import Blueprint, Traits
 from swarmfield.models.gradient_flow import GradientFlow
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, hidden_layers
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.models.state_features import state_feature_count, state_features
+from swarmfield.models.state_features import kind_features, state_feature_count, state_features
 
 _CHUNK = 4096  # particles summarised at once
 
@@ -53,12 +53,12 @@ class LinearAttention(LearnedField):
     def interaction(self, cloud: Cloud) -> Response:
         weights = normalised(cloud.weights)
         features_of = self._features(cloud.states, weights)
-        parts = zip(cloud.states.split(_CHUNK, 1), weights.split(_CHUNK, 1), strict=True)
-        sums = [self.attention.summary(features_of(z), share.float()) for z, share in parts]
+        parts = [(slice(None), slice(n, n + _CHUNK)) for n in range(0, cloud.size, _CHUNK)]
+        sums = [self.attention.summary(features_of(cloud[p]), weights[p].float()) for p in parts]
         summary = torch.stack(sums).sum(0)
 
         def attend(queries: Cloud, members: Tensor | None) -> Tensor:
-            features = features_of(queries.states)
+            features = features_of(queries)
             if isinstance(self.attention, GradientFlow):
                 return self.attention.forward(features, summary)
             heads, densities = self.attention.forward(features, summary)
@@ -69,14 +69,19 @@ class LinearAttention(LearnedField):
 
         return attend
 
-    def _features(self, states: Tensor, weights: Tensor) -> Callable[[Tensor], Tensor]:
+    def _features(self, states: Tensor, weights: Tensor) -> Callable[[Cloud], Tensor]:
         blueprint = self.blueprint
         if blueprint.symmetry == "none":
-            return lambda states: state_features(blueprint, states)
+            return lambda cloud: state_features(blueprint, cloud)
         mean = weights.double()[:, None] @ states.double()
         sizes = [blueprint.scales.pair_distance, blueprint.scales.relative_speed]
         scale = mean.new_tensor(sizes[: self.order]).repeat_interleave(blueprint.dimension)
-        return lambda states: channels_first((states - mean) / scale, (), 1.0)
+        return lambda cloud: torch.cat(
+            [
+                channels_first((cloud.states - mean) / scale, (), 1.0),
+                kind_features(blueprint, cloud),
+            ]
+        )
 
 
 class _Attention(nn.Module):
@@ -115,7 +120,9 @@ class _Heads(nn.Module):
         super().__init__()
         d, places = blueprint.dimension, len(blueprint.scales.centre)
         # Where each head's vector lies among the features. A place on a circle gives no dx.
-        self.vectors = [slice(0, d)] * (places == d) + [slice(places, None)] * (blueprint.order - 1)
+        self.vectors = [slice(0, d)] * (places == d) + [slice(places, places + d)] * (
+            blueprint.order - 1
+        )
         self.queries = Dense(inputs, blueprint.width * (len(self.vectors) + 1), gain=0.0)
         self.mix = Dense(blueprint.width, d)
         nn.init.zeros_(self.mix.weight[:, -1])

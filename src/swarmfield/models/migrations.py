@@ -6,7 +6,7 @@ Description = dict[str, Any]
 
 
 def upgraded(description: Description) -> Description:
-    for migrate in (_from_format_1,)[description["format_version"] - 1 :]:
+    for migrate in (_from_format_1, _from_format_2)[description["format_version"] - 1 :]:
         description = migrate(description)
     return description
 
@@ -22,4 +22,15 @@ def _from_format_1(old: Description) -> Description:
         "scores": {"transport_skill": None},
         "settings": dict.fromkeys(["depth", "width", "heads", "learning_rate"]),
     }
+    return _with(old, added)
+
+
+def _from_format_2(old: Description) -> Description:
+    """It had means over the group, one law for all kinds, and even noise."""
+    pooling: Description = {"pooling": "mean", "radius": None}
+    blueprint = pooling | {"crowd": 1.0, "kinds": [], "noise_shape": []}
+    return _with(old, {"field": blueprint, "twin": blueprint, "settings": pooling})
+
+
+def _with(old: Description, added: dict[str, Description]) -> Description:
     return old | {key: old[key] | new for key, new in added.items() if type(old.get(key)) is dict}

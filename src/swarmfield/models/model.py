@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from torch import Tensor
+
 from swarmfield.arrays import Floats
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field, Response
@@ -21,12 +23,13 @@ class Model(Field):
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         self.field, self.twin = parts.field, parts.twin
-        self.record, self.starting_states = parts.record, parts.starting_states
+        self.parts, self.record = parts, parts.record
         field = parts.field
         self.order, self.dimension, self.space = field.order, field.dimension, field.space
         self.switch_times, self.autonomous = field.switch_times, field.autonomous
         self.neighbours, self.step, self.tolerance = field.neighbours, field.step, field.tolerance
         self.span, self.trials = field.span, field.trials
+        self.radius, self.pooling, self.kinds = field.radius, field.pooling, field.kinds
         self.noise = parts.record.noise
         self.requires_grad_(False)
 
@@ -49,14 +52,17 @@ class Model(Field):
     def keys_per_query(self, size: int) -> int:
         return self.field.keys_per_query(size)
 
+    def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
+        return self.field.shaped_noise(cloud, kicks)
+
     def without_neighbours(self) -> "Model":
         """The twin that `social_gain` compares with, as a Model of its own with no scores."""
         record = replace(self.record, scores=Scores(noise=self.noise))
-        return Model(Parts(self.twin or self.field, None, record, self.starting_states))
+        return Model(replace(self.parts, field=self.twin or self.field, twin=None, record=record))
 
     def save(self, out: PathLike) -> None:
         """Write the model folder. It replaces an earlier model there, and nothing else."""
-        folder.write(Path(out), Parts(self.field, self.twin, self.record, self.starting_states))
+        folder.write(Path(out), self.parts)
 
     def summary(self) -> dict[str, object]:
         """What was chosen and how it scored: the object that `fit` or `steer` prints as JSON."""
@@ -78,11 +84,15 @@ class Model(Field):
             "order": self.order,
             "symmetry": blueprint.symmetry if social else None,
             "neighbours": (self.neighbours or "all") if social else None,
+            "radius": self.radius if social else None,
+            "pooling": self.pooling if social else None,
+            "kinds": list(self.kinds) or None,
             "pairwise": blueprint.pairwise if social else None,
             "gradient_flow": blueprint.gradient or None,
             "own_term": None if undivided else blueprint.own_term,
             "data": ("smooth" if estimator.smooth else "noisy") if self._followed else "snapshots",
             "velocities": str(estimator) if self.order == 2 else None,
+            "noise_varies": bool(blueprint.noise_shape) if self.noise else None,
             "split": self.record.split,
         }
 
@@ -94,7 +104,7 @@ class Model(Field):
         if self.record.steering is not None:
             return str(self.record.steering)
         choices = {
-            name.replace("_", " "): ("no", "yes")[value] if type(value) is bool else value
+            name.replace("_", " "): _shown(value)
             for name, value in self._choices().items()
             if value is not None
         }
@@ -104,6 +114,12 @@ class Model(Field):
     def __repr__(self) -> str:
         name = self.field.blueprint.model or "own term alone"
         return f"<Model: {name}, order {self.order}, {self.dimension}-D>"
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, list):
+        return ", ".join(value)
+    return ("no", "yes")[value] if isinstance(value, bool) else value
 
 
 def load(path: PathLike) -> Model:

@@ -3,10 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.core.cloud import Cloud
+from swarmfield.models import polynomials
+from swarmfield.models.blueprint import OWN_TERMS, Blueprint
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed
-from swarmfield.models.polynomials import PolynomialPropulsion, PolynomialSurroundings
-from swarmfield.models.state_features import speed_features, state_feature_count, state_features
+from swarmfield.models.state_features import (
+    kind_features,
+    speed_features,
+    state_feature_count,
+    state_features,
+)
+from swarmfield.models.wall_term import WallTerm
 
 
 class Propulsion(nn.Module):
@@ -14,17 +21,18 @@ class Propulsion(nn.Module):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.speed = blueprint.scales.speed
-        self.gain = Perceptron(2, 16, 1)
+        self.blueprint = blueprint
+        self.gain = Perceptron(2 + len(blueprint.kinds), 16, 1)
 
-    def forward(self, states: Tensor) -> Tensor:
-        velocity = channels_first(states.chunk(2, dim=-1)[1], (), self.speed)
-        gain: Tensor = self.gain(speed_features(velocity))
-        return gain * velocity
+    def forward(self, cloud: Cloud) -> Tensor:
+        blueprint = self.blueprint
+        velocity = channels_first(cloud.states.chunk(2, dim=-1)[1], (), blueprint.scales.speed)
+        features = torch.cat([speed_features(velocity), kind_features(blueprint, cloud)])
+        return torch.mul(self.gain(features), velocity)
 
 
 class Surroundings(nn.Module):
-    """Any function of the particle's own position and velocity."""
+    """Any function of the particle's own position, velocity and kind."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
@@ -34,21 +42,26 @@ class Surroundings(nn.Module):
         self.linear = Dense(inputs, d, gain=0.0)
         self.network = Perceptron(inputs + 2 * moving, 64, d + moving)
 
-    def forward(self, states: Tensor) -> Tensor:
+    def forward(self, cloud: Cloud) -> Tensor:
         d, scales = self.blueprint.dimension, self.blueprint.scales
-        own = state_features(self.blueprint, states)
+        own = state_features(self.blueprint, cloud)
         if self.blueprint.order == 1:
             return torch.add(self.linear(own), self.network(compressed(own)))
-        velocity = channels_first(states[..., d:], (), scales.speed)
+        velocity = channels_first(cloud.states[..., d:], (), scales.speed)
         outputs = self.network(torch.cat([compressed(own), speed_features(velocity)]))
         return torch.add(self.linear(own), outputs[:d] + outputs[d:] * velocity)
 
 
 def own_terms(blueprint: Blueprint) -> nn.ModuleDict:
-    """The parts of the own term. A more restrictive blueprint has a subset of them."""
-    terms, polynomial = nn.ModuleDict(), blueprint.polynomial
-    if blueprint.own_term != "none" and blueprint.order == 2:
-        terms["propulsion"] = (PolynomialPropulsion if polynomial else Propulsion)(blueprint)
-    if blueprint.own_term == "full":
-        terms["surroundings"] = (PolynomialSurroundings if polynomial else Surroundings)(blueprint)
+    """The parts of the own term. A more restrictive blueprint has the first so many."""
+    parts = {
+        "propulsion": (blueprint.order == 2, Propulsion, polynomials.PolynomialPropulsion),
+        "walls": (blueprint.space.walled, WallTerm, polynomials.PolynomialWalls),
+        "surroundings": (True, Surroundings, polynomials.PolynomialSurroundings),
+    }
+    terms = nn.ModuleDict()
+    for name in list(parts)[: OWN_TERMS.index(blueprint.own_term)]:
+        applies, network, polynomial = parts[name]
+        if applies:
+            terms[name] = (polynomial if blueprint.polynomial else network)(blueprint)
     return terms

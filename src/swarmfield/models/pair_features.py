@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from swarmfield.core.cloud import Cloud
 from swarmfield.core.pairs import Pairs
 from swarmfield.models.blueprint import Blueprint
 from swarmfield.models.layers import channels_first, compressed, dot
-from swarmfield.models.state_features import place_features, speed_features
+from swarmfield.models.state_features import one_hot, place_features, speed_features
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,8 @@ class PairFeatures:
     weights: Tensor  # (1, batch, queries or 1, keys)
 
 
-def pair_features(blueprint: Blueprint, pairs: Pairs, states: Tensor) -> PairFeatures:
-    """Features for the pairs of the queries whose `states` are (batch, queries, order x d)."""
-    scales, symmetry = blueprint.scales, blueprint.symmetry
+def pair_features(blueprint: Blueprint, pairs: Pairs, queries: Cloud) -> PairFeatures:
+    scales, symmetry, states = blueprint.scales, blueprint.symmetry, queries.states
     dx = (pairs.dx / scales.pair_distance).float()
     squared = dot(dx, dx)
     # Softened, so that the features are smooth where two particles meet.
@@ -51,6 +51,8 @@ def pair_features(blueprint: Blueprint, pairs: Pairs, states: Tensor) -> PairFea
         oriented.append(place_features(blueprint, states)[..., None])
     if has_axes(blueprint):
         scalars += [compressed(vector) for vector in oriented]
+    if blueprint.kinds and pairs.kinds is not None and queries.kinds is not None:
+        scalars += _kind_scalars(queries.kinds[..., None], pairs.kinds, len(blueprint.kinds))
 
     shape = dx.shape[1:]
     return PairFeatures(
@@ -61,6 +63,13 @@ def pair_features(blueprint: Blueprint, pairs: Pairs, states: Tensor) -> PairFea
     )
 
 
+def _kind_scalars(own: Tensor, other: Tensor, count: int) -> list[Tensor]:
+    """A channel for each ordered pair of a few kinds; with more, those would be too many."""
+    if count <= 3:
+        return [2 * one_hot(own * count + other, count**2)]
+    return [2 * one_hot(own, count), 2 * one_hot(other, count), 2.0 * (own == other)[None]]
+
+
 def has_axes(blueprint: Blueprint) -> bool:
     """Whether the interaction may tell one direction of space from another."""
     return blueprint.symmetry in ("translation", "none")
@@ -69,6 +78,7 @@ def has_axes(blueprint: Blueprint) -> bool:
 def feature_counts(blueprint: Blueprint) -> tuple[int, int]:
     """How many scalars and vectors `pair_features` gives."""
     d = blueprint.dimension
-    pairs = Pairs(torch.ones(d, 1, 1, 1), torch.ones(d, 1, 1, 1), torch.ones(1, 1, 1))
-    features = pair_features(blueprint, pairs, torch.ones(1, 1, blueprint.order * d))
+    one = torch.ones(1, 1, 1)
+    pairs = Pairs(one.expand(d, 1, 1, 1), one.expand(d, 1, 1, 1), one, one.long())
+    features = pair_features(blueprint, pairs, Cloud(torch.ones(1, blueprint.order * d), kinds=[0]))
     return len(features.scalars), len(features.vectors)

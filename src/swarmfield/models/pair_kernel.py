@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
-from swarmfield.core.pairs import PairFinder, Pairs
+from swarmfield.core.pairs import Pairs
 from swarmfield.models.blueprint import SYMMETRIES, Blueprint, Traits
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.splines import Splines
@@ -21,32 +21,40 @@ _FINE = 96  # for a subclass with no width, whose splines stand for other functi
 class PairKernel(LearnedField):
     """It has every symmetry, and so honours a request for any of them."""
 
-    traits = Traits("kernel", SYMMETRIES, neighbours=(None, 32, 8), width=48)
+    traits = Traits(
+        "kernel", SYMMETRIES, neighbours=(None, 32, 8), cutoff=True, most_kinds=4, width=48
+    )
     tolerance = 1e-8
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
-        self.splines = Splines((blueprint.width or _FINE) + 3)  # `width` intervals between knots
-        self.coefficients = nn.Parameter(torch.zeros(self.order, self.splines.count).double())
+        # `width` intervals between knots, for each ordered pair of kinds.
+        self.splines = Splines((blueprint.width or _FINE) + 3, max(1, len(blueprint.kinds)) ** 2)
+        size = self.splines.sets * self.splines.count
+        self.coefficients = nn.Parameter(torch.zeros(self.order, size).double())
 
     def interaction(self, cloud: Cloud) -> Response:
-        find_pairs = PairFinder(cloud, self.space, self.order, self.neighbours)
-
-        def respond(queries: Cloud, members: Tensor | None) -> Tensor:
-            distances, vectors = self._weighted(find_pairs(queries, members))
-            kernels: Tensor = self.splines(self.coefficients, distances)
+        def pool(pairs: Pairs, queries: Cloud) -> Tensor:
+            distances, vectors = self._weighted(pairs)
+            kernels: Tensor = self.splines(self.coefficients, distances, self._sets(pairs, queries))
             return (kernels[:, None] * vectors).sum((0, -1))
 
-        return respond
+        return self.pair_finder(cloud).answering(pool)
 
-    def regressors(self, pairs: Pairs) -> Tensor:
+    def regressors(self, pairs: Pairs, queries: Cloud) -> Tensor:
         """What each coefficient multiplies, (coefficients, d, batch, queries)."""
-        return self.splines.sums(*self._weighted(pairs)).movedim(-1, 1).flatten(0, 1)
+        sums = self.splines.sums(*self._weighted(pairs), self._sets(pairs, queries))
+        return sums.movedim(-1, 1).flatten(0, 1)
 
     def roughness(self) -> Tensor:
         """The quadratic form of the coefficients' third differences."""
         each = torch.eye(self.splines.count).to(self.coefficients).diff(3, dim=0)
-        return torch.kron(torch.eye(self.order).to(each), each.T @ each)
+        return torch.kron(torch.eye(self.order * self.splines.sets).to(each), each.T @ each)
+
+    def _sets(self, pairs: Pairs, queries: Cloud) -> Tensor | int:
+        if not self.kinds or pairs.kinds is None or queries.kinds is None:
+            return 0
+        return queries.kinds[..., None].long() * len(self.kinds) + pairs.kinds
 
     def _weighted(self, pairs: Pairs) -> tuple[Tensor, Tensor]:
         """The distances, and dx and dv with their weights, (order, d, batch, queries, keys)."""

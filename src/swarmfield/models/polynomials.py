@@ -8,23 +8,39 @@ from itertools import combinations_with_replacement
 import torch
 from torch import Tensor, nn
 
+from swarmfield.core.cloud import Cloud
 from swarmfield.models.blueprint import Blueprint
-from swarmfield.models.state_features import state_feature_count
+from swarmfield.models.layers import dot
+from swarmfield.models.state_features import kind_features, state_feature_count
+from swarmfield.models.wall_term import walls_around
 from swarmfield.tracks.table import axis_names
 
+_WALL_REACHES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)  # over the extent of the data
 _HIGHEST_DEGREE = 3
 _MOST_COEFFICIENTS = 260  # the degree is lowered to stay within this
 
 
 class Polynomial(nn.Module):
+    """Each kind has `size` coefficients of its own."""
+
     def __init__(self, blueprint: Blueprint, size: int) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        self.coefficients = nn.Parameter(torch.zeros(size, dtype=torch.float64))
+        self.blueprint, self.kinds = blueprint, max(1, len(blueprint.kinds))
+        self.coefficients = nn.Parameter(torch.zeros(self.kinds * size, dtype=torch.float64))
 
     @abstractmethod
-    def regressors(self, states: Tensor) -> Tensor:
+    def shared_regressors(self, states: Tensor) -> Tensor:
+        """As `regressors`, for one kind."""
+
+    def regressors(self, cloud: Cloud) -> Tensor:
         """What each coefficient multiplies, (coefficients, d, batch, particles)."""
+        shared = self.shared_regressors(cloud.states)
+        if self.kinds == 1:
+            return shared
+        return (kind_features(self.blueprint, cloud)[:, None, None] * shared).flatten(0, 1)
+
+    def forward(self, cloud: Cloud) -> Tensor:
+        return torch.einsum("p,pdbq->dbq", self.coefficients, self.regressors(cloud))
 
     def degrees(self) -> list[int]:
         """Of each coefficient's monomial, where it has one."""
@@ -37,20 +53,34 @@ class PolynomialPropulsion(Polynomial):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint, 4)
 
-    def regressors(self, states: Tensor) -> Tensor:
+    def shared_regressors(self, states: Tensor) -> Tensor:
         velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.blueprint.scales.speed
         speed = (velocity.square().sum(0) + 1e-4).sqrt()
         return torch.stack([speed**power * velocity for power in (-1, 0, 1, 2)])
 
-    def forward(self, states: Tensor) -> Tensor:
-        return torch.einsum("p,pdbq->dbq", self.coefficients, self.regressors(states))
+
+class PolynomialWalls(Polynomial):
+    """Over walls with the normal n: n, and at order 2 (v . n) n and v, times exp(-depth / l)."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint, len(_WALL_REACHES) * (2 * blueprint.order - 1))
+
+    def shared_regressors(self, states: Tensor) -> Tensor:
+        depths, normals = walls_around(self.blueprint, states)
+        vectors = [normals]
+        if self.blueprint.order == 2:
+            velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0)[..., None].double()
+            velocity = velocity / self.blueprint.scales.speed
+            vectors += [dot(velocity, normals) * normals, velocity]
+        fading = [(-depths / reach).exp() for reach in _WALL_REACHES]
+        return torch.stack([(size * vector).sum(-1) for size in fading for vector in vectors])
 
 
 class PolynomialSurroundings(Polynomial):
     """On each axis, a polynomial of the particle's own state, cubic where it has few numbers."""
 
     def __init__(self, blueprint: Blueprint) -> None:
-        inputs, degree = state_feature_count(blueprint), _HIGHEST_DEGREE
+        inputs, degree = state_feature_count(blueprint, with_kinds=False), _HIGHEST_DEGREE
         while degree and blueprint.dimension * math.comb(inputs + degree, degree) > (
             _MOST_COEFFICIENTS
         ):
@@ -59,16 +89,20 @@ class PolynomialSurroundings(Polynomial):
         self.factors = list(combinations_with_replacement(range(inputs + 1), max(degree, 1)))
         super().__init__(blueprint, blueprint.dimension * len(self.factors))
 
-    def regressors(self, states: Tensor) -> Tensor:
+    def shared_regressors(self, states: Tensor) -> Tensor:
         axes = torch.eye(self.blueprint.dimension, dtype=torch.float64, device=states.device)
         return torch.einsum("ad,mbq->amdbq", axes, self._monomials(states)).flatten(0, 1)
 
-    def forward(self, states: Tensor) -> Tensor:
-        by_axis = self.coefficients.view(self.blueprint.dimension, -1)
-        return torch.einsum("dm,mbq->dbq", by_axis, self._monomials(states))
+    def forward(self, cloud: Cloud) -> Tensor:
+        by_axis = self.coefficients.view(self.kinds, self.blueprint.dimension, -1)
+        each = torch.einsum("kdm,mbq->kdbq", by_axis, self._monomials(cloud.states))
+        if self.kinds == 1:
+            return each[0]
+        return (kind_features(self.blueprint, cloud)[:, None] * each).sum(0)
 
     def degrees(self) -> list[int]:
-        return [sum(map(bool, factors)) for factors in self.factors] * self.blueprint.dimension
+        each = [sum(map(bool, factors)) for factors in self.factors]
+        return each * self.blueprint.dimension * self.kinds
 
     def formula(self) -> dict[str, float]:
         """The terms that are not zero, of a first-order field, in the user's units."""

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from swarmfield.arrays import Floats
+from swarmfield.arrays import Floats, Ints
 from swarmfield.core.scores import Scores
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.notes import aligned
@@ -45,6 +45,8 @@ class Settings:
     width: int | None = None
     heads: int | None = None
     learning_rate: float | None = None
+    pooling: str = "mean"
+    radius: float | None = None
 
 
 @dataclass(frozen=True)
@@ -111,3 +113,4 @@ class Parts:
     twin: LearnedField | None
     record: Record
     starting_states: Floats  # (particles, order x d)
+    starting_kinds: Ints | None = None  # for a field that tells kinds apart

@@ -29,31 +29,32 @@ class SequenceField(LearnedField):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.inputs = state_feature_count(blueprint)
+        self.state_inputs = state_feature_count(blueprint, with_kinds=False)
         self.outputs = blueprint.order * blueprint.dimension
 
     @abstractmethod
     def transform(self, tokens: Tensor, weights: Tensor) -> tuple[Tensor, Probe]:
         """The outputs of the cloud's own tokens, and what gives those of probes."""
 
-    def tokens(self, states: Tensor) -> Tensor:
-        return state_features(self.blueprint, states).movedim(0, -1).contiguous()
+    def tokens(self, cloud: Cloud) -> Tensor:
+        return state_features(self.blueprint, cloud).movedim(0, -1).contiguous()
 
     def whole_output(self, cloud: Cloud) -> Tensor:
         """Every component for every member, in the units of `target`."""
-        return self.transform(self.tokens(cloud.states), normalised(cloud.weights).float())[0]
+        return self.transform(self.tokens(cloud), normalised(cloud.weights).float())[0]
 
-    def target(self, states: Tensor, labels: Tensor) -> Tensor:
+    def target(self, cloud: Cloud, labels: Tensor) -> Tensor:
         """What `whole_output` should be where the highest derivative is `labels`."""
-        velocity = self.tokens(states)[..., len(self.blueprint.scales.centre) :]
+        velocity = self.tokens(cloud)[..., len(self.blueprint.scales.centre) : self.state_inputs]
         return torch.cat([velocity, (labels / self.blueprint.scales.output).float()], dim=-1)
 
     def whole_response(self, cloud: Cloud) -> Response:
         """Like `prepare`, for every component in the units of `target`."""
-        own, probe = self.transform(self.tokens(cloud.states), normalised(cloud.weights).float())
+        own, probe = self.transform(self.tokens(cloud), normalised(cloud.weights).float())
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:
             if members is None:
-                return probe(self.tokens(queries.states))
+                return probe(self.tokens(queries))
             return own.take_along_dim(members[..., None], dim=1)
 
         return respond

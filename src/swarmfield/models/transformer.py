@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
-from swarmfield.core.pairs import PairFinder
+from swarmfield.core.pairs import Pairs
 from swarmfield.models.blueprint import SYMMETRIES, Blueprint, Traits
 from swarmfield.models.layers import Dense, Perceptron, compressed, hidden_layers
 from swarmfield.models.learned_field import LearnedField
@@ -25,7 +25,13 @@ _SOFTMAX_HEADS = 2
 
 class Transformer(LearnedField):
     traits = Traits(
-        "priced", SYMMETRIES, neighbours=(None, 32, 8), width=32, depth=2, learning_rate=0.02
+        "priced",
+        SYMMETRIES,
+        neighbours=(None, 32, 8),
+        cutoff=True,
+        width=32,
+        depth=2,
+        learning_rate=0.02,
     )
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -39,17 +45,15 @@ class Transformer(LearnedField):
         return {**super().optional_terms(), **collective}
 
     def interaction(self, cloud: Cloud) -> Response:
-        find_pairs = PairFinder(cloud, self.space, self.order, self.neighbours)
-
-        def attend(queries: Cloud, members: Tensor | None) -> Tensor:
-            features = pair_features(self.blueprint, find_pairs(queries, members), queries.states)
+        def attend(pairs: Pairs, queries: Cloud) -> Tensor:
+            features = pair_features(self.blueprint, pairs, queries)
             encoded = self.encoder(features.scalars)
             mean: Tensor = self.mean_head(encoded, features, features.weights)[0]
             if self.collective is None:
                 return mean
             return torch.add(mean, self.collective(encoded, features, mean))
 
-        return attend
+        return self.pair_finder(cloud).answering(attend)
 
 
 class _Heads(nn.Module):

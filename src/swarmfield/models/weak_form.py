@@ -21,7 +21,13 @@ _GAUSSIANS, _EXPONENTIALS = 24, 8
 
 
 class WeakForm(PairKernel):
-    traits = Traits("weak form", ("euclidean", "translation", "none"), orders=(1,), needs_ids=False)
+    traits = Traits(
+        "weak form",
+        ("euclidean", "translation", "none"),
+        orders=(1,),
+        most_kinds=1,
+        needs_ids=False,
+    )
     amounts: Tensor  # of each entry of the dictionary
 
     def __init__(self, blueprint: Blueprint) -> None:

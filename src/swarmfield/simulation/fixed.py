@@ -1,14 +1,16 @@
-"""Fixed steps, for noise and for fields that jump as neighbours change."""
+"""Fixed steps, for noise, for walls, and for fields that jump as neighbours change."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from swarmfield.core.field import Field
 from swarmfield.errors import DivergenceError
+from swarmfield.geometry import Walled
 from swarmfield.simulation.piece import NOT_FINITE, Piece, spread
 from swarmfield.simulation.stepping import Phase, advance, draw_kick
 
@@ -20,9 +22,10 @@ class _Step:
     began: float
     length: float
     first: Phase
-    last: Phase
+    last: Phase  # not settled, so that outputs within the step bounce when they should
     bend: Tensor  # the length times the change of slope
     kick: Tensor
+    shaped: Callable[[Tensor], Tensor]
 
     def at(self, fraction: float, kicked: Tensor) -> Phase:
         """On the parabolas through both ends, with `kicked` of the kick having arrived."""
@@ -30,8 +33,8 @@ class _Step:
         travelled = torch.lerp(first.travelled, last.travelled, fraction)
         if first.velocity.shape[-1]:
             travelled = travelled + sag * self.length * (last.velocity - first.velocity)
-        between = Phase(first.start, travelled, torch.lerp(first.velocity, last.velocity, fraction))
-        return between.nudged(sag * self.bend + kicked - fraction * self.kick)
+        between = first.moved(travelled, torch.lerp(first.velocity, last.velocity, fraction))
+        return between.nudged(sag * self.bend + self.shaped(kicked - fraction * self.kick))
 
 
 def run_fixed(
@@ -51,7 +54,7 @@ def run_fixed(
             if noise:
                 kicked += draw_kick(kicked, noise, (1 - reached) * share * step.length, bridges)
             fraction = reached
-            yield step.at(fraction, kicked)
+            yield step.at(fraction, kicked).settled(field)
             output = next(outputs, math.inf)
 
 
@@ -72,16 +75,17 @@ def _steps(
         waiting = [(index * whole, whole, kick_over(whole))]
         while waiting:
             began, length, kick = waiting.pop()
+            shaped = partial(field.shaped_noise, phase.cloud(field)) if noise else torch.clone
             last, last_slope = advance(
-                field, piece.time(began + length), phase, slope, length, kick
+                field, piece.time(began + length), phase, slope, length, shaped(kick)
             )
             bend = length * (last_slope - slope)
             size = max(usual, float(phase.driven.abs().max()), length * float(slope.abs().max()))
             finite = bool(bend.isfinite().all())
             # A start at rest gives no size to compare with.
             if finite and (not size or bend.abs().max() <= size / 2):
-                yield _Step(began, length, phase, last, bend, kick)
-                phase, slope = last, last_slope
+                yield _Step(began, length, phase, last, bend, kick, shaped)
+                phase, slope = last.settled(field), last_slope
             elif length < whole / 2**_MOST_HALVINGS:
                 fast = f"the field changes faster than steps of {length:.3g} can follow"
                 raise DivergenceError(piece.time(began), fast if finite else NOT_FINITE)
@@ -99,9 +103,12 @@ def _usual_size(field: Field, phase: Phase) -> float:
 
 
 def _safe_step(field: Field, phase: Phase, piece: Piece, slope: Tensor, noise: float) -> float:
-    """A twentieth of the field's fastest time, found by shaking the cloud."""
-    longest = piece.duration / 200
-    shake = draw_kick(slope, noise, longest, torch.Generator().manual_seed(0))
+    """A share of the field's fastest time, found by shaking the cloud; smaller without noise."""
+    longest, share = piece.duration / 200, 0.05 if noise else 0.005
+    size = noise * longest**0.5 or 1e-3 * (
+        _usual_size(field, phase) or float(slope.abs().max()) * longest
+    )
+    shake = draw_kick(slope, size, 1.0, torch.Generator().manual_seed(0))
 
     def response(shaken: Phase) -> float:
         change = field(piece.time(0.0), shaken.cloud(field)) - slope
@@ -109,6 +116,9 @@ def _safe_step(field: Field, phase: Phase, piece: Piece, slope: Tensor, noise: f
 
     rate = response(phase.nudged(shake))
     if field.order == 2:
-        moved = Phase(phase.start, phase.travelled + longest * shake, phase.velocity)
+        moved = phase.moved(phase.travelled + longest * shake, phase.velocity)
         rate = max(rate, math.sqrt(response(moved) / longest))
-    return min(longest, 0.05 / rate) if 0 < rate < math.inf else longest
+    if isinstance(field.space, Walled):
+        speed = float((phase.velocity if field.order == 2 else slope).abs().max())
+        rate = max(rate, 5 * speed / field.space.size)
+    return min(longest, share / rate) if 0 < rate < math.inf else longest

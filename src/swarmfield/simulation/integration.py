@@ -40,7 +40,7 @@ def integrate(
             continue
         wanted = [output - first for output in outputs if first < output <= last]
         piece = Piece(begins, ends, sorted({*wanted, last - first}))
-        if noise or field.step is not None:
+        if noise or field.step is not None or field.space.walled:
             run = run_fixed(field, phase, piece, noise, rng or torch.Generator())
         else:
             run = run_adaptive(field, phase, piece, max(tolerance, field.tolerance))

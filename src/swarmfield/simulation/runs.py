@@ -12,12 +12,14 @@ from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
 from swarmfield.errors import DivergenceError, InputError, require_positive, require_whole
+from swarmfield.files import PathLike
 from swarmfield.formats.reading import Recording, as_tracks
-from swarmfield.geometry import Periodic, Sphere
+from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled
 from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar, placed_in
 from swarmfield.simulation.batching import frame_batches, law_of
 from swarmfield.simulation.integration import integrate
 from swarmfield.simulation.starts import default_size, fresh_states, last_states, repeated
+from swarmfield.systems.known import System
 from swarmfield.tracks.assembly import Observations, assemble
 from swarmfield.tracks.table import Tracks
 
@@ -36,6 +38,7 @@ def simulate(
     runs: int = 1,
     no_noise: bool = False,
     periodic: str | Sequence[float | None] | None = None,
+    arena: PathLike | None = None,
     sphere: bool = False,
     lift: int | None = None,
     seed: int = 0,
@@ -52,7 +55,7 @@ def simulate(
         particles: Start from a fresh sample of this size, imitating `initial` if that is given.
         runs: Repeat each start so many times, with fresh noise and fresh samples.
         no_noise: Leave out the field's noise.
-        periodic, sphere: The Space for a fresh sample of a known system; `initial` brings its own.
+        periodic, arena, sphere: The Space for a fresh sample; `initial` brings its own.
         lift: Use the field as the expected transformer with so many context particles.
 
     Raises:
@@ -65,12 +68,13 @@ def simulate(
     where = choose_device(device)
     field = as_field(field, where, lift, seed)
     rng = np.random.default_rng(seed)
-    for space in [Sphere()] * sphere + ([] if periodic is None else [Periodic.parse(periodic)]):
+    if sphere or periodic is not None or arena is not None:
         if initial is not None:
             raise InputError(
-                "`periodic` and `sphere` are for a fresh sample. Pass them to `read` for `initial`."
+                "`periodic`, `arena` and `sphere` are for a fresh sample. For `initial`, pass them "
+                "to `read`."
             )
-        field = placed_in(field, space, "A fresh sample")
+        field = placed_in(field, _space(field, periodic, arena, sphere), "A fresh sample")
     if initial is None:
         _require_room((particles or default_size(field)) * runs, outputs)
         start = fresh_states(field, particles, runs, rng)
@@ -93,6 +97,19 @@ def simulate(
         raise DivergenceError(failure.time, failure.reason, tracks)
     note_unfamiliar(field, tracks, tracks.states(field.order), "A shorter run would stay nearer.")
     return tracks
+
+
+def _space(
+    field: Field,
+    periodic: str | Sequence[float | None] | None,
+    arena: PathLike | None,
+    sphere: bool,
+) -> Space:
+    if sphere and periodic is not None:
+        raise InputError("A sample cannot be on the sphere and in a box. Drop --periodic.")
+    space = Sphere() if sphere else Flat() if periodic is None else Periodic.parse(periodic)
+    dimension = space.dimension or field.dimension or System.usual_dimension
+    return space if arena is None else walled(space, arena, dimension)
 
 
 def _output_count(until: float, every: float) -> int:

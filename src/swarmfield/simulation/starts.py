@@ -17,6 +17,7 @@ from swarmfield.simulation.resampling import resample
 from swarmfield.simulation.stepping import caught_up
 from swarmfield.systems.known import System, uniform_states
 from swarmfield.tracks.assembly import Observations, assemble
+from swarmfield.tracks.kinds import kind_labels
 from swarmfield.tracks.labels import coded
 from swarmfield.tracks.table import Tracks, Units, axis_names
 
@@ -28,7 +29,7 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
     """Each trial's last frame, with the velocities that the field's order needs."""
     last_frames = tracks.last_frames()
     last = np.isin(tracks.frame_of_row, last_frames)
-    states = _with_ids(tracks.select(last))
+    states = _within_walls(_with_ids(tracks.select(last)))
     _note_losses(tracks, last_frames)
     if field.order == 1:
         note_unfamiliar(field, states, states.positions)
@@ -70,6 +71,15 @@ def _note_losses(tracks: Tracks, last_frames: Ints) -> None:
         )
 
 
+def _within_walls(states: Tracks) -> Tracks:
+    if strays := int(states.space.outside(states.positions).sum()):
+        note(
+            f"{states.source}: of the last frame, {counted(strays, 'particle')} outside the arena "
+            "will start at the nearest place within it."
+        )
+    return replace(states, positions=states.space.brought_inside(states.positions))
+
+
 def _with_ids(states: Tracks) -> Tracks:
     """Name the particles that have no id, since they are about to have tracks."""
     nameless = states.id.codes < 0
@@ -92,12 +102,23 @@ def fresh_states(
     """Clouds like those a model's recordings began with; for other fields, their default ones."""
     if len(field.trials) > 1:
         raise InputError("Each trial has a law of its own. Give --initial, with a trial column.")
-    size, source = particles or default_size(field), unlifted(field)
+    size, source, kinds = particles or default_size(field), unlifted(field), None
+    if field.kinds and not isinstance(source, Model):
+        raise InputError("The law depends on kinds. Give --initial, with a kind column.")
     if isinstance(source, System):
         states = source.sample(runs * size, rng)
     elif isinstance(source, Model):
-        d = source.field.blueprint.dimension
-        states = resample(source.starting_states, field.space, d, runs * size, rng)[0]
+        d, seen, known = (
+            source.field.blueprint.dimension,
+            source.parts.starting_states,
+            source.parts.starting_kinds,
+        )
+        states, parents = resample(seen, known, field.space, d, runs * size, rng)
+        dealt = (
+            np.arange(runs * size).reshape(size, runs).T.ravel()
+        )  # so that each run has each kind
+        states = states[dealt]
+        kinds = None if known is None else kind_labels(known[parents[dealt]], field.kinds)
     else:
         states = uniform_states(field, field.dimension or System.usual_dimension, runs * size, rng)
     d = states.shape[1] // field.order
@@ -107,6 +128,7 @@ def fresh_states(
         trial=coded(np.repeat(np.arange(runs), size), range(runs)),
         id=coded(np.tile(np.arange(size), runs), range(size)),
         velocities=states[:, d:] if field.order == 2 else None,
+        kind=kinds,
         units=source.record.units if isinstance(source, Model) else Units(),
     )
     return assemble(rows, field.space)
@@ -125,12 +147,13 @@ def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Ge
     vectors = states.positions
     if states.velocities is not None:
         vectors = np.hstack([vectors, states.velocities])
-    parents, drawn, labels = [], [], []
+    parents, drawn, labels, codes = [], [], [], states.kind_codes
     for first, size in zip(states.frame_starts, states.frame_sizes, strict=True):
         own = vectors[first : first + size]
+        kinds = None if codes is None else codes[first : first + size]
         for run in range(runs):
             sample, parent = (
-                resample(own, states.space, d, particles, rng)
+                resample(own, kinds, states.space, d, particles, rng)
                 if particles
                 else (own, np.arange(size))
             )

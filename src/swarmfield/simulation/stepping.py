@@ -26,36 +26,45 @@ class Phase:
     travelled: Tensor  # from the start, unwrapped, so large coordinates cost no precision
     velocity: Tensor  # with no coordinates at order 1
 
+    # The positions and `travelled` when last settled. A bounce needs a straight step from there.
+    foothold: tuple[Tensor, Tensor] | None = None
+
     @classmethod
     def at_start(cls, field: Field, cloud: Cloud) -> "Phase":
         d = cloud.states.shape[-1] // field.order
         return cls(cloud, torch.zeros_like(cloud.states[..., :d]), cloud.states[..., d:])
 
     def cloud(self, field: Field) -> Cloud:
-        origin = self.start.states[..., : self.travelled.shape[-1]]
-        positions = field.space.shift(origin, self.travelled)
-        moving = bool(self.velocity.shape[-1])
-        velocity = field.space.tangent(positions, self.velocity) if moving else self.velocity
-        return self.start.with_states(torch.cat([positions, velocity], dim=-1))
+        return self.start.with_states(torch.cat(self._arrived(field), dim=-1))
 
     def settled(self, field: Field) -> "Phase":
-        """Brought back into a curved Space, which a step has left."""
-        if not field.space.curved:
+        """Brought back into a curved or walled Space, which a step may have left."""
+        if not (field.space.curved or field.space.walled):
             return self
-        states, d = self.cloud(field).states, self.travelled.shape[-1]
-        travelled = field.space.displacement(self.start.states[..., :d], states[..., :d])
-        return Phase(self.start, travelled, states[..., d:])
+        (origin, earlier), (positions, velocity) = self._footing(), self._arrived(field)
+        travelled = earlier + field.space.displacement(origin, positions)
+        return Phase(self.start, travelled, velocity, (positions, travelled))
 
     @property
     def driven(self) -> Tensor:
         """What the field is the derivative of."""
         return self.velocity if self.velocity.shape[-1] else self.travelled
 
+    def moved(self, travelled: Tensor, velocity: Tensor) -> "Phase":
+        return Phase(self.start, travelled, velocity, self.foothold)
+
     def nudged(self, change: Tensor) -> "Phase":
         """With `change` added to `driven`."""
         if self.velocity.shape[-1]:
-            return Phase(self.start, self.travelled, self.velocity + change)
-        return Phase(self.start, self.travelled + change, self.velocity)
+            return self.moved(self.travelled, self.velocity + change)
+        return self.moved(self.travelled + change, self.velocity)
+
+    def _footing(self) -> tuple[Tensor, Tensor | float]:
+        return self.foothold or (self.start.states[..., : self.travelled.shape[-1]], 0.0)
+
+    def _arrived(self, field: Field) -> tuple[Tensor, Tensor]:
+        origin, earlier = self._footing()
+        return field.space.travel(origin, self.travelled - earlier, self.velocity)
 
 
 def predicted(phase: Phase, slope: Tensor, step: Tensor | float, kick: Tensor | float) -> Phase:
@@ -64,7 +73,7 @@ def predicted(phase: Phase, slope: Tensor, step: Tensor | float, kick: Tensor | 
     if not phase.velocity.shape[-1]:
         return guess
     travelled = phase.travelled + step * (phase.velocity + guess.velocity) / 2
-    return Phase(phase.start, travelled, guess.velocity)
+    return phase.moved(travelled, guess.velocity)
 
 
 def advance(
@@ -75,10 +84,10 @@ def advance(
     step: Tensor | float,
     kick: Tensor | float,
 ) -> tuple[Phase, Tensor]:
-    """The phase and the slope after one step, which finishes at time `end`."""
+    """The phase, not yet settled, and the slope after one step, which finishes at time `end`."""
     guess = predicted(phase, slope, step, kick)
     new_slope = field(end, guess.cloud(field))
-    return guess.nudged(step * (new_slope - slope) / 2).settled(field), new_slope
+    return guess.nudged(step * (new_slope - slope) / 2), new_slope
 
 
 def draw_kick(like: Tensor, strength: float, step: Tensor | float, rng: torch.Generator) -> Tensor:
@@ -108,9 +117,14 @@ def roll_out(
     if field.order == 2:  # as `caught_up`, without a second evaluation
         phase = phase.nudged(lag[..., None] * slope)
     for index, step in enumerate(steps[..., None, None]):
-        kick = 0.0 if noise is None else draw_kick(slope, noise[0], step, noise[1])
+        kick: Tensor | float = 0.0
+        if noise is not None:
+            kick = field.shaped_noise(
+                phase.cloud(field), draw_kick(slope, noise[0], step, noise[1])
+            )
         if field.order == 2 and index == len(steps) - 1:
             phase = predicted(phase, slope, step, kick)
         else:
             phase, slope = advance(field, 0.0, phase, slope, step, kick)
+        phase = phase.settled(field)
         yield phase.travelled

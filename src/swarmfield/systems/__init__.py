@@ -10,11 +10,13 @@ from swarmfield.systems.motsch_tadmor import MotschTadmor
 from swarmfield.systems.self_attention import SelfAttention, UnnormalisedAttention
 from swarmfield.systems.swirl import Swirl
 from swarmfield.systems.two_layer import TwoLayer
+from swarmfield.systems.vicsek import Vicsek
 
 SYSTEMS: dict[str, type[System]] = {
     "cucker-smale": CuckerSmale,
     "motsch-tadmor": MotschTadmor,
     "dorsogna": DOrsogna,
+    "vicsek": Vicsek,
     "aggregation": Aggregation,
     "two-layer": TwoLayer,
     "self-attention": SelfAttention,

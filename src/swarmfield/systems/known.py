@@ -10,6 +10,7 @@ import numpy as np
 from swarmfield.arrays import Floats
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
+from swarmfield.geometry import Flat
 
 
 class System(Field):
@@ -52,12 +53,10 @@ def whole(name: str, value: float, least: int = 1) -> int:
 
 
 def uniform_states(field: Field, dimension: int, count: int, rng: np.random.Generator) -> Floats:
-    """Uniform on [0, 1], on the whole of an axis that wraps, or on the sphere."""
-    states = rng.random((count, field.order * dimension))
-    if field.space.curved:
-        points = field.space.shift(np.zeros(dimension), rng.standard_normal((count, dimension)))
-        moving = [field.space.tangent(points, states[:, dimension:])] if field.order == 2 else []
-        return np.hstack([points, *moving])
-    periods = field.space.periods(dimension)
-    states[:, :dimension] *= np.where(periods > 0, periods, 1.0)
-    return states
+    """Positions scattered over the field's Space, and velocities uniform on [0, 1]."""
+    space = field.space
+    if space == Flat():
+        return rng.random((count, field.order * dimension))
+    points = space.scattered(count, dimension, rng)
+    moving = [space.tangent(points, rng.random(points.shape))] if field.order == 2 else []
+    return np.hstack([points, *moving])

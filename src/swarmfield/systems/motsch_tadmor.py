@@ -5,7 +5,6 @@ After Motsch and Tadmor, "A New Model for Self-organized Dynamics and Its Flocki
 
 from types import MappingProxyType
 
-import torch
 from torch import Tensor
 
 from swarmfield.core.pairs import Pairs
@@ -20,8 +19,4 @@ class MotschTadmor(PairLaw):
     positive = ("s",)
 
     def law(self, pairs: Pairs, states: Tensor) -> Tensor:
-        p = self.constants
-        # As a softmax, so that a probe far from every particle does not divide 0 by 0.
-        logits = pairs.weights.log() - pairs.dx.square().sum(0) / (2 * p["s"] ** 2)
-        influence = logits.clamp_min(torch.finfo(logits.dtype).min).softmax(-1)
-        return p["H"] * (influence * (pairs.weights > 0) * pairs.dv).sum(-1).movedim(0, -1)
+        return self.constants["H"] * pairs.local_mean(pairs.dv, self.constants["s"])

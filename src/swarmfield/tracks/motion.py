@@ -1,6 +1,7 @@
 """Motion: the state of every row, as far as it can be known without looking ahead."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,10 @@ class Motion:
     lag: Floats  # the velocity trails the truth by this time; see `kalman`
     known: Flags  # false where the velocity is borrowed from neighbours
     settled: Flags  # false also where the history is too short for the estimator
+
+    @cached_property
+    def kinds(self) -> Ints | None:
+        return self.tracks.kind_codes
 
     @property
     def rounding_error(self) -> float:

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
+_IMPLIED = {"pooling": "mean"}  # by a checkpoint from before there was such a setting
 _PRECIOUS = 600.0  # seconds of work that are not thrown away unasked
 
 
@@ -135,6 +136,8 @@ def fingerprint(tracks: Tracks) -> str:
     labels = (tracks.trial.codes.astype(np.int64), tracks.id.codes.astype(np.int64))
     for array in (*labels, tracks.time, tracks.positions, tracks.velocities):
         digest.update(b"" if array is None else array.tobytes())
+    if tracks.kind is not None:
+        digest.update(tracks.kind.codes.astype(np.int64).tobytes())
     return digest.hexdigest()
 
 
@@ -142,7 +145,7 @@ def _require_same(
     folder: Path, earlier: Mapping[str, Any], work: Mapping[str, Any], free: tuple[str, ...]
 ) -> None:
     for name, value in work.items():
-        if name not in free and earlier.get(name) != value:
+        if name not in free and earlier.get(name, _IMPLIED.get(name)) != value:
             flag = f"--{name.replace('_', '-')}"
             difference = "other data" if name == "data" else f"{flag} {earlier.get(name)}"
             raise InputError(

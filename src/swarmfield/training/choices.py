@@ -8,12 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from swarmfield.arrays import Floats
-from swarmfield.geometry import Flat, Space
+from swarmfield.geometry import Flat
 from swarmfield.models import MODELS
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.record import Settings
 from swarmfield.training.budget import Budget
 from swarmfield.training.loop import Trainer
+from swarmfield.training.preparation import Data
 from swarmfield.training.regression import Regression
 from swarmfield.training.whole_clouds import WholeClouds
 
@@ -80,16 +81,16 @@ def choose(
     return fields[design]
 
 
-def options(settings: Settings, group_size: int, space: Space) -> Options:
-    traits = MODELS[settings.model].traits
+def options(settings: Settings, group_size: int, data: Data) -> Options:
+    traits, space = MODELS[settings.model].traits, data.test.tracks.space
     neighbours = [None if settings.neighbours in ("auto", "all") else int(settings.neighbours)]
-    if settings.neighbours == "auto":
+    if settings.neighbours == "auto" and settings.radius is None:
         # A count close to the whole group is no rival to all.
         most = group_size / 1.5 if None in traits.neighbours else np.inf
         neighbours = [count for count in traits.neighbours if not count or count < most]
-    possible = (space != Flat() and traits.confined_symmetries) or traits.symmetries
+    possible = ((space.wraps or space.curved) and traits.confined_symmetries) or traits.symmetries
     symmetries = [name for name in possible if name != "galilean" or settings.order == 2]
-    gradient = traits.gradient_form and settings.order == 1 and space == Flat()
+    gradient = traits.gradient_form and settings.order == 1 and space == Flat() and not data.kinds
     return Options(
         neighbours,
         symmetries if settings.symmetry == "auto" else [settings.symmetry],

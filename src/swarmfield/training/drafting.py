@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from swarmfield.errors import InputError
 from swarmfield.models import MODELS, build
 from swarmfield.models.blueprint import Blueprint, Scales, SpeedLimit
 from swarmfield.models.learned_field import LearnedField
@@ -18,8 +19,14 @@ from swarmfield.training.preparation import Data
 def draft(data: Data, settings: Settings, design: Design, social: bool) -> LearnedField:
     """A field with every optional term; if not `social`, the own term alone."""
     motion, model = data.training.motion, MODELS[settings.model]
-    scales = measure_scales(data.training, data.estimator.smooth, design.neighbours)
-    step = _step(data, design, scales)
+    radius = settings.radius if social else None
+    scales, crowd = measure_scales(data.training, data.estimator.smooth, design.neighbours, radius)
+    if radius and not crowd:
+        raise InputError(
+            f"{motion.tracks.source}: hardly any two particles come within the --radius of "
+            f"{radius:g}. Give a larger one, in the data's unit of length."
+        )
+    step = _step(data, bool(design.neighbours or radius), scales)
     blueprint = Blueprint(
         model=None,
         order=motion.order,
@@ -34,6 +41,10 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
         step=step,
         gradient=design.gradient,
         polynomial=social and issubclass(model, PairKernel),
+        kinds=data.kinds if model.traits.most_kinds > 1 else (),
+        pooling=settings.pooling if social else "mean",
+        radius=radius,
+        crowd=max(crowd, 1.0) if radius else 1.0,
     )
     if social:
         blueprint = for_model(blueprint, settings, int(motion.tracks.frame_sizes.max()))
@@ -47,7 +58,7 @@ def for_model(blueprint: Blueprint, settings: Settings, particles: int) -> Bluep
         blueprint,
         model=settings.model,
         own_term="none" if issubclass(model, SequenceField) else "full",
-        pairwise=blueprint.polynomial or blueprint.gradient,
+        pairwise=blueprint.polynomial or blueprint.gradient or blueprint.pooling == "sum",
         width=settings.width or model.traits.width,
         depth=settings.depth or model.traits.depth,
         heads=settings.heads or model.traits.heads,
@@ -55,14 +66,14 @@ def for_model(blueprint: Blueprint, settings: Settings, particles: int) -> Bluep
     )
 
 
-def _step(data: Data, design: Design, scales: Scales) -> float | None:
+def _step(data: Data, local: bool, scales: Scales) -> float | None:
     motion = data.training.motion
     interval = motion.tracks.frame_interval
     if data.schedule is not None and interval is not None:
         return data.schedule.stride * interval
-    if design.neighbours is None:
+    if not (local or motion.tracks.space.walled):
         return None
-    # The field jumps as neighbours change places, which adaptive steps would chase for ever.
+    # Changing neighbours and bounces are jumps, which adaptive steps would chase for ever.
     crossing = float((scales.pair_distance / scales.output) ** (1 / motion.order))
     return min(crossing / 20, interval or crossing) / 2
 

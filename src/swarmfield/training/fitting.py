@@ -19,7 +19,7 @@ from swarmfield.notes import note
 from swarmfield.training.budget import Budget
 from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
 from swarmfield.training.loop import Trainer
-from swarmfield.training.measures import describe_range, starting_states
+from swarmfield.training.measures import describe_range, starting_rows
 from swarmfield.training.methods import METHODS
 from swarmfield.training.monitor import Monitor
 from swarmfield.training.preparation import Data, as_snapshots, prepare_data
@@ -38,6 +38,8 @@ def fit(
     horizon: float | None = None,
     symmetry: str = "auto",
     neighbours: int | str = "auto",
+    pooling: str = "mean",
+    radius: float | None = None,
     depth: int | None = None,
     width: int | None = None,
     heads: int | None = None,
@@ -60,13 +62,15 @@ def fit(
         horizon: How far ahead to forecast. By default, about the time in which velocities change.
         symmetry: Of the interaction: "auto", "none", "translation", "euclidean" or "galilean".
         neighbours: "auto", "all", or how many of the nearest each particle feels.
+        pooling: "mean", or "sum" for forces that add up, which needs a `radius`.
+        radius: The distance beyond which a particle feels nobody.
         depth, width, heads, learning_rate: In place of the model's own, where it has them.
         resume: Continue a killed fit from its checkpoint beside `out`.
         quiet: Show no progress.
     """
-    settings = Settings(model, order, seconds, steps, horizon, symmetry, neighbours, seed)
-    sizes = replace(settings, depth=depth, width=width, heads=heads, learning_rate=learning_rate)
-    settings, where = checked(sizes), choose_device(device)
+    given = (model, order, seconds, steps, horizon, symmetry, neighbours, seed)
+    settings = checked(Settings(*given, depth, width, heads, learning_rate, pooling, radius))
+    where = choose_device(device)
     checkpoint = _checkpoint(out, resume)
     if resume and seconds is None and steps is None and (earlier := checkpoint.work()):
         settings = replace(settings, seconds=earlier.get("seconds"), steps=earlier.get("steps"))
@@ -129,16 +133,18 @@ def _test_scores(fitted: Fitted, seed: int, device: torch.device) -> Scores:
 
 def _as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bool) -> Model:
     data = fitted.data
-    states, starting_size = starting_states(data.training)
+    motion = data.training.motion
+    rows, starting_size = starting_rows(motion)
+    kinds = motion.kinds[rows] if fitted.field.kinds and motion.kinds is not None else None
     record = Record(
         units=data.test.tracks.units,
         estimator=data.estimator,
         horizon=data.horizon,
         noise=fitted.noise,
-        seen=describe_range(data.training.motion, starting_size),
+        seen=describe_range(motion, starting_size),
         split=data.split,
         scores=scores,
         settings=settings,
         interrupted=interrupted,
     )
-    return Model(Parts(fitted.field, fitted.twin, record, states)).cpu()
+    return Model(Parts(fitted.field, fitted.twin, record, motion.states[rows], kinds)).cpu()

@@ -11,7 +11,7 @@ from torch.nn.utils import vector_to_parameters
 from swarmfield.arrays import Floats, reordered
 from swarmfield.core.cloud import Cloud, gather_cloud
 from swarmfield.core.field import PAIRS_PER_CHUNK
-from swarmfield.core.pairs import PairFinder, Pairs
+from swarmfield.core.pairs import Pairs
 from swarmfield.models import build
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.pair_kernel import PairKernel
@@ -24,7 +24,8 @@ _SMOOTH_QUERIES, _NOISY_QUERIES = 40_000, 400_000
 _FEWEST_FRAMES = 200  # since one frame's labels are correlated
 _SMOOTHING = (1e3, 1e1, 1e-1, 1e-3, 1e-6)  # the weights of the kernels' roughness to try
 _RIDGE = 1e-13
-_OWN_TERMS = (("none", 0), ("propulsion", 0), ("full", 1), ("full", 3))  # with the highest degree
+# Each with its highest degree.
+_OWN_TERMS = (("none", 0), ("propulsion", 0), ("walls", 0), ("full", 1), ("full", 3))
 
 
 def solutions(
@@ -43,6 +44,8 @@ def solutions(
     # A simpler blueprint has the first so many coefficients, in the order of `regressors`.
     degrees = [0] * splines + [n for term in _polynomials(field) for n in term.degrees()]
     for own_term, degree in _OWN_TERMS:
+        if own_term == "walls" and not field.space.walled:
+            continue
         size = sum(
             c.numel() for c in build(replace(field.blueprint, own_term=own_term)).parameters()
         )
@@ -69,18 +72,20 @@ def span_splines(kernel: PairKernel, clouds: list[Cloud]) -> None:
         members = torch.arange(min(cloud.size, 32), device=cloud.states.device)
         members = members.expand(len(cloud), -1)
         queries = cloud.take(members)
-        pairs = PairFinder(cloud, kernel.space, kernel.order, kernel.neighbours)(queries, members)
+        pairs = kernel.pair_finder(cloud)(queries, members)
         real = (pairs.weights > 0) & queries.present[..., None]
         farthest = max(farthest, float((pairs.dx.norm(dim=0) * real).max()))
-    kernel.splines.span(scales.nearest_distance, 1.2 * max(farthest, scales.pair_distance))
+    kernel.splines.span(
+        scales.nearest_distance, kernel.radius or 1.2 * max(farthest, scales.pair_distance)
+    )
 
 
-def regressors(field: LearnedField, states: Tensor, pairs: Pairs | None) -> Tensor:
+def regressors(field: LearnedField, queries: Cloud, pairs: Pairs | None) -> Tensor:
     """What each coefficient multiplies, (coefficients, d, batch, queries); the kernels' first."""
-    own = [term.regressors(states) for term in _polynomials(field)]
+    own = [term.regressors(queries) for term in _polynomials(field)]
     if isinstance(field, PairKernel) and pairs is not None:
-        own.insert(0, field.regressors(pairs))
-    positions = states[..., : field.blueprint.dimension]
+        own.insert(0, field.regressors(pairs, queries))
+    positions = queries.states[..., : field.blueprint.dimension]
     return field.space.tangent(positions, torch.cat(own).movedim(1, -1)).movedim(-1, 1)
 
 
@@ -104,7 +109,7 @@ def _sample(
         rows = reordered(rows, rng.random(rows.shape) - examples.labelled[rows])
         chosen = rows[:, :each]
         weights = (examples.labelled[chosen] & (chosen >= 0)).astype(np.float64)
-        cloud = gather_cloud(examples.motion.states, rows, device)
+        cloud = gather_cloud(examples.motion.states, rows, device, examples.motion.kinds)
         sample.append((cloud, examples.labels[chosen], weights))
     return sample
 
@@ -120,8 +125,8 @@ def _normal_equations(
         members = torch.arange(labels.shape[1], device=gram.device).expand(len(cloud), -1)
         queries, pairs = cloud.take(members), None
         if field.blueprint.model is not None:
-            pairs = PairFinder(cloud, field.space, field.order, field.neighbours)(queries, members)
-        columns = (regressors(field, queries.states, pairs) * gram.new_tensor(weights)).flatten(1)
+            pairs = field.pair_finder(cloud)(queries, members)
+        columns = (regressors(field, queries, pairs) * gram.new_tensor(weights)).flatten(1)
         gram.addmm_(columns, columns.T)
         moments.addmv_(columns, gram.new_tensor(labels).movedim(-1, 0).flatten())
     return gram, moments / field.blueprint.scales.output

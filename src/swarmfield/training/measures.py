@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from swarmfield.arrays import Floats, fixed_sample, reordered, rms, run_starts
+from swarmfield.arrays import Ints, fixed_sample, reordered, rms, run_starts
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.pairs import PairFinder
 from swarmfield.models.blueprint import Scales
@@ -18,8 +18,13 @@ _SAMPLE_PAIRS = 1_000_000
 _STARTING_STATES = 4000
 
 
-def measure_scales(examples: Examples, smooth: bool, neighbours: int | None) -> Scales:
-    """From frames as training draws them, and pairs as attention forms them."""
+def measure_scales(
+    examples: Examples, smooth: bool, neighbours: int | None, radius: float | None = None
+) -> tuple[Scales, float]:
+    """From frames as training draws them, and pairs as attention forms them.
+
+    With them comes the mean number of others that a particle feels.
+    """
     motion, rng = examples.motion, np.random.default_rng(0)
     space, d = motion.tracks.space, motion.tracks.dimension
     chances = importance(examples, smooth)
@@ -32,7 +37,7 @@ def measure_scales(examples: Examples, smooth: bool, neighbours: int | None) -> 
     each = int(np.clip(_SAMPLE_PAIRS // rows.size, 1, _SAMPLE_QUERIES))
     members = torch.arange(min(each, cloud.size)).expand(len(cloud), -1)
     queries = cloud.take(members)
-    pairs = PairFinder(cloud, space, motion.order, neighbours)(queries, members)
+    pairs = PairFinder(cloud, space, motion.order, neighbours, radius)(queries, members)
     distances = pairs.dx.norm(dim=0)
     real = (pairs.weights > 0) & queries.present[..., None]
     apart = real & (distances > 0)
@@ -41,7 +46,7 @@ def measure_scales(examples: Examples, smooth: bool, neighbours: int | None) -> 
     # Any positive number serves for a size that is zero in the data.
     extent = rms(places - places.mean(axis=0)) or 1.0
     speed = rms(velocities) or 1.0
-    return Scales(
+    scales = Scales(
         centre=tuple(places.mean(axis=0).tolist()),
         extent=extent,
         drift=tuple(velocities.mean(axis=0).tolist()),
@@ -53,6 +58,7 @@ def measure_scales(examples: Examples, smooth: bool, neighbours: int | None) -> 
         output=float(np.sqrt(chances @ examples.energy))
         or extent / (motion.tracks.frame_interval or 1.0),
     )
+    return scales, float(apart.sum() / queries.present.sum())
 
 
 def describe_range(motion: Motion, starting_size: int) -> Seen:
@@ -67,23 +73,19 @@ def describe_range(motion: Motion, starting_size: int) -> Seen:
     )
 
 
-def starting_states(examples: Examples) -> tuple[Floats, int]:
-    """States that trials began with, and the usual size of a starting cloud.
+def starting_rows(motion: Motion) -> tuple[Ints, int]:
+    """Rows of the states that trials began with, and the usual size of a starting cloud.
 
     Trials are pooled if they began as samples of one distribution. Otherwise pooling would give
     several flocks at once, and the largest serves alone.
     """
-    motion, tracks = examples.motion, examples.motion.tracks
-    settled = np.add.reduceat(motion.settled, tracks.frame_starts)
-    frames = np.flatnonzero(settled > 0)
+    tracks = motion.tracks
+    frames = np.flatnonzero(np.add.reduceat(motion.settled, tracks.frame_starts) > 0)
     frames = frames[run_starts(tracks.frame_trials[frames])]
-    clouds = [
-        motion.states[row[row >= 0][motion.settled[row[row >= 0]]]]
-        for row in tracks.frame_rows(frames)
-    ]
-    pooled = np.concatenate(clouds)
-    between = sum(len(cloud) * (cloud.mean(axis=0) - pooled.mean(axis=0)) ** 2 for cloud in clouds)
-    alike = np.all(between <= (3 * len(clouds) + 10) * pooled.var(axis=0))
-    states = pooled if alike else max(clouds, key=len)
-    kept = fixed_sample(np.arange(len(states)), _STARTING_STATES)
-    return states[kept], int(np.median(tracks.frame_sizes[frames]))
+    starts = [rows[(rows >= 0) & motion.settled[rows]] for rows in tracks.frame_rows(frames)]
+    pooled = motion.states[np.concatenate(starts)]
+    offsets = [motion.states[rows].mean(axis=0) - pooled.mean(axis=0) for rows in starts]
+    between = np.array([len(rows) for rows in starts]) @ np.square(offsets)
+    alike = np.all(between <= (3 * len(starts) + 10) * pooled.var(axis=0))
+    rows = np.concatenate(starts) if alike else max(starts, key=len)
+    return fixed_sample(rows, _STARTING_STATES), int(np.median(tracks.frame_sizes[frames]))

@@ -1,39 +1,103 @@
-"""The strength of the random forcing that the fitted field leaves unexplained."""
+"""The random forcing that the fitted field leaves unexplained: its strength and its shape.
+
+Both are set so that noisy rollouts scatter about the forecast as the recording does. At order 2
+the scatter is that of e(2h) - 2 e(h), for forecast errors e, in which an error in the starting
+velocity cancels. Position noise is taken out at its known share.
+"""
 
 import math
+from dataclasses import replace
 
+import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 
+from swarmfield.arrays import Floats
 from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.noise_shape import noise_features, noise_parts
 from swarmfield.training.rollouts import Batch
+
+_ROUNDS = 3
+_EVEN = 0.1  # a strength that varies by less than this share is taken for constant
+_RIDGE = 3.0  # in forecasts; it holds a feature that the data never shows at zero
 
 
 @torch.no_grad()
-def estimate_noise(field: LearnedField, batch: Batch, position_noise: float) -> float | None:
-    """The strength at which noisy rollouts scatter as the recording does about the forecast.
-
-    At order 2 the scatter is that of e(2h) - 2 e(h), for forecast errors e, in which an error in
-    the starting velocity cancels. Position noise is taken out at its known share.
-    """
-    half = len(batch.steps) // 2
-    if field.order == 2 and not half:
+def learn_noise(field: LearnedField, batch: Batch, position_noise: float) -> float | None:
+    """The root mean square strength. The shape, if there is one, is left in the blueprint."""
+    if len(batch.steps) < field.order:
         return None
-    last = 2 * half - 1 if field.order == 2 else len(batch.steps) - 1
-    followed = batch.followed[last]
-
-    def scatter(errors: Tensor) -> float:
-        bend = errors[last] - 2 * errors[half - 1] if field.order == 2 else errors[last]
-        return float(bend[followed].square().mean())
-
-    forecast = batch.forecast(field)
-    measurement = (6 if field.order == 2 else 2) * position_noise**2
-    unexplained = scatter(batch.moved - forecast) - measurement
-    if not unexplained > 0:
+    scatter = _Scatter(field, batch, position_noise)
+    if not scatter.unexplained > 0:
         return None
-    duration = float(batch.steps[: last + 1].sum(0).mean())
-    strength = math.sqrt(unexplained / (duration**3 / 12 if field.order == 2 else duration))
-    simulated = scatter(
-        batch.forecast(field, (strength, torch.Generator().manual_seed(0))) - forecast
-    )
-    return strength * math.sqrt(unexplained / simulated)
+    duration = float(batch.steps[: scatter.last + 1].sum(0).mean())
+    strength = math.sqrt(scatter.unexplained / (duration**3 / 12 if field.order == 2 else duration))
+    strength = scatter.matched(strength)
+
+    recorded = scatter.log_strengths(scatter.recorded)
+    shape = recorded - scatter.log_strengths(scatter.simulated(strength))
+    chance = math.sqrt(shape.size / len(scatter.features))
+    if np.std(scatter.features @ shape.T) < max(_EVEN, 2 * chance):
+        return strength
+    for _ in range(_ROUNDS):
+        size = scatter.set_shape(shape)
+        shape += recorded - scatter.log_strengths(scatter.simulated(strength * size))
+    return scatter.matched(strength * scatter.set_shape(shape))
+
+
+class _Scatter:
+    def __init__(self, field: LearnedField, batch: Batch, position_noise: float) -> None:
+        self.field, self.batch = field, batch
+        self.half = len(batch.steps) // 2
+        self.last = 2 * self.half - 1 if field.order == 2 else len(batch.steps) - 1
+        self.followed, self.forecast = batch.followed[self.last], batch.forecast(field)
+        self.features = noise_features(field.blueprint, batch.cloud)[self.followed].cpu().numpy()
+        self.measurement = (6 if field.order == 2 else 2) * position_noise**2
+        self.recorded = self._squares(batch.moved)
+        d = field.blueprint.dimension
+        self.shares = np.array([1.0] if len(self.recorded) == 1 else [1 / d, 1 - 1 / d])
+        self.unexplained = self._mean(self.recorded)
+
+    def simulated(self, strength: float) -> Floats:
+        noise = (strength, torch.Generator().manual_seed(0))
+        return self._squares(self.batch.forecast(self.field, noise)) + self.measurement
+
+    def matched(self, strength: float) -> float:
+        return strength * math.sqrt(self.unexplained / self._mean(self.simulated(strength)))
+
+    def set_shape(self, shape: Floats) -> float:
+        """Give the field this shape at a mean square of one, and return the size taken out."""
+        size = math.sqrt(self.shares @ np.exp(2 * shape @ self.features.T).mean(axis=1))
+        scaled = shape - math.log(size) * np.eye(shape.shape[1])[0]
+        rows = tuple(tuple(row) for row in scaled.tolist())
+        self.field.blueprint = replace(self.field.blueprint, noise_shape=rows)
+        return size
+
+    def log_strengths(self, squares: Floats) -> Floats:
+        """By greatest Gaussian likelihood, (directions, features)."""
+        floor = self.measurement / self.unexplained + 1e-4
+        ridge = _RIDGE / len(self.features)
+
+        def cost(weights: Floats, seen: Floats) -> tuple[float, Floats]:
+            forced = np.exp(2 * (self.features @ weights).clip(-20, 20))
+            variance = forced + floor
+            slope = self.features.T @ (2 * forced * (variance - seen) / variance**2) / len(seen)
+            value = np.mean(seen / variance + np.log(variance)) + ridge * weights @ weights
+            return float(value), slope + 2 * ridge * weights
+
+        start = np.zeros(self.features.shape[1])
+        fits = (minimize(cost, start, (row / self.unexplained,), jac=True) for row in squares)
+        return np.array([fit.x for fit in fits])
+
+    def _squares(self, moved: Tensor) -> Floats:
+        """For one axis of each direction, (directions, forecasts)."""
+        errors, blueprint = moved - self.forecast, self.field.blueprint
+        bend = errors[self.last] - 2 * (self.field.order - 1) * errors[self.half - 1]
+        parts = noise_parts(blueprint, self.batch.cloud, bend)
+        axes = [blueprint.dimension] if len(parts) == 1 else [1, blueprint.dimension - 1]
+        squares = [p[self.followed].square().sum(-1) / n for p, n in zip(parts, axes, strict=True)]
+        return np.asarray(torch.stack(squares).cpu().numpy())
+
+    def _mean(self, squares: Floats) -> float:
+        return float(self.shares @ squares.mean(axis=1) - self.measurement)

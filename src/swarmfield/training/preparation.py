@@ -1,6 +1,6 @@
 """From Tracks to the split examples of a fit, or to the reason why there can be no fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from swarmfield.tracks.horizon import (
     require_reachable,
     snapshot_horizon,
 )
+from swarmfield.tracks.kinds import kinds_in, with_kinds
 from swarmfield.tracks.motion import Motion, estimate_motion
 from swarmfield.tracks.segments import Segments, find_segments
 from swarmfield.tracks.splits import Split, candidate_splits
@@ -44,6 +45,12 @@ class Data:
         parts = (self.training.motion, self.validation.motion)
         return Schedule.suited(self.horizon, self.natural_horizon, parts)
 
+    @cached_property
+    def kinds(self) -> tuple[str, ...]:
+        """Those that a fit tells apart."""
+        kind = self.test.tracks.kind
+        return () if kind is None or len(kind.categories) < 2 else tuple(map(str, kind.categories))
+
     @property
     def parts(self) -> Split:
         parts = (self.training.motion, self.validation.motion, self.test)
@@ -60,6 +67,8 @@ class Data:
 
 
 def prepare_data(tracks: Tracks, order: int, horizon: float | None, seed: int) -> Data:
+    kinds = kinds_in(tracks)
+    tracks = with_kinds(tracks, kinds) if kinds else replace(tracks, kind=None)
     segments = find_segments(tracks)
     tracks = vet_velocities(tracks, segments)
     _require_tracks(tracks, segments, order)
@@ -75,6 +84,7 @@ def prepare_data(tracks: Tracks, order: int, horizon: float | None, seed: int) -
         if data := _examples_of(split, order, estimator, horizon, natural):
             _require_motion(data.training)
             _note_limits(tracks, segments)
+            _note_unseen_kinds(data)
             return data
     raise _too_little(tracks, ", or a shorter --horizon" if horizon != natural else "")
 
@@ -92,6 +102,8 @@ def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
     for split in candidate_splits(tracks, 0.0, seed):
         if split.training.frame_interval and split.validation.frame_interval and len(split.test):
             _note_group(tracks)
+            if kinds_in(tracks):
+                note(f"{tracks.source} has several kinds. From snapshots they all get one law.")
             return snapshots_of(split, horizon)
     raise _too_little(tracks)
 
@@ -174,5 +186,14 @@ def _note_limits(tracks: Tracks, segments: Segments) -> None:
 def _note_group(tracks: Tracks) -> None:
     if tracks.frame_sizes.max() == 1:
         note(f"{tracks.source} has one particle a frame, so no interaction can be determined.")
-    if tracks.kind is not None and len(np.unique(tracks.kind.codes)) > 1:
-        note(f"{tracks.source} has several kinds. The model gives them all one law.")
+
+
+def _note_unseen_kinds(data: Data) -> None:
+    motion = data.training.motion
+    if motion.kinds is None:
+        return
+    for kind in np.setdiff1d(np.arange(len(data.kinds)), motion.kinds[data.training.labelled]):
+        note(
+            f"{motion.tracks.source}: no particle of the kind '{data.kinds[kind]}' can be followed "
+            "in the training part, so its law is a guess."
+        )

@@ -89,7 +89,7 @@ class Regression:
 
     def _predict(self, field: LearnedField, batch: Batch) -> Tensor:
         cloud = batch.cloud
-        if field.neighbours is None and not self.smooth:
+        if not field.local and not self.smooth:
             cloud = cloud[:, :LARGEST_WHOLE_CLOUD]
         members = torch.arange(batch.labels.shape[1], device=self.device).expand(len(cloud), -1)
         return field.for_members(0.0, cloud, members)
@@ -125,7 +125,7 @@ class Regression:
         rows = reordered(rows, rng.random(rows.shape) - examples.labelled[rows])
         chosen = rows[:, :each]
         return Batch(
-            gather_cloud(examples.motion.states, rows, self.device),
+            gather_cloud(examples.motion.states, rows, self.device, examples.motion.kinds),
             torch.as_tensor(examples.labels[chosen], device=self.device),
             torch.as_tensor(examples.labelled[chosen] & (chosen >= 0), device=self.device),
         )

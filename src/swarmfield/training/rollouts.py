@@ -112,7 +112,7 @@ class Rollouts:
         ahead = leads[1:, None, None]
         followed = scored & motion.settled[rows] & (motion.segments.after[rows] >= ahead)
         arrays = (motion.lag[rows], steps, motion.moved(rows, ahead)[0], followed)
-        cloud = gather_cloud(motion.states, rows, self.device)
+        cloud = gather_cloud(motion.states, rows, self.device, motion.kinds)
         return Batch(cloud, *(torch.as_tensor(array, device=self.device) for array in arrays))
 
     @staticmethod
@@ -128,9 +128,10 @@ def _kept(field: LearnedField, size: int) -> int:
         return min(size, _LONERS)
     if field.blueprint.particles:
         return size
-    if field.neighbours is None:
+    if not field.local:
         return min(size, LARGEST_WHOLE_CLOUD)
-    return min(size, max(_MOST_PAIRS // field.neighbours, 4 * field.neighbours))
+    keys = field.keys_per_query(size)
+    return min(size, max(_MOST_PAIRS // keys, 4 * keys))
 
 
 def _thinned(
@@ -138,7 +139,7 @@ def _thinned(
 ) -> tuple[Ints, Flags]:
     """The rows to roll forward and which of them to score, so that no cloud is too large.
 
-    Under all pairs a random sample stands for the measure. Under nearest neighbours a patch keeps
+    Under all pairs a random sample stands for the measure. Under a local field a patch keeps
     the density, and its rim, which has lost neighbours, goes unscored.
     """
     kept = _kept(field, rows.shape[1])
@@ -147,9 +148,9 @@ def _thinned(
     if kept == rows.shape[1]:
         return rows, rows >= 0
     priority = rng.random(rows.shape)
-    if field.neighbours is not None:
+    if field.local:
         positions = motion.tracks.positions[rows]
         centres = positions[np.arange(len(rows)), np.argmin(priority + (rows < 0), axis=1)]
         priority = np.linalg.norm(field.space.displacement(centres[:, None], positions), axis=-1)
     rows = reordered(rows, priority)[:, :kept]
-    return rows, (rows >= 0) & ((np.arange(kept) < 0.7 * kept) | (field.neighbours is None))
+    return rows, (rows >= 0) & ((np.arange(kept) < 0.7 * kept) | (not field.local))

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
-from swarmfield.geometry import Flat
 from swarmfield.models import MODELS
-from swarmfield.models.blueprint import LARGEST, SYMMETRIES
+from swarmfield.models.blueprint import LARGEST, POOLINGS, SYMMETRIES
 from swarmfield.models.record import Settings
+from swarmfield.tracks.kinds import kinds_in
 from swarmfield.tracks.table import Tracks
 
 
@@ -15,6 +15,8 @@ def checked(settings: Settings) -> Settings:
     require_choice("--model", settings.model, MODELS)
     require_choice("--order", settings.order, (1, 2))
     require_choice("--symmetry", settings.symmetry, ("auto", *SYMMETRIES))
+    require_choice("--pooling", settings.pooling, POOLINGS)
+    require_positive("--radius", settings.radius)
     require_positive("--seconds", settings.seconds)
     require_positive("--horizon", settings.horizon)
     require_positive("--learning-rate", settings.learning_rate)
@@ -48,9 +50,21 @@ def checked(settings: Settings) -> Settings:
         width=settings.width and int(settings.width),
         heads=settings.heads and int(settings.heads),
         learning_rate=settings.learning_rate and float(settings.learning_rate),
+        radius=settings.radius and float(settings.radius),
     )
+    _require_one_neighbourhood(settings)
     _require_honoured(settings)
     return settings
+
+
+def _require_one_neighbourhood(settings: Settings) -> None:
+    if settings.pooling == "sum" and settings.radius is None:
+        raise InputError(
+            "--pooling sum needs a --radius, beyond which forces vanish. If they never do, give "
+            "one larger than the group."
+        )
+    if settings.radius is not None and isinstance(settings.neighbours, int):
+        raise InputError("--radius and --neighbours K both say who is felt. Give one of them.")
 
 
 def _require_honoured(settings: Settings) -> None:
@@ -58,6 +72,11 @@ def _require_honoured(settings: Settings) -> None:
     for name in (*LARGEST, "learning_rate"):
         if getattr(settings, name) and not getattr(traits, name):
             raise InputError(f"{subject} has no --{name.replace('_', '-')}. Drop that flag.")
+    if settings.radius is not None and not traits.cutoff:
+        raise InputError(
+            f"{subject} has no --radius and no --pooling sum. Use --model transformer or "
+            "pair-kernel."
+        )
     if settings.symmetry not in ("auto", *traits.symmetries):
         raise InputError(
             f"{subject} cannot have --symmetry {settings.symmetry}. Choose from: auto, "
@@ -87,8 +106,22 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
         )
     if tracks.space.curved and not traits.needs_ids:
         raise InputError(f"{subject.capitalize()} is for flat space. On the sphere, use `steer`.")
-    confined = traits.confined_symmetries
-    if tracks.space != Flat() and confined and settings.symmetry not in ("auto", *confined):
+    if tracks.space.walled and not traits.needs_ids:
+        raise InputError(f"{subject.capitalize()} takes no account of walls. Drop --arena.")
+    if traits.needs_ids and len(kinds := kinds_in(tracks)) > traits.most_kinds:
+        raise InputError(
+            f"{tracks.source} has {len(kinds):,} kinds ({', '.join(kinds[:3])}, ...), and "
+            f"{subject} tells at most {traits.most_kinds} apart. Merge some, or rename the kind "
+            "column."
+        )
+    periods = tracks.space.periods(tracks.dimension)
+    if settings.radius and (2 * settings.radius > periods[periods > 0]).any():
+        raise InputError(
+            f"--radius is {settings.radius:g}, so in {tracks.space} it would reach one particle "
+            "from both sides. Give at most half the shortest period."
+        )
+    confined = (tracks.space.wraps or tracks.space.curved) and traits.confined_symmetries
+    if confined and settings.symmetry not in ("auto", *confined):
         raise InputError(
             f"{subject.capitalize()} cannot have --symmetry {settings.symmetry} in {tracks.space}. "
             f"Use --symmetry {confined[0]}, or --model transformer."

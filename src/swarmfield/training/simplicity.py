@@ -20,9 +20,10 @@ from swarmfield.training.choices import first_good_enough
 from swarmfield.training.loop import Trainer
 from swarmfield.training.regression import Regression, softened_length
 
-# For each unit of a term's mean size. Propulsion keeps every symmetry of space, so it is cheapest.
+# For each unit of a term's mean size. Those that hold in any place are the cheapest.
 _PRICES = {
     "propulsion": 0.04,
+    "walls": 0.04,
     "surroundings": 0.1,
     "collective": 0.1,
 }
@@ -64,7 +65,8 @@ def simplify(
     field: LearnedField, objective: Regression, trainer: Trainer, recovery: Allowance
 ) -> LearnedField:
     """The field with as few optional terms as validation allows."""
-    fields = [_reduced(field, replace(field.blueprint, own_term=name)) for name in OWN_TERMS]
+    names = [name for name in OWN_TERMS if name != "walls" or field.space.walled]
+    fields = [_reduced(field, replace(field.blueprint, own_term=name)) for name in names]
     losses = {each: trainer.validate(each, objective) for each in fields}
     field = first_good_enough(losses, objective.luck)
 

@@ -14,7 +14,7 @@ from swarmfield.training.budget import Budget
 from swarmfield.training.choices import Design
 from swarmfield.training.drafting import draft
 from swarmfield.training.loop import Trainer
-from swarmfield.training.noise import estimate_noise
+from swarmfield.training.noise import learn_noise
 from swarmfield.training.preparation import Data
 from swarmfield.training.regression import Regression
 from swarmfield.training.rollouts import Rollouts
@@ -119,4 +119,4 @@ class TwinStages(Stages):
     def _noise(self, field: LearnedField) -> float | None:
         if self.data.schedule is None or not isinstance(rollouts := self.finish(field), Rollouts):
             return None
-        return estimate_noise(field, rollouts.held_out, self.data.estimator.position_noise)
+        return learn_noise(field, rollouts.held_out, self.data.estimator.position_noise)

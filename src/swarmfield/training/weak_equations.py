@@ -161,7 +161,7 @@ def _means(
         felt = positions if size <= keys else positions[rng.choice(size, keys, replace=False)]
         pairs = PairFinder(Cloud(felt), field.space, 1, None)(Cloud(queries), None)
         velocities = (
-            regressors(field, queries[None], pairs).flatten(1) * field.blueprint.scales.output
+            regressors(field, Cloud(queries), pairs).flatten(1) * field.blueprint.scales.output
         )
         values, gradients, laplacians = tests.at(queries)
         means.append(values.sum(1))

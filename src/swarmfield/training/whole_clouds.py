@@ -88,7 +88,7 @@ class WholeClouds:
         if self._shuffled or (rows.shape[1] > _LARGEST_CLOUD and not whole):
             rows = reordered(rows, rng.random(rows.shape))[:, : None if whole else _LARGEST_CLOUD]
         return Batch(
-            gather_cloud(examples.motion.states, rows, self.device),
+            gather_cloud(examples.motion.states, rows, self.device, examples.motion.kinds),
             torch.as_tensor(examples.labels[rows], device=self.device),
             torch.as_tensor(examples.labelled[rows] & (rows >= 0), device=self.device),
         )
@@ -97,7 +97,7 @@ class WholeClouds:
 def _squared_errors(field: LearnedField, batch: Batch) -> tuple[Tensor, Tensor]:
     """Each frame's sum of mean squares over the outputs; and that of no force, all else right."""
     assert isinstance(field, SequenceField)
-    target = field.target(batch.cloud.states, batch.labels)
+    target = field.target(batch.cloud, batch.labels)
     errors = (field.whole_output(batch.cloud) - target).square().mean(-1)
     idle = target[..., -field.blueprint.dimension :].square().mean(-1) / field.order
     return (errors * batch.labelled).sum(1), (idle * batch.labelled).sum(1)

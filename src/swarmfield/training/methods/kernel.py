@@ -26,7 +26,7 @@ class KernelStages(TwinStages):
         return min(twins, key=lambda twin: self.trainer.validate(twin, objective).mean())
 
     def fit_field(self, twin: LearnedField) -> Fitted:
-        choices = options(self.settings, self.group_size, twin.space)
+        choices = options(self.settings, self.group_size, self.data)
         drafts = [self.draft(Design(count, choices.symmetries[0])) for count in choices.neighbours]
         field = self._solved(drafts, self.regression(drafts[0]))
         self.monitor.say(f"Using neighbours {field.neighbours or 'all'}.")

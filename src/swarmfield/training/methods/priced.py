@@ -36,7 +36,7 @@ class PricedStages(TwinStages):
             field.own.load_state_dict(twin.own.state_dict())
             return field
 
-        choices = options(self.settings, self.group_size, twin.space)
+        choices = options(self.settings, self.group_size, self.data)
         return choose(
             choices, self.group_size, make, self.regression_for, self.trainer, self.budget
         )

@@ -21,7 +21,7 @@ class SequenceStages(TwinStages):
         return WholeClouds(*parts, self.device, noisy=not self.smooth)
 
     def fit_field(self, twin: LearnedField) -> Fitted:
-        field = self.first_pass(options(self.settings, self.group_size, twin.space))
+        field = self.first_pass(options(self.settings, self.group_size, self.data))
         if self.data.schedule is not None:
             self.second_pass(field, "fitting", until=1.0)
         return self.conclude(field, twin)
