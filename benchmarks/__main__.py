@@ -4,14 +4,20 @@ import resource
 import sys
 import time
 
-from benchmarks import mean_field, school, simulated, steering
+from benchmarks import mean_field, school, simulated, steering, surroundings
 
 BENCHMARKS = {
     "flock": simulated.flock,
     "normalised": simulated.normalised,
     "current": simulated.current,
     "noisy": simulated.noisy,
+    "brownian": simulated.brownian,
+    "periodic": surroundings.periodic,
+    "chase": surroundings.chase,
+    "density": surroundings.density,
+    "wall": surroundings.wall,
     "school": school.school,
+    "mill-rollout": school.mill_rollout,
     "paper-flock": mean_field.paper_flock,
     "two-layer": mean_field.two_layer,
     "snapshots": mean_field.snapshots,

@@ -10,18 +10,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 
 import swarmfield as sf
 from benchmarks.simulated import Figures, chosen
+from swarmfield.arrays import Floats
 
 AHEAD = 10  # frames in the horizon of 1 s
 HISTORY = 20
 
 
 def school(seed: int) -> Figures:
-    path = Path(os.environ.get("SWARMFIELD_DATA", ""), "sunbleak", "reversals.npz")
-    if not path.exists():
-        sys.exit("Set SWARMFIELD_DATA to the folder that holds sunbleak/reversals.npz.")
+    path = _recording("reversals.npz")
     tracks = sf.read(path)
     frame, count = tracks.frame_of_row, tracks.frame_count
     model = sf.fit(tracks.select(frame < 0.7 * count), seconds=240, horizon=1, seed=seed)
@@ -56,3 +56,45 @@ def school(seed: int) -> Figures:
             for name in ("skill", "social_gain", "social_gain_interval", "interaction")
         },
     }
+
+
+def mill_rollout(seed: int) -> Figures:
+    path = _recording("milling.npz")
+    tracks = sf.read(path, arena="box:3,3,117,122")
+    model = sf.fit(tracks, seconds=240, seed=seed)
+    with np.load(path) as stored:
+        recorded = _statistics(stored["positions"][::4].astype(float))
+
+    def continued(field: sf.Model, seed: int) -> Floats:
+        run = sf.simulate(field, tracks, until=60, every=0.1, seed=seed)
+        return run.positions.reshape(run.frame_count, -1, 2)
+
+    runs = np.array([continued(model, seed + n) for n in range(5)])  # a divergence would raise
+    simulated = np.array([_statistics(run[300:]) for run in runs])
+    alone = _statistics(continued(model.without_neighbours(), seed)[300:])
+    figures = chosen(model)
+    for n, name in enumerate(("rotation", "speed", "spacing")):
+        figures[f"{name}, recorded"] = float(recorded[n])
+        figures[f"{name}, 5 runs"] = simulated[:, n].round(3).tolist()
+        figures[f"{name}, without neighbours"] = float(alone[n])
+    outside = ((runs < 3) | (runs > (117, 122))).any(axis=-1)
+    return figures | {"simulated points outside the tank": int(outside.sum())}
+
+
+def _statistics(positions: Floats) -> Floats:
+    """Rotation, median speed and median nearest distance, of (frames, fish, 2) every 0.1 s."""
+    rotations, speeds, spacings = [], [], []
+    for x, v in zip(positions[:-1], np.diff(positions, axis=0) / 0.1, strict=True):
+        seen, moving = x[np.isfinite(x).all(axis=1)], np.linalg.norm(v, axis=1) > 0
+        (rx, ry), (vx, vy) = (x[moving] - seen.mean(axis=0)).T, v[moving].T
+        rotations.append(abs(np.mean((rx * vy - ry * vx) / np.hypot(rx, ry) / np.hypot(vx, vy))))
+        speeds.append(np.hypot(vx, vy))
+        spacings.append(KDTree(seen).query(seen, 2)[0][:, 1])
+    return np.array([np.mean(rotations), *(np.median(np.hstack(s)) for s in (speeds, spacings))])
+
+
+def _recording(name: str) -> Path:
+    path = Path(os.environ.get("SWARMFIELD_DATA", ""), "sunbleak", name)
+    if not path.exists():
+        sys.exit(f"Set SWARMFIELD_DATA to the folder that holds sunbleak/{name}.")
+    return path

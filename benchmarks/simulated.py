@@ -3,7 +3,7 @@
 import numpy as np
 
 import swarmfield as sf
-from benchmarks import truths
+from benchmarks import sfi_peer, truths
 from swarmfield.arrays import Floats
 
 Figures = dict[str, object]
@@ -35,10 +35,12 @@ def normalised(seed: int) -> Figures:
     rng = np.random.default_rng(seed)
     x, v = truths.solve(truths.normalised, *rng.random((2, 100, 24, 3)), every=0.05, frames=101)
     model = sf.fit(truths.table(x, v, every=0.05), seconds=120, seed=seed)
-    figures = chosen(model)
+    figures, (peer, _) = chosen(model), sfi_peer.infer(x, 0.05, widths=(0.15, 0.3, 0.6, 1.2))
     for runs, size in ((50, 24), (4, 300)):
         x, v = truths.solve(truths.normalised, *rng.random((2, runs, size, 3)), every=0.5, frames=3)
         figures[f"relative error, {size} particles"] = field_error(model, truths.normalised, x, v)
+        error = truths.relative_error(peer(x, v), truths.normalised(x, v))
+        figures[f"relative error, {size} particles, SFI"] = error
     return figures
 
 
@@ -64,9 +66,34 @@ def noisy(seed: int) -> Figures:
     for blur in (0.0, 0.004):
         seen = positions + rng.normal(0, blur, positions.shape)
         model = sf.fit(truths.table(seen, every=0.04), seconds=120, seed=seed)
+        peer, noise = sfi_peer.infer(seen, 0.04, widths=(0.5, 1, 2))
         measured = {
             "relative error": field_error(model, truths.cohesive, x, v),
+            "relative error, SFI": truths.relative_error(peer(x, v), truths.cohesive(x, v)),
             "noise (truly 1)": model.noise,
+            "noise, SFI": noise,
+            "interaction": model.scores.interaction,
+        }
+        figures |= {f"position noise {blur:g}: {name}": value for name, value in measured.items()}
+    return figures
+
+
+def brownian(seed: int) -> Figures:
+    rng = np.random.default_rng(seed)
+
+    def record(runs: int) -> Floats:
+        x = rng.normal(0, 0.7, (runs, 20, 2))
+        return truths.solve_brownian(truths.aggregation, x, 0.2, every=0.1, frames=300, rng=rng)
+
+    positions, x = record(100), record(10)[:, ::10].reshape(-1, 20, 2)
+    figures: Figures = {}
+    for blur in (0.0, 0.03):
+        seen = positions + rng.normal(0, blur, positions.shape)
+        model = sf.fit(truths.table(seen, every=0.1), order=1, seconds=60, seed=seed)
+        learned = model(0.0, sf.Cloud(x)).numpy()
+        measured = {
+            "relative error": truths.relative_error(learned, truths.aggregation(x)),
+            "noise (truly 0.2)": model.noise,
             "interaction": model.scores.interaction,
         }
         figures |= {f"position noise {blur:g}: {name}": value for name, value in measured.items()}

@@ -4,6 +4,7 @@ The continuous-time form of Vicsek, Czirók, Ben-Jacob, Cohen and Shochet, "Nove
 Transition in a System of Self-Driven Particles", with a smooth neighbourhood.
 """
 
+import math
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -17,14 +18,15 @@ from swarmfield.core.cloud import Cloud
 from swarmfield.core.pairs import Pairs
 from swarmfield.systems.pair_law import PairLaw
 
-_NOISE = 0.5
+_NOISE = 0.3
 
 
 class Vicsek(PairLaw):
-    """dv = (J P u + relax (speed - |v|) v / |v|) dt + noise P dW.
+    """dv = (J P u + relax (speed - |v|) v / |v|) dt + noise sqrt(d / (d - 1)) P dW.
 
     Here u is the mean of the v_j under the weights exp(-r^2 / (2 s^2)), and P projects across the
-    heading. So neighbours and noise only turn a particle.
+    heading. So neighbours and noise only turn a particle. The root makes `noise` the root mean
+    square over the d axes, as it is for any field.
     """
 
     order = 2
@@ -40,7 +42,8 @@ class Vicsek(PairLaw):
         return propulsion + p["J"] * _across(velocity, pairs.local_mean(pairs.dv, p["s"]))
 
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
-        return _across(cloud.states.chunk(2, dim=-1)[1], kicks)
+        d = kicks.shape[-1]
+        return math.sqrt(d / max(d - 1, 1)) * _across(cloud.states[..., d:], kicks)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         positions = np.split(super().sample(count, rng), 2, axis=1)[0]

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from swarmfield.arrays import Flags, Floats, Ints
+from swarmfield.arrays import Flags, Floats, Ints, fixed_sample
 from swarmfield.tracks.estimator import Estimator, highest_derivative
 from swarmfield.tracks.horizon import frames_ahead
 from swarmfield.tracks.motion import Motion, estimate_motion
 from swarmfield.tracks.table import Tracks
+
+_BLURRED = 0.01  # the variance of position noise, over that of a step
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,11 @@ def make_examples(
     tracks: Tracks, order: int, estimator: Estimator, horizon: float | None
 ) -> Examples:
     motion = estimate_motion(tracks, order, estimator)
-    labels = _smooth_labels(motion) if estimator.smooth else _noisy_labels(motion, horizon)
+    labels = (
+        _smooth_labels(motion)
+        if estimator.smooth
+        else _noisy_labels(motion, horizon, skipped_frames(motion, estimator))
+    )
     labelled = motion.settled & np.isfinite(labels).all(axis=1)
     if estimator.smooth:
         # One guessed velocity spoils every label in its frame; go without such frames if we can.
@@ -49,6 +55,18 @@ def make_examples(
         if (labelled & clean).sum() > labelled.sum() / 4:
             labelled &= clean
     return Examples(motion, np.where(labelled[:, None], labels, 0.0), labelled)
+
+
+def skipped_frames(motion: Motion, estimator: Estimator) -> int:
+    """1 where a first-order displacement must start from the frame after the state; else 0.
+
+    An error in a position is also one in the step from it, and would pass for a pull towards the
+    crowd. At order 2 the Kalman filter sees to that.
+    """
+    rows = fixed_sample(np.flatnonzero(motion.segments.after > 1), 20_000)
+    if motion.order == 2 or not len(rows):
+        return 0
+    return int(estimator.position_noise**2 > _BLURRED * np.square(motion.moved(rows, 1)[0]).mean())
 
 
 def _smooth_labels(motion: Motion) -> Floats:
@@ -66,7 +84,7 @@ def _smooth_labels(motion: Motion) -> Floats:
     return labels
 
 
-def _noisy_labels(motion: Motion, horizon: float | None) -> Floats:
+def _noisy_labels(motion: Motion, horizon: float | None, skipped: int) -> Floats:
     """The steady field that would explain the next half horizon; one frame is mostly noise."""
     tracks = motion.tracks
     labels = np.full_like(tracks.positions, np.nan)
@@ -74,8 +92,8 @@ def _noisy_labels(motion: Motion, horizon: float | None) -> Floats:
         return labels
     ahead = frames_ahead(tracks, horizon / 2)
     ahead = np.maximum(ahead, frames_ahead(tracks, horizon) > 0)[tracks.frame_of_row]
-    rows = np.flatnonzero((ahead > 0) & (motion.segments.after >= ahead))
-    moved, duration = motion.moved(rows, ahead[rows])
+    rows = np.flatnonzero((ahead > 0) & (motion.segments.after >= ahead + skipped))
+    moved, duration = motion.moved(motion.segments.along(rows, skipped), ahead[rows])
     lever = duration if motion.order == 1 else duration * (duration / 2 + motion.lag[rows])
     labels[rows] = (moved - motion.coasted(rows, duration)) / lever[:, None]
     return labels

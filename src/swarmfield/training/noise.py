@@ -26,6 +26,7 @@ _RIDGE = 3.0  # in forecasts; it holds a feature that the data never shows at ze
 @torch.no_grad()
 def learn_noise(field: LearnedField, batch: Batch, position_noise: float) -> float | None:
     """The root mean square strength. The shape, if there is one, is left in the blueprint."""
+    field.blueprint = replace(field.blueprint, noise_shape=())
     if len(batch.steps) < field.order:
         return None
     scatter = _Scatter(field, batch, position_noise)

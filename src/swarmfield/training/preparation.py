@@ -20,7 +20,7 @@ from swarmfield.tracks.motion import Motion, estimate_motion
 from swarmfield.tracks.segments import Segments, find_segments
 from swarmfield.tracks.splits import Split, candidate_splits
 from swarmfield.tracks.table import Tracks
-from swarmfield.training.examples import Examples, make_examples
+from swarmfield.training.examples import Examples, make_examples, skipped_frames
 from swarmfield.training.rollouts import Schedule
 
 _FEWEST_FRAMES = 4  # with labels, to train on
@@ -43,7 +43,8 @@ class Data:
         if self.estimator.smooth or not (self.horizon and self.natural_horizon):
             return None
         parts = (self.training.motion, self.validation.motion)
-        return Schedule.suited(self.horizon, self.natural_horizon, parts)
+        skipped = skipped_frames(parts[0], self.estimator)
+        return Schedule.suited(self.horizon, self.natural_horizon, parts, skipped)
 
     @cached_property
     def kinds(self) -> tuple[str, ...]:

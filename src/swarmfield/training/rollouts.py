@@ -27,27 +27,37 @@ _EPOCHS = 20
 
 @dataclass(frozen=True)
 class Schedule:
-    """A rollout takes `count` steps of `stride` frames each."""
+    """A rollout takes `count` steps of `stride` frames each, after `skipped` unscored ones."""
 
     count: int
     stride: int
+    skipped: int = 0  # see `examples.skipped_frames`
 
     @classmethod
-    def suited(cls, horizon: float, natural: float, parts: Sequence[Motion]) -> "Schedule":
+    def suited(
+        cls, horizon: float, natural: float, parts: Sequence[Motion], skipped: int
+    ) -> "Schedule":
         """Four steps to the shorter horizon, or up to eight where they would be over three frames.
 
         It takes at most twelve steps, and no more than some track lasts for in each of the parts.
         """
         interval = parts[0].tracks.frame_interval or horizon
         reach = min(int(part.segments.after[part.settled].max()) for part in parts)
+        skipped = min(skipped, reach - 1)
+        reach -= skipped
         frames = min(horizon, natural) / interval
         stride = int(np.clip(min(frames / 4, max(3, frames / 8)) + 0.25, 1, reach))
         count = np.clip(round(horizon / interval / stride), 1, min(12, reach // stride))
-        return cls(int(count), stride)
+        return cls(int(count), stride, skipped)
+
+    @property
+    def leads(self) -> Ints:
+        """The frames from the start to the end of each step, beginning with 0."""
+        return np.unique([0, *(self.skipped + self.stride * np.arange(self.count + 1))])
 
     def origins(self, motion: Motion) -> Ints:
         """The frames from which some particle can be followed all the way."""
-        followed = motion.settled & (motion.segments.after >= self.count * self.stride)
+        followed = motion.settled & (motion.segments.after >= self.leads[-1])
         return np.unique(motion.tracks.frame_of_row[followed])
 
 
@@ -63,6 +73,20 @@ class Batch:
         self, field: LearnedField, noise: tuple[float, torch.Generator] | None = None
     ) -> Tensor:
         return torch.stack(list(roll_out(field, self.cloud, self.lag, self.steps, noise)))
+
+    def mean_forecast(self, field: LearnedField, seed: int) -> Tensor:
+        """Under the field's noise, as the mean of two runs with opposite kicks.
+
+        The path without noise is not the mean path: kicks across the heading slow the mean, and
+        slow no particle. A field trained without them would learn that as a drag.
+        """
+        if not field.noise:
+            return self.forecast(field)
+        one = self.forecast(field, (field.noise, torch.Generator().manual_seed(seed)))
+        with torch.no_grad():  # the gradient of one run is as fair, and cheaper
+            other = self.forecast(field, (-field.noise, torch.Generator().manual_seed(seed)))
+            half_way = (other - one) / 2
+        return one + half_way
 
 
 class Rollouts:
@@ -86,10 +110,11 @@ class Rollouts:
     def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
         frames = rng.choice(self._origins, self._frames_per_batch(field))
         batch = self._batch(field, self.training, frames, rng)
-        return self._errors(batch, batch.forecast(field)).mean() / self._idle_loss
+        seed = int(rng.integers(2**62)) if field.noise else 0
+        return self._errors(batch, batch.mean_forecast(field, seed)).mean() / self._idle_loss
 
     def validation_losses(self, field: LearnedField) -> Floats:
-        losses = self._errors(self.held_out, self.held_out.forecast(field))
+        losses = self._errors(self.held_out, self.held_out.mean_forecast(field, 0))
         return np.asarray(losses.cpu().numpy() / self._idle_loss)
 
     def useful_steps(self, field: LearnedField) -> float:
@@ -107,7 +132,7 @@ class Rollouts:
         self, field: LearnedField, motion: Motion, frames: Ints, rng: np.random.Generator
     ) -> Batch:
         rows, scored = _thinned(field, motion, motion.tracks.frame_rows(frames), rng)
-        leads = self.schedule.stride * np.arange(self.schedule.count + 1)
+        leads = self.schedule.leads
         steps = np.diff(motion.tracks.frame_times[frames + leads[:, None]], axis=0)
         ahead = leads[1:, None, None]
         followed = scored & motion.settled[rows] & (motion.segments.after[rows] >= ahead)
@@ -115,10 +140,12 @@ class Rollouts:
         cloud = gather_cloud(motion.states, rows, self.device, motion.kinds)
         return Batch(cloud, *(torch.as_tensor(array, device=self.device) for array in arrays))
 
-    @staticmethod
-    def _errors(batch: Batch, forecast: Tensor) -> Tensor:
+    def _errors(self, batch: Batch, forecast: Tensor) -> Tensor:
         """One for each frame. Their mean is the mean squared error, summed over lead times."""
-        squared = (forecast - batch.moved).square().sum(-1) * batch.followed
+        errors = forecast - batch.moved
+        squared = (errors - errors[0] if self.schedule.skipped else errors).square().sum(
+            -1
+        ) * batch.followed
         followed = batch.followed.sum(-1).double().mean(1, keepdim=True)
         return (squared.sum(-1) / followed.clamp_min(1e-9)).sum(0)
 

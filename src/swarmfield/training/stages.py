@@ -90,6 +90,7 @@ class TwinStages(Stages):
         self, field: LearnedField, stage: str, until: float, most_steps: float = math.inf
     ) -> None:
         if not self.monitor.interrupted:
+            field.noise = self._noise(field)
             rest = self.budget.share(until, 1, 1 - FIRST_PASS).at_most(most_steps)
             self.trainer.train(field, self.finish(field), rest, f"{stage}, second pass", CHECKS)
 
