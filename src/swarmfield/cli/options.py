@@ -13,7 +13,7 @@ import swarmfield as sf
 
 Command = Callable[..., None]
 
-Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Tables or arrays of tracks.")]
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Tables, arrays, or a tracker's files or folder.")]
 OutTable = Annotated[Path, Option(metavar="TABLE", help="The .csv or .parquet file to write.")]
 Horizon = Annotated[
     float | None,
@@ -24,6 +24,12 @@ Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 Seed = Annotated[int, Option(help="The seed of all random draws.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
 
+# Spelled out, so that --help does not load the readers.
+_FORMATS = (
+    "csv, xlsx, parquet, wide, numpy, matlab, idtrackerai, trex, sleap, deeplabcut, trackmate, "
+    "trackpy, petrack, lammps, katz"
+)
+
 
 def _reading_flag(*names: str, help: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, rich_help_panel="Reading")
@@ -33,15 +39,19 @@ def _reading_flag(*names: str, help: str, metavar: str | None = None) -> Any:
 class Reader:
     """The flags of every command that reads recordings; they are the keywords of `read`."""
 
-    fps: Annotated[float | None, _reading_flag(help="Frames a second, if time is in frames.")] = (
+    fps: Annotated[float | None, _reading_flag(help="Frames a second; overrides the file's.")] = (
         None
     )
     format: Annotated[
-        str | None, _reading_flag(metavar="csv|parquet|numpy|katz", help="Detected by default.")
+        str | None, _reading_flag(metavar="NAME", help=f"Detected by default. One of: {_FORMATS}.")
     ] = None
     columns: Annotated[
         str | None,
         _reading_flag(help="Names in order (id,frame,x,y), or a mapping (x=PosX,id=Fish)."),
+    ] = None
+    point: Annotated[
+        str | None,
+        _reading_flag(metavar="NAME", help="The body point to follow, not the mean of a pose."),
     ] = None
     y_down: Annotated[bool, _reading_flag("--y-down", help="y points down; negate it.")] = False
     cut_duplicates: Annotated[
@@ -49,6 +59,10 @@ class Reader:
     ] = False
     periodic: Annotated[
         str | None, _reading_flag(metavar="LX,LY", help="Each axis's period, or none.")
+    ] = None
+    arena: Annotated[
+        str | None,
+        _reading_flag(metavar="SHAPE", help="Walls: box:X0,Y0,X1,Y1, circle:CX,CY,R or FILE.wkt."),
     ] = None
     sphere: Annotated[
         bool, _reading_flag("--sphere", help="The points are on the unit sphere.")

@@ -17,8 +17,18 @@ def require_output(out: Path, *inputs: Path | None) -> None:
     from swarmfield.formats.writing import require_table_path
 
     require_table_path(out)
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out} is also an input, and would be lost. Choose another --out.")
+    for path in filter(None, inputs):
+        if out.exists() and path.exists() and out.samefile(path):
+            raise InputError(f"{out} is also an input, and would be lost. Choose another --out.")
+        if path.is_dir() and out.exists() and any(map(out.samefile, _files_under(path))):
+            raise InputError(
+                f"{out} is in the input folder {path}, and would be lost. Choose another --out."
+            )
+
+
+def _files_under(folder: Path) -> list[Path]:
+    """As deep as a tracker's folder goes."""
+    return [path for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern) if path.exists()]
 
 
 def show(result: object, values: Mapping[str, object], as_json: bool) -> None:

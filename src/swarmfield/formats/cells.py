@@ -1,13 +1,14 @@
-"""The cells of one column as numbers, times or labels."""
+"""A table's cells, a column at a time, as numbers, times or labels."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from swarmfield.arrays import Floats
+from swarmfield.arrays import Flags, Floats
 from swarmfield.errors import InputError
 from swarmfield.tracks.labels import Labels, coded
 
@@ -67,7 +68,7 @@ class Cells:
     def labels(self) -> Labels:
         """Labels as typed. They are integers only where that changes none, so 007 stays 007."""
         try:
-            codes, distinct = pd.factorize(self.values)
+            codes, distinct = self._factorized()
         except TypeError:
             raise InputError(f"{self.where(0)}: a label must be a text or a number.") from None
         names = [_label(value) for value in distinct]
@@ -78,16 +79,21 @@ class Cells:
         typed = [(int(name) if whole else name) if name else None for name in names]
         categories = pd.Index(sorted({name for name in typed if name is not None}))
         recoded = np.append(categories.get_indexer(pd.Index(typed, dtype=object)), -1)
-        return coded(recoded[codes], categories)
+        return coded(recoded.astype(np.int32)[codes], categories)
 
-    def refuse(self, bad: pd.Series, complaint: str) -> None:
+    def refuse(self, bad: pd.Series | Flags, complaint: str) -> None:
         """Raise for the first bad cell, if there is one."""
         if bad.any():
-            row = int(np.argmax(bad.to_numpy(dtype=bool)))
+            row = int(np.argmax(np.asarray(bad, dtype=bool)))
             shown = self._text()[row][:60]
             others = f" ({bad.sum():,} cells of this column are so)" if bad.sum() > 1 else ""
             cell = repr(shown) if shown else "the empty cell"
             raise InputError(f"{self.where(row)}: {cell} {complaint}{others}.")
+
+    def _factorized(self) -> tuple[Any, Any]:
+        if self.from_text and isinstance(self.values.dtype, pd.CategoricalDtype):
+            return self.values.cat.codes.to_numpy(), self.values.cat.categories.tolist()
+        return pd.factorize(self.values)
 
     def _text(self) -> pd.Series:
         return self.values.astype("string").fillna("").str.strip()
@@ -114,6 +120,30 @@ class Cells:
                 dots, "may hold a decimal point or a thousands separator. Remove separators"
             )
         return text.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns that a reader asked for, by their index among the headings."""
+
+    source: str
+    headings: Sequence[str]
+    columns: Mapping[int, pd.Series]
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    from_text: bool = False
+    decimal_comma: bool = False
+
+    def cells(self, index: int) -> Cells:
+        return Cells(
+            self.columns[index],
+            lambda row: f"{self.source}, {self.place(row)}, column {self.headings[index]!r}",
+            self.from_text,
+            self.decimal_comma,
+        )
+
+    def numbers(self, indices: Sequence[int]) -> Floats:
+        """(rows, columns)"""
+        return np.column_stack([self.cells(index).numbers() for index in indices])
 
 
 def inert(label: str) -> str:

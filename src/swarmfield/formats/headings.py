@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from swarmfield.errors import InputError
 from swarmfield.notes import note
 from swarmfield.tracks.table import axis_names
+from swarmfield.tracks.units import spelled
 
 _ALIASES = {
     "trial": ("trialid", "run", "replicate"),
@@ -19,8 +20,6 @@ _ALIASES = {
 }
 _NUMBERED = re.compile(r"[xv](0|[1-9]\d{0,3})")
 _WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|/(.+)|[_ ](s|ms|[cmk]?m|um|px))", re.I)
-_SPELLINGS = {"sec": "s", "second": "s", "seconds": "s", "frame": "frames", "pixel": "px"}
-_SPELLINGS |= {"pixels": "px", "\N{MICRO SIGN}m": "um", "\N{GREEK SMALL LETTER MU}m": "um"}
 
 
 @dataclass(frozen=True)
@@ -41,34 +40,40 @@ class Layout:
 
 def names_a_position(headings: Sequence[str], renamed: Mapping[str, str]) -> bool:
     """Whether this row could be the header."""
-    wanted = {_bare(renamed[role])[0] for role in ("x", "x0") if role in renamed}
-    return any(_bare(h)[0] in (wanted or {"x", "x0", *_ALIASES["x"]}) for h in headings)
+    wanted = {bare(renamed[role])[0] for role in ("x", "x0") if role in renamed}
+    return any(bare(h)[0] in (wanted or {"x", "x0", *_ALIASES["x"]}) for h in headings)
+
+
+def columns_named(headings: Sequence[str], names: Mapping[str, str]) -> dict[str, Column]:
+    """For a tracker's fixed headings: the column of each role whose bare name is there."""
+    found = {bare(h)[0]: Column(n, h, bare(h)[1]) for n, h in enumerate(headings)}
+    return {role: found[name] for role, name in names.items() if name in found}
 
 
 def find_layout(source: str, headings: Sequence[str], renamed: Mapping[str, str]) -> Layout:
     named = {role: _named(source, headings, role, wanted) for role, wanted in renamed.items()}
     taken = {column.index for column in named.values()}
-    spelled: dict[str, list[Column]] = {}
+    by_name: dict[str, list[Column]] = {}
     for index, heading in enumerate(headings):
-        name, unit = _bare(heading)
+        name, unit = bare(heading)
         if index not in taken:
-            spelled.setdefault(name, []).append(Column(index, heading, unit))
+            by_name.setdefault(name, []).append(Column(index, heading, unit))
 
     columns = dict(named)
-    for role in [*_ALIASES, *filter(_NUMBERED.fullmatch, spelled)]:
-        aliased = [column for alias in _ALIASES.get(role, ()) for column in spelled.get(alias, [])]
-        matches = spelled.get(role) or aliased
+    for role in [*_ALIASES, *filter(_NUMBERED.fullmatch, by_name)]:
+        aliased = [column for alias in _ALIASES.get(role, ()) for column in by_name.get(alias, [])]
+        matches = by_name.get(role) or aliased
         if role in named or not matches:
             continue
         # pandas saves `frame` twice when it is both the index and a column.
-        if len(matches) > 1 and not (role == "frame" and role in spelled):
+        if len(matches) > 1 and not (role == "frame" and role in by_name):
             rivals = " and ".join(f"{c.heading!r} (column {c.index + 1})" for c in matches)
             raise InputError(
                 f"{source}: {rivals} could each be {role}. Rename one, or choose with "
                 f"--columns {role}=NAME."
             )
         columns[role] = matches[-1]
-        if role not in spelled:
+        if role not in by_name:
             note(f"{source}: reading column {matches[0].heading!r} as {role}.")
         elif role == "id" and aliased:
             note(
@@ -78,12 +83,12 @@ def find_layout(source: str, headings: Sequence[str], renamed: Mapping[str, str]
     return _with_vectors(source, headings, columns)
 
 
-def _bare(heading: str) -> tuple[str, str | None]:
+def bare(heading: str) -> tuple[str, str | None]:
     """A heading without its case, spacing and unit, and that unit."""
-    name, unit = heading.strip(), None
+    name, unit = heading.strip()[:200], None
     if match := _WITH_UNIT.fullmatch(name):
-        name, unit = match[1], (match[match.lastindex or 0]).strip().lower()
-    return re.sub(r"[\W_]", "", name).lower(), (unit and _SPELLINGS.get(unit, unit)) or None
+        name, unit = match[1], spelled(match[match.lastindex or 0])
+    return re.sub(r"[\W_]", "", name).lower(), unit
 
 
 def _named(source: str, headings: Sequence[str], role: str, wanted: str) -> Column:
@@ -93,14 +98,14 @@ def _named(source: str, headings: Sequence[str], role: str, wanted: str) -> Colu
             f"Use {', '.join(_ALIASES)}, or x0, x1, ... and v0, v1, ..."
         )
     exact = [n for n, heading in enumerate(headings) if heading.strip() == wanted]
-    loose = [n for n, heading in enumerate(headings) if _bare(heading)[0] == _bare(wanted)[0]]
+    loose = [n for n, heading in enumerate(headings) if bare(heading)[0] == bare(wanted)[0]]
     if len(exact or loose) != 1:
         raise InputError(
             f"{source}: --columns takes {role} from {wanted!r}, but {len(exact or loose)} columns "
             f"have that name. Choose one of: {_listed(headings)}."
         )
     [index] = exact or loose
-    return Column(index, headings[index], _bare(headings[index])[1])
+    return Column(index, headings[index], bare(headings[index])[1])
 
 
 def _with_vectors(source: str, headings: Sequence[str], columns: dict[str, Column]) -> Layout:

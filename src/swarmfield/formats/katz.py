@@ -14,11 +14,12 @@ import pandas as pd
 
 from swarmfield.arrays import Floats
 from swarmfield.errors import InputError
+from swarmfield.formats.file import File
 from swarmfield.formats.options import ReadOptions
 from swarmfield.notes import note
 from swarmfield.tracks.assembly import Observations
 from swarmfield.tracks.labels import coded
-from swarmfield.tracks.table import Units
+from swarmfield.tracks.table import FRAMES, Units
 
 _FPS = 30.0  # of the data set; the file does not say
 _LISTS = ("px", "py", "vx", "vy", "onfish")
@@ -30,11 +31,11 @@ def recognises(start: bytes) -> bool:
     return bool(_START.match(start))
 
 
-def read(path: Path, options: ReadOptions) -> Observations:
-    rows = read_with_headings(path, options)
+def read(file: File, options: ReadOptions) -> Observations:
+    rows = _in_frames(file)
     rate = "" if options.fps else f" Time is at that data set's {_FPS:g} fps; --fps sets another."
     note(
-        f"{path} is laid out like Katz et al.'s school, whose vx and vy are headings, so "
+        f"{file} is laid out like Katz et al.'s school, whose vx and vy are headings, so "
         f"velocities come from positions.{rate}"
     )
     return replace(rows, velocities=None)
@@ -42,10 +43,13 @@ def read(path: Path, options: ReadOptions) -> Observations:
 
 def read_with_headings(path: Path, options: ReadOptions) -> Observations:
     """The headings stand where velocities would."""
-    if options.names or options.headings:
-        raise InputError(f"{path} is JSON with fixed names. Drop --columns.")
+    return options.in_seconds(_in_frames(File(path, path)))
+
+
+def _in_frames(file: File) -> Observations:
+    path = file.name
     try:
-        stored = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        stored = json.loads(file.path.read_bytes(), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not sound JSON ({error}). Download or save it again."
@@ -60,10 +64,11 @@ def read_with_headings(path: Path, options: ReadOptions) -> Observations:
     return Observations(
         str(path),
         table[:, :2],
-        time=frames / (options.fps or _FPS),
+        time=frames,
         id=coded(codes.astype(np.int64), np.asarray(ids).astype(np.int64)),
         velocities=table[:, 2:4],
-        units=Units(length="px", time="s"),
+        units=Units(length="px", time=FRAMES),
+        frame_rate=_FPS,
         place=lambda row: f"frame {frames[row]:.0f}",
     )
 

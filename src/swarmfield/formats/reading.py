@@ -1,9 +1,7 @@
 """`read`: files, DataFrames and arrays to Tracks."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,16 +9,19 @@ import pandas as pd
 from swarmfield.arrays import Floats
 from swarmfield.errors import InputError, require_choice
 from swarmfield.files import PathLike
-from swarmfield.formats import FORMATS, data_frame, numpy_files
+from swarmfield.formats import FORMATS
 from swarmfield.formats.merging import merge
 from swarmfield.formats.options import Columns, ReadOptions
-from swarmfield.geometry import Flat, Periodic, Space, Sphere
+from swarmfield.formats.sources import observe
+from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled
 from swarmfield.notes import note
 from swarmfield.tracks.assembly import Observations, assemble
 from swarmfield.tracks.table import FRAMES, Tracks
 
 Source = PathLike | pd.DataFrame | Floats
 Recording = Tracks | Source | Sequence[Source]
+
+_LARGEST = 1e100  # squares of speeds must not overflow
 
 
 def read(
@@ -29,37 +30,49 @@ def read(
     fps: float | None = None,
     format: str | None = None,
     columns: Columns | None = None,
+    point: str | None = None,
     y_down: bool = False,
     cut_duplicates: bool = False,
     periodic: str | Sequence[float | None] | None = None,
+    arena: str | None = None,
     sphere: bool = False,
     normalise: bool = False,
 ) -> Tracks:
-    """Read a file, a DataFrame or an array, or a list of them, each with trials of its own.
+    """Read a file, a tracker's folder, a DataFrame, an array or a `movement` dataset.
+
+    In a list of them, each recording brings trials of its own.
 
     Args:
-        fps: Frames a second, for input that counts frames. Without it, time is in frames.
-        format: "csv", "parquet", "numpy" or "katz"; by default detected from the content.
+        fps: Frames a second, for input that counts frames. It overrides a rate the file states.
+        format: A name such as "csv", "trex" or "sleap"; by default detected from the content.
         columns: A headerless table's names in order, or a mapping from our names to the table's.
+        point: The body point to follow in a pose file; by default the mean of those visible.
         y_down: The y axis points down, as in images. It is negated, so that it points up.
         cut_duplicates: Cut a track where it has two positions at one time, and do not refuse it.
-        periodic: The period of each axis, or None for an open one.
+        periodic: The period of each axis, or None for an open one; by default the file's.
+        arena: The walls, as "box:X0,Y0,X1,Y1", "circle:CX,CY,R" or a WKT file's path.
         sphere: The points lie on the unit sphere.
         normalise: Scale them to lie on it.
     """
-    options = ReadOptions.parse(fps, columns)
+    options = ReadOptions(fps, point=point, space_given=periodic is not None).with_columns(columns)
     if format is not None:
         require_choice("--format", format, FORMATS)
-    if isinstance(source, list | tuple):
-        parts = [_observe(each, f" {n + 1}", format, options) for n, each in enumerate(source)]
-    else:
-        parts = [_observe(source, "", format, options)]
-    rows = merge(_with_positions(parts))
-    if rows.units.time == FRAMES:
-        note(f"{rows.source} states no frame rate, so time is in frames. Pass --fps for seconds.")
-    if y_down:
-        rows = _y_upwards(rows)
-    tracks = assemble(rows, _space(rows, periodic), cut_duplicates=cut_duplicates)
+    if arena is not None and (sphere or normalise):
+        raise InputError("An arena cannot lie on the sphere. Drop --arena or --sphere.")
+    sources = source if isinstance(source, list | tuple) else [source]
+    with np.errstate(all="ignore"):  # what overflows is refused below
+        rows = merge(_with_positions(observe(sources, format, options)))
+        if rows.units.time == FRAMES:
+            note(f"{rows.source} states no frame rate, so time is in frames. Pass --fps for seconds.")
+        if y_down:
+            rows = _y_upwards(rows)
+        space = _space(rows, periodic)
+        if arena is not None:
+            space = walled(space, arena, rows.positions.shape[1], y_down)
+        tracks = assemble(rows, space, cut_duplicates=cut_duplicates)
+    _require_plausible(tracks, rows)
+    if arena is not None:
+        _report_outside(tracks, rows)
     return on_sphere(tracks, normalise) if sphere or normalise else tracks
 
 
@@ -87,35 +100,6 @@ def as_tracks(recording: Recording) -> Tracks:
     return tracks
 
 
-def _observe(source: object, number: str, format: str | None, options: ReadOptions) -> Observations:
-    if isinstance(source, pd.DataFrame):
-        return data_frame.read(f"DataFrame{number}", source, options)
-    if isinstance(source, np.ndarray):
-        return numpy_files.observations(f"array{number}", {"positions": source}, options)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"A {type(source).__name__} cannot be read. Give a path, a DataFrame, a NumPy array, "
-            "or a list of those."
-        )
-    path = Path(source)
-    try:
-        with path.open("rb") as file:
-            start = file.read(4096)
-        format = format or next((n for n, f in FORMATS.items() if f.recognises(start)), None)
-        if format is None:
-            raise InputError(
-                f"{path} is in no format that swarmfield reads. Export it as CSV, Parquet, "
-                ".npy or .npz."
-            )
-        return FORMATS[format].read(path, options)
-    except FileNotFoundError:
-        raise InputError(f"{path} does not exist. Check the path.") from None
-    except IsADirectoryError:
-        raise InputError(f"{path} is a folder. Name the files in it, as in {path}/*.csv.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}. Check it.") from None
-
-
 def _with_positions(parts: list[Observations]) -> list[Observations]:
     filled = [part for part in parts if part.seen.any()]
     if not filled:
@@ -138,11 +122,38 @@ def _y_upwards(rows: Observations) -> Observations:
 
 def _space(rows: Observations, periodic: str | Sequence[float | None] | None) -> Space:
     if periodic is None:
-        return Flat()
+        return rows.space or Flat()
     space = Periodic.parse(periodic)
     if space.dimension != rows.positions.shape[1]:
         raise InputError(
             f"{rows.source} has {rows.positions.shape[1]} dimensions, but --periodic gives "
             f"{space.dimension}. Give one length an axis, or none for an open axis."
         )
-    return space
+    return space if any(space.lengths) else Flat()
+
+
+def _require_plausible(tracks: Tracks, rows: Observations) -> None:
+    if not len(tracks):
+        raise InputError(f"{rows.source}: no row with a position has a finite time. Give times.")
+    for values in (tracks.positions, tracks.time, tracks.velocities):
+        if values is not None and max(np.nanmax(values), -np.nanmin(values)) > _LARGEST:
+            row, *axis = np.argwhere(np.abs(values) > _LARGEST)[0]
+            raise InputError(
+                f"{rows.source}, {rows.place(int(tracks.input_row[row]))}: {values[row, *axis]:g} "
+                "is too large to be a measurement. Correct it, or write NaN if it is missing."
+            )
+
+
+def _report_outside(tracks: Tracks, rows: Observations) -> None:
+    outside = np.flatnonzero(tracks.space.outside(tracks.positions))
+    if not len(outside):
+        return
+    first = int(tracks.input_row[outside].min())
+    coordinates = ", ".join(f"{value:.6g}" for value in rows.positions[first])
+    words = (
+        f"{rows.source}: {len(outside):,} of {len(tracks):,} points lie outside {tracks.space}; "
+        f"the first is ({coordinates}), at {rows.place(first)}."
+    )
+    if len(outside) > len(tracks) / 2:
+        raise InputError(f"{words} Give --arena in the units and the axes of the file.")
+    note(f"{words} They are kept.")

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
 import numpy as np
+import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
 from swarmfield.errors import InputError
@@ -11,7 +13,7 @@ from swarmfield.geometry.space import Space
 from swarmfield.notes import counted, note
 from swarmfield.tracks.clock import count_ticks
 from swarmfield.tracks.labels import Labels, coded, uniform_labels
-from swarmfield.tracks.table import Tracks, Units
+from swarmfield.tracks.table import Origin, Tracks, Units
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,14 @@ class Observations:
     kind: Labels | None = None
     units: Units = field(default_factory=Units)
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    point: str | None = None  # of the body
+    frame_rate: float | None = None
+    space: Space | None = None  # if the source states one
+    origins: tuple[Origin, ...] = ()
 
-    @property
+    @cached_property
     def seen(self) -> Flags:
-        return np.asarray(np.isfinite(self.positions).all(axis=1))
+        return np.asarray(reduce(np.logical_and, np.isfinite(self.positions).T))
 
 
 def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) -> Tracks:
@@ -41,32 +47,58 @@ def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) 
     ids = uniform_labels(count, None) if rows.id is None else rows.id
 
     # Rows with no position still tick the clock: a frame where nobody was seen is a gap.
-    order = np.flatnonzero(np.isfinite(time) & (trial.codes >= 0))
-    order = order[np.lexsort((time[order], trial.codes[order]))]
-    tick = count_ticks(trial.codes[order].astype(np.int64), time[order])
-    instants = time[order][np.searchsorted(tick, tick)]
-
-    kept = np.flatnonzero(rows.seen[order])
-    missing = len(order) - len(kept)
-    kept = kept[np.lexsort((ids.codes[order[kept]], tick[kept]))]
-    order = order[kept]
+    timed = np.isfinite(time) & (trial.codes >= 0)
+    tick, instants = _ticks(trial, time, timed)
+    kept = timed & rows.seen
+    order = _sorting(tick * (len(ids.categories) + 1) + ids.codes + 1, kept)
+    tick = tick[order]
     tracks = Tracks(
         trial=trial[order],
-        time=instants[kept],
+        time=instants[tick],
         id=ids[order],
-        positions=rows.positions[order],
+        positions=rows.positions.take(order, axis=0),
         velocities=_measured(rows.velocities, order),
         kind=None if rows.kind is None else rows.kind[order],
         units=rows.units,
         space=space,
         source=rows.source,
-        tick=tick[kept],
+        tick=tick,
         input_row=order,
-        missing=missing,
+        missing=int(timed.sum()) - len(order),
         has_trials=rows.trial is not None,
         has_times=rows.time is not None,
+        origins=rows.origins,
     )
     return _settle_duplicates(tracks, rows.place, cut_duplicates)
+
+
+def _ticks(trial: Labels, time: Floats, timed: Flags) -> tuple[Ints, Floats]:
+    """The tick of each timed row, and the time of each tick. Only distinct times are sorted."""
+    stamp, stamps = pd.factorize(time if timed.all() else np.where(timed, time, np.nan))
+    frame, pairs = stamp, np.arange(len(stamps))
+    if len(trial.categories) > 1:
+        frame = np.full(len(time), -1)
+        frame[timed], pairs = pd.factorize((trial.codes * np.int64(len(stamps)) + stamp)[timed])
+    trials, times = pairs // max(len(stamps), 1), stamps[pairs % max(len(stamps), 1)]
+    order = np.lexsort((times, trials))
+    ticks = np.zeros(len(order) + 1, dtype=np.int64)  # the last is for rows with no time
+    ticks[order] = count_ticks(trials[order], times[order])
+    instants = np.full(ticks.max() + 1, np.inf)
+    np.minimum.at(instants, ticks[:-1], times)
+    return ticks[frame], instants
+
+
+def _sorting(keys: Ints, kept: Flags) -> Ints:
+    """The kept rows by rising key, and in the input's order among equal keys."""
+    rows = np.flatnonzero(kept)
+    keys = keys if len(rows) == len(keys) else keys[rows]
+    if (keys[1:] >= keys[:-1]).all():
+        return rows
+    bits = len(kept).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        return rows[np.argsort(keys, kind="stable")]
+    # Sorting numbers that end in their row is several times faster than sorting indices.
+    return np.sort((keys << bits) | rows) & ((1 << bits) - 1)
 
 
 def _measured(velocities: Floats | None, order: Ints) -> Floats | None:
@@ -83,7 +115,7 @@ def _settle_duplicates(tracks: Tracks, place: Callable[[int], str], cut: bool) -
     repeats = shared[tracks.select(_flags(shared, tracks)).to_pandas().duplicated().to_numpy()]
     if len(repeats):
         note(f"{tracks.source}: dropped {counted(len(repeats), 'exactly repeated row')}.")
-        tracks = tracks.select(~_flags(repeats, tracks))
+        tracks = replace(tracks.select(~_flags(repeats, tracks)), repeated=len(repeats))
         shared = _sharing_id_and_time(tracks)
     if not len(shared):
         return tracks
@@ -94,7 +126,7 @@ def _settle_duplicates(tracks: Tracks, place: Callable[[int], str], cut: bool) -
         "time. Those rows stay as neighbours, without an id."
     )
     codes = np.where(_flags(shared, tracks), -1, tracks.id.codes)
-    return replace(tracks, id=coded(codes, tracks.id.categories))
+    return replace(tracks, id=coded(codes, tracks.id.categories), clashing=len(shared))
 
 
 def _sharing_id_and_time(tracks: Tracks) -> Ints:

@@ -42,7 +42,7 @@ def unrounded(time: Floats, frame: Floats) -> Floats:
     numbers, first = np.unique(frame, return_index=True)
     stamps = time[first]
     exact = [n for n in range(7) if np.array_equal(stamps.round(n), stamps)]
-    if len(numbers) < 4 or not exact:
+    if len(numbers) < 4 or not exact or np.abs([numbers, stamps]).max() > 2**53:
         return time
     unit = 10.0 ** -exact[0]
     elapsed = numbers - numbers[0]

@@ -31,6 +31,24 @@ class Units:
         return None
 
 
+@dataclass(frozen=True)
+class Origin:
+    """How one recording was read, before any conversion to the units of another."""
+
+    source: str
+    format: str
+    point: str | None  # of the body
+    length_unit: str | None
+    time_unit: str | None
+    frame_rate: float | None
+
+    def __str__(self) -> str:
+        point = f"position: {self.point}; " if self.point else ""
+        clock = f"time in {self.time_unit or 'no stated unit'}"
+        clock = f"{self.frame_rate:.6g} fps" if self.frame_rate else clock
+        return f"{self.format} ({point}lengths in {self.length_unit or 'no stated unit'}; {clock})"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Tracks:
     """Observations of a group, sorted by trial, time and id. `read` and `simulate` make them.
@@ -52,6 +70,9 @@ class Tracks:
     missing: int  # rows of the input that had no position
     has_trials: bool
     has_times: bool
+    origins: tuple[Origin, ...] = ()
+    repeated: int = 0  # rows of the input that were exact copies of another, and were dropped
+    clashing: int = 0  # rows that shared an id and a time, and lost the id
 
     def __len__(self) -> int:
         return len(self.time)
