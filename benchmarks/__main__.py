@@ -4,7 +4,7 @@ import resource
 import sys
 import time
 
-from benchmarks import mean_field, school, simulated, steering
+from benchmarks import mean_field, reading, school, simulated, steering
 
 BENCHMARKS = {
     "flock": simulated.flock,
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "swirl": steering.swirl,
     "split": steering.split,
     "turns": steering.turns,
+    "reading": reading.reading,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -13,7 +13,9 @@ import swarmfield as sf
 
 Command = Callable[..., None]
 
-Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Tables, arrays, or a tracker's files or folder.")]
+Paths = Annotated[
+    list[Path], Argument(metavar="PATH...", help="Tables, arrays, or a tracker's files or folder.")
+]
 OutTable = Annotated[Path, Option(metavar="TABLE", help="The .csv or .parquet file to write.")]
 Horizon = Annotated[
     float | None,

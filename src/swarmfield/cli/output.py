@@ -28,7 +28,9 @@ def require_output(out: Path, *inputs: Path | None) -> None:
 
 def _files_under(folder: Path) -> list[Path]:
     """As deep as a tracker's folder goes."""
-    return [path for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern) if path.exists()]
+    return [
+        path for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern) if path.exists()
+    ]
 
 
 def show(result: object, values: Mapping[str, object], as_json: bool) -> None:

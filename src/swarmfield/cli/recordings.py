@@ -14,7 +14,7 @@ from swarmfield.notes import counted
 
 @reads_recordings
 def inspect(read: Reader, paths: Paths, as_json: Json = False) -> None:
-    """Say what recordings hold."""
+    """Audit recordings: what they hold, their faults, and where a fit would cut them."""
     audit = sf.inspect(read(paths))
     show(audit, audit.to_dict(), as_json)
 

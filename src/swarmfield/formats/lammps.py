@@ -88,7 +88,9 @@ def _box(file: File, dump: list[Frame], d: int) -> Space | None:
         )
     if not periodic.any():
         return None
-    space = Periodic([float(n) if p else None for n, p in zip(first.lengths, periodic, strict=False)])
+    space = Periodic(
+        [float(n) if p else None for n, p in zip(first.lengths, periodic, strict=False)]
+    )
     note(f"{file} states {space}. --periodic sets another.")
     return space
 

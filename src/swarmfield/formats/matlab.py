@@ -112,7 +112,9 @@ def _version_5(file: File) -> dict[str, _Variable]:
             _, size, start, end = _tag(top, end, order)
             name = top[start : start + size].decode("latin-1")
             stated = _tag(top, end, order)[:2]
-            variables[name] = _Variable(shape, partial(load, name, element, math.prod(shape), *stated))
+            variables[name] = _Variable(
+                shape, partial(load, name, element, math.prod(shape), *stated)
+            )
     return variables
 
 

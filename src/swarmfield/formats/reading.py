@@ -63,7 +63,9 @@ def read(
     with np.errstate(all="ignore"):  # what overflows is refused below
         rows = merge(_with_positions(observe(sources, format, options)))
         if rows.units.time == FRAMES:
-            note(f"{rows.source} states no frame rate, so time is in frames. Pass --fps for seconds.")
+            note(
+                f"{rows.source} states no frame rate, so time is in frames. Pass --fps for seconds."
+            )
         if y_down:
             rows = _y_upwards(rows)
         space = _space(rows, periodic)

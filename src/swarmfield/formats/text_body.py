@@ -79,7 +79,7 @@ def _tidy(
                 ),
                 # An unclosed quotation mark would swallow rows, so quoting is undone below.
                 pyarrow.csv.ParseOptions(
-                    header.delimiter, quote_char=False, ignore_empty_lines=False
+                    delimiter=header.delimiter, quote_char=False, ignore_empty_lines=False
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=types, include_columns=list(types), null_values=_MISSING

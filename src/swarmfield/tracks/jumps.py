@@ -5,19 +5,35 @@ later step has a say, so a forecast cannot learn the future from where tracks ar
 threshold for a whole recording would also cut the fast start off a system that settles.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints
+from swarmfield.tracks.swaps import find_swaps
+from swarmfield.tracks.table import Tracks
 
 _TOO_FAST = 5.0
 _TOO_SUDDEN = 20.0
 _SLIGHT = 0.1  # a change of velocity below this share of the usual speed is never a jump
 _RECENT = 3
+_NO_FASTER = 1.1
 
 
-def find_jumps(velocities: Floats, frame: Ints, frame_trials: Ints) -> Flags:
-    """For steps in track order, whose velocities are NaN where a track starts or resumes."""
+@dataclass(frozen=True)
+class Breaks:
+    """For each step, in track order."""
+
+    jumps: Flags
+    bounces: Flags  # real, but no derivative can span one
+    swaps: Ints  # pairs of jumps, (swaps, 2)
+
+
+def find_breaks(tracks: Tracks, order: Ints, steps: Floats, intervals: Floats) -> Breaks:
+    """For steps to the rows `order`, whose intervals are NaN where a track starts or resumes."""
+    frame, frame_trials = tracks.frame_of_row[order], tracks.frame_trials
+    velocities = steps / intervals[:, None]
     speeds = np.linalg.norm(velocities, axis=1)
     usual_speed = _usual(speeds, frame, frame_trials)
 
@@ -31,9 +47,31 @@ def find_jumps(velocities: Floats, frame: Ints, frame_trials: Ints) -> Flags:
     usual_change = np.fmax(
         _usual(changes, frame, frame_trials), _SLIGHT * usual_speed / _TOO_SUDDEN
     )
-    return _stands_out(speeds, usual_speed, _TOO_FAST) | _stands_out(
-        changes, usual_change, _TOO_SUDDEN
-    )
+    sudden = _stands_out(changes, usual_change, _TOO_SUDDEN)
+    # A wall or a collision turns a particle or stops it, whereas an error nearly always adds speed.
+    bounces = sudden.copy()
+    bounces[sudden] = speeds[sudden] <= _NO_FASTER * np.fmax.reduce(_recent(speeds, sudden), axis=1)
+    jumps = _stands_out(speeds, usual_speed, _TOO_FAST) | (sudden & ~bounces)
+
+    def swaps_after(earlier: Floats) -> Ints:
+        misses = steps - earlier * intervals[:, None]
+        usual_miss = usual_change * intervals
+        return find_swaps(tracks.space, tracks.positions[order], misses, usual_miss, frame)
+
+    earlier = np.roll(velocities, 1, axis=0)
+    swaps = swaps_after(earlier)
+    if len(swaps):  # the step of a swap says nothing of the next, which may be the swap back
+        earlier[(swaps + 1) % len(earlier)] = earlier[swaps[:, ::-1]]
+        swaps = swaps_after(earlier)
+    jumps[swaps] = True
+    return Breaks(jumps, bounces & ~jumps, swaps)
+
+
+def _recent(sizes: Floats, steps: Flags) -> Floats:
+    """The sizes that precede each of these steps in its track, then NaN."""
+    recent = sizes[np.maximum(np.flatnonzero(steps)[:, None] - np.arange(1, _RECENT + 1), 0)]
+    recent[np.logical_or.accumulate(np.isnan(recent), axis=1)] = np.nan
+    return recent
 
 
 def _usual(sizes: Floats, frame: Ints, frame_trials: Ints) -> Floats:
@@ -47,11 +85,10 @@ def _usual(sizes: Floats, frame: Ints, frame_trials: Ints) -> Floats:
 
 
 def _stands_out(sizes: Floats, usual: Floats, factor: float) -> Flags:
-    suspects = np.flatnonzero(sizes > factor * usual)
-    recent = sizes[np.maximum(suspects[:, None] - np.arange(1, _RECENT + 1), 0)]
-    recent[np.logical_or.accumulate(np.isnan(recent), axis=1)] = np.inf
+    suspects = sizes > factor * usual
+    recent = _recent(sizes, suspects)
     known = np.isfinite(recent).sum(axis=1)
-    lower_median = np.sort(recent, axis=1)[np.arange(len(suspects)), np.maximum(known - 1, 0) // 2]
+    lower_median = np.sort(recent, axis=1)[np.arange(len(recent)), np.maximum(known - 1, 0) // 2]
     outliers = np.zeros(len(sizes), dtype=bool)
     outliers[suspects] = (known == 0) | (sizes[suspects] > factor * lower_median)
     return outliers

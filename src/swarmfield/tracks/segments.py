@@ -1,4 +1,4 @@
-"""Segments: stretches of one particle's track with no gap and no jump.
+"""Segments: stretches of one particle's track with no gap, no jump and no hard bounce.
 
 Derivatives and forecasts stay inside a segment.
 """
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from swarmfield.arrays import Floats, Ints, place_in_run, run_starts
-from swarmfield.tracks.jumps import find_jumps
+from swarmfield.tracks.jumps import find_breaks
 from swarmfield.tracks.table import Tracks
 
 
@@ -19,10 +19,24 @@ class Segments:
     before: Ints  # how many rows precede this one
     after: Ints  # how many follow it
     path: Floats  # positions, unwrapped so that differences within a segment are displacements
-    gaps: int
-    jumps: int
+    gap_rows: Ints  # the first after each gap
+    jump_rows: Ints
+    bounce_rows: Ints
+    swap_rows: Ints  # pairs among the jumps, (swaps, 2)
     _order: Ints
     _rank: Ints
+
+    @property
+    def gaps(self) -> int:
+        return len(self.gap_rows)
+
+    @property
+    def jumps(self) -> int:
+        return len(self.jump_rows)
+
+    @property
+    def bounces(self) -> int:
+        return len(self.bounce_rows)
 
     def along(self, rows: Ints, offset: Ints | int) -> Ints:
         """The row `offset` frames away, or the segment's end where that comes sooner."""
@@ -44,9 +58,9 @@ def find_segments(tracks: Tracks) -> Segments:
     previous = np.roll(positions, 1, axis=0)
     steps = tracks.space.displacement(previous, positions)
     intervals = np.where(linked, np.diff(tracks.time[order], prepend=0.0), np.nan)
-    jumps = find_jumps(steps / intervals[:, None], tracks.frame_of_row[order], tracks.frame_trials)
+    breaks = find_breaks(tracks, order, steps, intervals)
 
-    starts = ~linked | jumps
+    starts = ~linked | breaks.jumps | breaks.bounces
     age = place_in_run(starts)
     wraps = np.cumsum(steps - (positions - previous), axis=0)
     rank = np.empty_like(order)
@@ -55,8 +69,10 @@ def find_segments(tracks: Tracks) -> Segments:
         before=age[rank],
         after=place_in_run(np.roll(starts, -1)[::-1])[::-1][rank],
         path=(positions + (wraps - wraps[np.arange(len(order)) - age]))[rank],
-        gaps=int((same_track & ~linked).sum()),
-        jumps=int(jumps.sum()),
+        gap_rows=order[same_track & ~linked],
+        jump_rows=order[breaks.jumps],
+        bounce_rows=order[breaks.bounces],
+        swap_rows=order[breaks.swaps],
         _order=order,
         _rank=rank,
     )
