@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import swarmfield as sf
 
@@ -67,12 +67,27 @@ def test_each_file_brings_its_own_trials(tmp_path, caplog):
     [
         ({"time": [0], "x (cm)": [0], "y": [0]}, "dimensions"),
         ({"frame": [0], "x": [0]}, "--fps"),
-        ({"time": [0], "x (m)": [0]}, "length in cm, not m"),
+        ({"time": [0], "x (px)": [0]}, "length in px, not cm"),
     ],
 )
 def test_sources_that_disagree_are_not_mixed(other, words):
     with pytest.raises(sf.InputError, match=words):
         sf.read([pd.DataFrame({"time": [0], "x (cm)": [0]}), pd.DataFrame(other)])
+
+
+def test_one_walk_in_two_units_has_one_speed(caplog):
+    small = pd.DataFrame({"time (s)": [0, 2], "x (cm)": [0, 300], "vx": 150})
+    large = pd.DataFrame({"time [ms]": [0, 2000], "X (metres)": [0, 3], "vx": 0.0015})
+    tracks = sf.read([small, large])
+    assert_array_equal(tracks.time, [0, 2] * 2)
+    assert_allclose(tracks.states(2), [[0, 150], [300, 150]] * 2)
+    assert "lengths converted from m to cm" in caplog.text
+    assert (tracks.units.length, sf.read(large).units.length) == ("cm", "m")
+
+
+def test_rows_in_any_order_sort_alike():
+    table = sf.read(POSITIONS).to_pandas()
+    assert sf.read(table.sample(frac=1, random_state=0)).to_pandas().equals(table)
 
 
 @pytest.mark.parametrize(
@@ -84,5 +99,5 @@ def test_sources_that_disagree_are_not_mixed(other, words):
     ],
 )
 def test_real_recordings_have_their_published_counts(recordings, name, observations, individuals):
-    audit = sf.inspect(sf.read(recordings / name))
-    assert (audit.observations, audit.individuals) == (observations, individuals)
+    tracks = sf.read(recordings / name)
+    assert (len(tracks), len(tracks.id.unique())) == (observations, individuals)

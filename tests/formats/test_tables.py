@@ -1,9 +1,13 @@
+import io
+from datetime import datetime, timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from openpyxl import Workbook
 from pandas.testing import assert_frame_equal
 
 import swarmfield as sf
@@ -37,6 +41,10 @@ def read_text(tmp_path):
         (CLEAN.replace("time,id,x,y", "Time [s],Track ID,X (cm),Y (cm)"), "utf-8"),
         ("Fische im Gefäß, x and y\n\n" + CLEAN, "cp1252"),
         ("# " + CLEAN, "utf-8"),
+        (CLEAN.replace("y\n", "y\ns,,cm,cm\n"), "utf-8"),
+        (CLEAN.replace("y\n", "y\n[s],[-],[BL],[BL]\n"), "utf-8"),
+        (CLEAN.replace(",1,", ',"1",').replace(",2,", ',"2",'), "utf-8"),
+        (pd.read_csv(io.StringIO(CLEAN)).to_csv(), "utf-8"),
         (EUROPEAN, "utf-8"),
         (EUROPEAN.replace("1004", "1\N{NO-BREAK SPACE}004"), "utf-8"),
         (CLEAN.replace(",1,", ",1.0,").replace(",2,", ",2.0,"), "utf-8"),
@@ -125,6 +133,26 @@ def test_date_times_become_seconds(read_text):
     assert_allclose(read_text(slashed).time, [0, 1.25])
     table = pd.DataFrame({"time": pd.to_datetime(stamps, format="ISO8601"), "x": [0, 1]})
     assert_allclose(sf.read(table).time, [0, 1.25])
+
+
+def test_a_spreadsheets_dates_become_seconds(read_text, tmp_path, caplog):
+    serials = "".join(f"{45323.5 + n / 172_800:.10f},0\n" for n in range(4))
+    assert_array_equal(read_text("time,x\n" + serials).time, [0, 0.5, 1, 1.5])
+    assert "spreadsheet's dates" in caplog.text
+    assert read_text("time (s),x\n" + serials).time[0] == 45323.5
+    assert read_text("time,x\n45323.5,0\n45323.6,0\n").time[0] == 45323.5
+    book = Workbook()
+    book.active.append(["time", "x"])
+    for n in range(4):
+        book.active.append([datetime(2024, 2, 1, 23, 59, 59) + timedelta(seconds=n / 2), n])
+    book.save(tmp_path / "a.xlsx")
+    assert_array_equal(sf.read(tmp_path / "a.xlsx").time, [0, 0.5, 1, 1.5])
+
+
+@pytest.mark.parametrize("marker", ["", "nan", "NaN", "NA", "inf", "-inf", "#N/A"])
+def test_missing_value_markers_are_missing_positions(read_text, marker):
+    tracks = read_text(CLEAN.replace("1.75", marker))
+    assert (len(tracks), tracks.missing) == (3, 1)
 
 
 def test_repeats_are_dropped_and_clashes_cut_on_request(read_text, caplog):

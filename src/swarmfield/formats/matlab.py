@@ -96,7 +96,8 @@ def _version_5(file: File) -> dict[str, _Variable]:
         limits.require_bytes(file, 8 * count, len(element))
         if count * _ITEM_SIZES.get(kind, -1) != size or kind not in _ITEM_SIZES:
             raise ValueError(f"the size of {name} does not fit its shape")
-        return loadmat(io.BytesIO(data[:_HEADER] + element))[name]
+        alone: Any = io.BytesIO(data[:_HEADER] + element)
+        return loadmat(alone)[name]
 
     variables, at = {}, _HEADER
     while at < len(data):

@@ -135,7 +135,8 @@ def with_units_row(file: File, header: Header) -> Header:
         return header
     units = [cell.strip().strip("()[]") for cell in row.headings]
     bracketed = any(re.fullmatch(r"\s*(\(.+\)|\[.+\])\s*", cell) for cell in row.headings)
-    if not (bracketed or any(map(is_known, units))):
+    known = [is_known(unit) for unit in units if unit.strip("-")]
+    if not (bracketed or 2 * sum(known) >= len(known)):
         return header
     if header.delimiter == " " and len(units) != len(header.headings):
         raise InputError(

@@ -157,7 +157,7 @@ def _places(tracks: Tracks, rows: Ints) -> list[Place]:
     groups = np.sort(rows if rows.ndim == 2 else rows[:, None], axis=1)
 
     def label(labels: Labels, row: int) -> int | str:
-        name = labels[row]
+        name = labels.categories[labels.codes[row]]
         return name if isinstance(name, str) else int(name)
 
     return [

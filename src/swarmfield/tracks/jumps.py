@@ -69,7 +69,9 @@ def find_breaks(tracks: Tracks, order: Ints, steps: Floats, intervals: Floats) -
 
 def _recent(sizes: Floats, steps: Flags) -> Floats:
     """The sizes that precede each of these steps in its track, then NaN."""
-    recent = sizes[np.maximum(np.flatnonzero(steps)[:, None] - np.arange(1, _RECENT + 1), 0)]
+    recent: Floats = sizes[
+        np.maximum(np.flatnonzero(steps)[:, None] - np.arange(1, _RECENT + 1), 0)
+    ]
     recent[np.logical_or.accumulate(np.isnan(recent), axis=1)] = np.nan
     return recent
 

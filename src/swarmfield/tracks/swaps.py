@@ -24,7 +24,8 @@ def find_swaps(
     # One more axis holds the frames further apart than any miss, so that one tree serves them all.
     layer = frame[astray, None] * sizes[astray].max()
     expected = np.hstack([positions[astray] - misses[astray], layer])
-    distance, nearest = space.tree(expected).query(np.hstack([positions[astray], layer]))
+    found = space.tree(expected).query(np.hstack([positions[astray], layer]))
+    distance, nearest = map(np.asarray, found)
     fits = _BETTER * distance < sizes[astray]
     own = np.arange(len(astray))
     mutual = fits & fits[nearest] & (nearest[nearest] == own) & (own < nearest)
