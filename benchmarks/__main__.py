@@ -4,7 +4,7 @@ import resource
 import sys
 import time
 
-from benchmarks import mean_field, school, simulated, steering, surroundings
+from benchmarks import mean_field, reading, school, simulated, steering, surroundings
 
 BENCHMARKS = {
     "flock": simulated.flock,
@@ -25,6 +25,7 @@ BENCHMARKS = {
     "swirl": steering.swirl,
     "split": steering.split,
     "turns": steering.turns,
+    "reading": reading.reading,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -105,20 +105,23 @@ def _usual_size(field: Field, phase: Phase) -> float:
 def _safe_step(field: Field, phase: Phase, piece: Piece, slope: Tensor, noise: float) -> float:
     """A share of the field's fastest time, found by shaking the cloud; smaller without noise."""
     longest, share = piece.duration / 200, 0.05 if noise else 0.005
-    size = noise * longest**0.5 or 1e-3 * (
-        _usual_size(field, phase) or float(slope.abs().max()) * longest
-    )
+    usual = _usual_size(field, phase) or float(slope.abs().max()) * longest
+    size = noise * longest**0.5 or 1e-3 * usual
     shake = draw_kick(slope, size, 1.0, torch.Generator().manual_seed(0))
+    cloud, d = phase.cloud(field), slope.shape[-1]
+    positions, velocities = cloud.states[..., :d], cloud.states[..., d:]
 
-    def response(shaken: Phase) -> float:
-        change = field(piece.time(0.0), shaken.cloud(field)) - slope
+    def response(positions: Tensor, velocities: Tensor) -> float:
+        shaken = cloud.with_states(torch.cat([positions, velocities], dim=-1))
+        change = field(piece.time(0.0), shaken) - slope
         return float(change.norm(dim=-1).max() / shake.norm(dim=-1).max())
 
-    rate = response(phase.nudged(shake))
-    if field.order == 2:
-        moved = phase.moved(phase.travelled + longest * shake, phase.velocity)
-        rate = max(rate, math.sqrt(response(moved) / longest))
+    if field.order == 1:
+        rate = response(field.space.shift(positions, shake), velocities)
+    else:
+        moved = response(field.space.shift(positions, longest * shake), velocities)
+        rate = max(response(positions, velocities + shake), math.sqrt(moved / longest))
     if isinstance(field.space, Walled):
-        speed = float((phase.velocity if field.order == 2 else slope).abs().max())
-        rate = max(rate, 5 * speed / field.space.size)
+        speed = float((velocities if field.order == 2 else slope).abs().max())
+        rate = max(speed / field.space.size, rate)
     return min(longest, share / rate) if 0 < rate < math.inf else longest
