@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from swarmfield.tracks.audit import inspect as inspect
     from swarmfield.tracks.table import Tracks as Tracks
     from swarmfield.training.comparison import compare as compare
+    from swarmfield.training.distillation import distil as distil
     from swarmfield.training.fitting import fit as fit
 
 __version__ = "0.1.0"
@@ -56,6 +57,7 @@ _HOMES = {
     "compare": "training.comparison",
     "control_bounds": "control.limits",
     "demo": "experiments.demonstration",
+    "distil": "training.distillation",
     "evaluate": "analysis.evaluation",
     "fit": "training.fitting",
     "flow_distance": "analysis.transport",

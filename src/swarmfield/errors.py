@@ -1,4 +1,4 @@
-"""The two ways a command can fail, and the checks on arguments that raise the first."""
+"""The ways a command can fail, and the checks on arguments that raise the first."""
 
 import math
 from collections.abc import Collection
@@ -24,6 +24,10 @@ class DivergenceError(RuntimeError):
 
     def __str__(self) -> str:
         return f"The run diverged at t = {self.time:.12g}: {self.reason}."
+
+
+class WorkerError(RuntimeError):
+    """Another process of a job under `torchrun` has gone."""
 
 
 def require_positive(name: str, value: float | None) -> None:

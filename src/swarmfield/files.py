@@ -12,14 +12,18 @@ from swarmfield.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def nearest_folder(path: Path) -> Path:
+    """The innermost of those above `path` that exists."""
+    return next(parent for parent in path.resolve().parents if parent.exists())
+
+
 def require_writable(path: Path) -> None:
     """Try a scratch file where `path` will go: permission bits alone do not tell."""
     try:
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
-        with tempfile.TemporaryFile(dir=folder):
+        with tempfile.TemporaryFile(dir=nearest_folder(path)):
             read_only = path.exists() and not os.access(path, os.W_OK)
     except (OSError, StopIteration) as error:
-        raise _unwritable(path, error) from error
+        raise unwritable(path, error) from error
     if read_only:
         raise InputError(f"{path} is read-only. Choose another output path.")
 
@@ -38,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
             else:
                 fresh.replace(target)
     except OSError as error:
-        raise _unwritable(path, error) from error
+        raise unwritable(path, error) from error
 
 
 def _replace_folder(fresh: Path, target: Path, aside: Path) -> None:
@@ -52,6 +56,6 @@ def _replace_folder(fresh: Path, target: Path, aside: Path) -> None:
     shutil.rmtree(aside)
 
 
-def _unwritable(path: Path, error: Exception) -> InputError:
+def unwritable(path: Path, error: Exception) -> InputError:
     cause = getattr(error, "strerror", None) or "it has no parent folder"
     return InputError(f"{path} cannot be written: {cause}. Choose another output path.")

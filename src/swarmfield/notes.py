@@ -4,12 +4,15 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from swarmfield.launch import is_first
+
 LOGGER = logging.getLogger("swarmfield")
 
 
 def note(message: str) -> None:
     # Python prints warnings to stderr even where nobody has set logging up.
-    LOGGER.warning("%s", printable(message))
+    if is_first():
+        LOGGER.warning("%s", printable(message))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import swarmfield as sf
 from benchmarks import truths
 from benchmarks.simulated import field_error
 from swarmfield.analysis.forecasts import Forecasts
-from swarmfield.training.monitor import Monitor
+from swarmfield.core.monitor import Monitor
 from swarmfield.training.preparation import prepare_data
 from tests.samples import flock_table, noisy_states, noisy_table, walk
 

@@ -4,7 +4,7 @@ import logging
 import sys
 
 from swarmfield.cli.commands import app
-from swarmfield.errors import DivergenceError, InputError
+from swarmfield.errors import DivergenceError, InputError, WorkerError
 from swarmfield.notes import LOGGER, printable
 
 
@@ -20,7 +20,7 @@ def main(arguments: list[str] | None = None) -> None:
     LOGGER.addHandler(notes)
     try:
         app(arguments, prog_name="swarmfield")
-    except (InputError, DivergenceError) as error:
+    except (InputError, DivergenceError, WorkerError) as error:
         message = " ".join([str(error), *getattr(error, "__notes__", [])])
         print(f"Error: {printable(message)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -2,10 +2,12 @@
 
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import Context, Exit, Option, Typer
 
 import swarmfield as sf
 from swarmfield.cli import experiments, fitting, recordings, running, steering
+from swarmfield.errors import InputError
+from swarmfield.launch import process_count
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -18,11 +20,14 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def swarmfield(
+    context: Context,
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Learn how a group moves from its trajectories, score the result, and simulate it."""
+    if process_count() > 1 and context.invoked_subcommand not in ("fit", "simulate"):
+        raise InputError("Only fit and simulate run on several processes. Drop torchrun.")
 
 
 for command in (
@@ -34,6 +39,7 @@ for command in (
     running.predict,
     running.simulate,
     fitting.compare,
+    fitting.distil,
     steering.steer,
     experiments.reproduce,
 ):

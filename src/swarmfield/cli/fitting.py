@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import swarmfield as sf
+from swarmfield.cli.fields import FieldChoice, FieldName, takes_field
 from swarmfield.cli.options import (
     Device,
     Horizon,
@@ -17,6 +18,7 @@ from swarmfield.cli.options import (
     reads_recordings,
 )
 from swarmfield.cli.output import require_output, show, show_table, tell
+from swarmfield.errors import InputError
 
 _MODELS = (
     "transformer, linear-attention, pair-kernel, weak-form, paper-transformer, cylindrical, "
@@ -137,3 +139,49 @@ def compare(
         quiet=quiet,
     )
     show_table(table, as_json)
+
+
+@reads_recordings
+@takes_field
+def distil(
+    read: Reader,
+    choose: FieldChoice,
+    field: FieldName,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
+    initial: Annotated[
+        Path | None, Option(metavar="PATH", help="States like those that runs will start from.")
+    ] = None,
+    until: Annotated[
+        float | None, Option(metavar="T", help="How long runs will last. The default suits FIELD.")
+    ] = None,
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="The bound on the work; 120 by default.")
+    ] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Steps of the final fit; repeats exactly.")
+    ] = None,
+    width: Annotated[int | None, Option(help="Features in the summary; 48 by default.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Turn a slow field into a linear-attention model, and report the error added."""
+    if initial is None and read != Reader():
+        raise InputError("The reading flags describe --initial, which is not given. Drop them.")
+    if out.exists() and Path(field).exists() and out.samefile(field):
+        raise InputError(f"{out} is the model to distil, and would be lost. Choose another --out.")
+    model = sf.distil(
+        choose(field, seed),
+        initial and read(initial),
+        out=out,
+        until=until,
+        seconds=seconds,
+        steps=steps,
+        width=width,
+        seed=seed,
+        device=device,
+        quiet=quiet,
+    )
+    tell(f"Wrote the model to {out}.")
+    show(model, model.summary(), as_json)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from swarmfield.errors import InputError
+from swarmfield.launch import is_first
 from swarmfield.notes import printable
 
 if TYPE_CHECKING:
@@ -34,11 +35,13 @@ def _files_under(folder: Path) -> list[Path]:
 
 
 def show(result: object, values: Mapping[str, object], as_json: bool) -> None:
-    print(json.dumps(values, allow_nan=False) if as_json else result)
+    if is_first():
+        print(json.dumps(values, allow_nan=False) if as_json else result)
 
 
 def tell(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    if is_first():
+        print(printable(message), file=sys.stderr)
 
 
 def show_table(table: "pd.DataFrame", as_json: bool) -> None:

@@ -13,12 +13,13 @@ from swarmfield.cli.options import (
     Json,
     OutTable,
     Paths,
+    Quiet,
     Reader,
     Seed,
     reads_recordings,
 )
 from swarmfield.cli.output import require_output, show, tell
-from swarmfield.errors import DivergenceError, InputError
+from swarmfield.errors import InputError
 from swarmfield.notes import counted
 
 
@@ -81,30 +82,29 @@ def simulate(
     no_noise: Annotated[bool, Option("--no-noise", help="Leave out the field's noise.")] = False,
     seed: Seed = 0,
     device: Device = "auto",
+    quiet: Quiet = False,
 ) -> None:
     """Integrate a model or a known system, at any group size."""
     require_output(out, initial)
     law = choose(field, seed)
-    if initial is None and read != Reader(periodic=read.periodic, sphere=read.sphere):
+    geometry = Reader(periodic=read.periodic, arena=read.arena, sphere=read.sphere)
+    if initial is None and read != geometry:
         raise InputError("The reading flags describe --initial, which is not given. Drop them.")
-    try:
-        tracks = sf.simulate(
-            law,
-            initial and read(initial),
-            until=until,
-            every=every,
-            particles=particles,
-            runs=runs,
-            no_noise=no_noise,
-            periodic=None if initial else read.periodic,
-            sphere=read.sphere and not initial,
-            seed=seed,
-            device=device,
-        )
-    except DivergenceError as error:
-        if error.tracks is not None:
-            sf.write(error.tracks, out)
-            error.add_note(f"The finite part is in {out}.")
-        raise
-    sf.write(tracks, out)
-    tell(f"Wrote {counted(len(tracks), 'row')} to {out}.")
+    fresh = Reader() if initial else geometry
+    rows = sf.simulate(
+        law,
+        initial and read(initial),
+        until=until,
+        every=every,
+        out=out,
+        particles=particles,
+        runs=runs,
+        no_noise=no_noise,
+        periodic=fresh.periodic,
+        arena=fresh.arena,
+        sphere=fresh.sphere,
+        seed=seed,
+        device=device,
+        quiet=quiet,
+    )
+    tell(f"Wrote {counted(rows, 'row')} to {out}.")

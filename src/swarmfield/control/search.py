@@ -12,10 +12,10 @@ from swarmfield.arrays import Floats
 from swarmfield.control.parameters import Layout
 from swarmfield.control.paths import Paths, paths_for
 from swarmfield.control.targets import Flow, Target
+from swarmfield.core.monitor import Monitor
 from swarmfield.notes import counted
 from swarmfield.training.adam import Adam
 from swarmfield.training.budget import Allowance
-from swarmfield.training.monitor import Monitor
 from swarmfield.training.soap import Soap
 
 _CLOUDS, _PARTICLES = 6, 64  # in a batch

@@ -14,6 +14,7 @@ from swarmfield.control.scoring import steering_errors
 from swarmfield.control.search import Search
 from swarmfield.control.targets import Target, TargetLike, make_target
 from swarmfield.core.devices import choose_device
+from swarmfield.core.monitor import Monitor
 from swarmfield.core.scores import Scores
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.files import PathLike
@@ -27,7 +28,6 @@ from swarmfield.models.record import Parts, Record, Seen, Settings, Steering, St
 from swarmfield.notes import counted, note, once_each
 from swarmfield.tracks.estimator import Estimator
 from swarmfield.training.budget import Budget, Clock
-from swarmfield.training.monitor import Monitor
 
 _PIECES = 8
 _MOST_DOUBLED = 32  # pieces; a budget is spread over the doublings up to this

@@ -53,7 +53,7 @@ class Cloud:
     def __getitem__(self, index: slice | Tensor | tuple[slice | Tensor, ...]) -> "Cloud":
         """Index the batch axis, or the batch and particle axes."""
         kinds = None if self.kinds is None else self.kinds[index]
-        return Cloud(self.states[index], self.weights[index], kinds)
+        return _unchecked(self.states[index], self.weights[index], kinds)
 
     @property
     def size(self) -> int:
@@ -65,7 +65,7 @@ class Cloud:
         return self.weights > 0
 
     def with_states(self, states: Tensor) -> "Cloud":
-        return Cloud(states, self.weights, self.kinds)
+        return _unchecked(states, self.weights.to(states.dtype), self.kinds)
 
     def take(self, members: Tensor) -> "Cloud":
         """The particles with these indices, (batch, chosen)."""
@@ -74,6 +74,15 @@ class Cloud:
     def alone(self, index: int) -> "Cloud":
         """One cloud of the batch, without its padding."""
         return self[index : index + 1, self.present[index]]
+
+
+def _unchecked(states: Tensor, weights: Tensor, kinds: Tensor | None) -> Cloud:
+    """For parts of a sound Cloud, which every chunk of every step makes."""
+    if states.shape[:-1] != weights.shape or states.ndim != 3:
+        return Cloud(states, weights, kinds)
+    cloud = object.__new__(Cloud)
+    vars(cloud).update(states=states, weights=weights, kinds=kinds)
+    return cloud
 
 
 def gather_cloud(

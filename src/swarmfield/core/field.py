@@ -15,6 +15,7 @@ from swarmfield.geometry import Flat, Space
 Response = Callable[[Cloud, Tensor | None], Tensor]
 
 PAIRS_PER_CHUNK = 2**15  # small enough that a network's activations stay in cache
+_GPU_CHUNKS = 64  # a GPU needs this many at once to be busy
 
 
 class Field(torch.nn.Module, ABC):
@@ -71,7 +72,7 @@ class Field(torch.nn.Module, ABC):
                 self.space.require_inside(points.detach().cpu().numpy(), "A Cloud")
         if at is None:
             everyone = torch.arange(cloud.size, device=cloud.states.device)
-            return self.for_members(t, cloud, everyone.expand(len(cloud), -1))
+            return self._in_chunks(t, cloud, cloud, everyone.expand(len(cloud), -1))
         require_matching(cloud, at)
         if len(cloud) < len(at):
             slots = torch.arange(len(at) * at.size, device=at.states.device)[None]
@@ -86,6 +87,13 @@ class Field(torch.nn.Module, ABC):
     def keys_per_query(self, size: int) -> int:
         """The work of one query in a cloud of this size, which sets chunk and batch sizes."""
         return max(1, min(size, self.neighbours or size))
+
+    def summed_by(self, total: Callable[[Tensor], Tensor]) -> "Field | None":
+        """For a field that sees a cloud only through sums: the same field for one share of it.
+
+        `total` adds each sum to those of the other shares.
+        """
+        return None
 
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
         """The kicks s dW as the particles receive them, if that depends on their states."""
@@ -152,8 +160,18 @@ class Field(torch.nn.Module, ABC):
             cloud = Cloud(cloud.states.new_zeros(len(cloud), 1, dimension * self.order))
             cloud = Cloud(cloud.states, cloud.weights * 0, cloud.weights.long() * 0)
         self._require_kinds(cloud, queries)
-        cloud, queries = _with_finite_padding(cloud), _with_finite_padding(queries)
-        chunk = max(1, PAIRS_PER_CHUNK // self.keys_per_query(cloud.size))
+        given, cloud = cloud, _with_finite_padding(cloud)
+        unpadded = cloud is given if queries is given else bool(queries.present.all())
+        queries = cloud if queries is given else _with_finite_padding(queries)
+        answer = self._answers(t, cloud, queries, members, answer)
+        answer = self.space.constrained(queries.states, answer)
+        return answer if unpadded else torch.where(queries.present[..., None], answer, 0.0)
+
+    def _answers(
+        self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None, answer: Tensor
+    ) -> Tensor:
+        pairs = PAIRS_PER_CHUNK * (_GPU_CHUNKS if answer.is_cuda else 1)
+        chunk = max(1, pairs // self.keys_per_query(cloud.size))
         clouds_at_once = max(1, chunk // queries.size)
         for first_cloud in range(0, len(cloud), clouds_at_once):
             batch = slice(first_cloud, first_cloud + clouds_at_once)
@@ -161,8 +179,7 @@ class Field(torch.nn.Module, ABC):
             for first in range(0, queries.size, chunk):
                 part = (batch, slice(first, first + chunk))
                 answer[part] = respond(queries[part], None if members is None else members[part])
-        answer = self.space.constrained(queries.states, answer)
-        return torch.where(queries.present[..., None], answer, 0.0)
+        return answer
 
     def _require_kinds(self, *clouds: Cloud) -> None:
         for kinds in (cloud.kinds for cloud in clouds) if self.kinds else ():

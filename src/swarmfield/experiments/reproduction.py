@@ -10,6 +10,7 @@ import torch
 
 from swarmfield import __version__
 from swarmfield.core.devices import choose_device
+from swarmfield.core.monitor import Monitor
 from swarmfield.errors import InputError, require_choice, require_whole
 from swarmfield.experiments.mean_field import descent, errors, rollouts, table
 from swarmfield.experiments.sphere import clustering, steering
@@ -18,7 +19,6 @@ from swarmfield.files import PathLike, replacing, require_writable
 from swarmfield.formats.reading import Recording
 from swarmfield.formats.writing import write
 from swarmfield.notes import once_each
-from swarmfield.training.monitor import Monitor
 
 EXPERIMENTS: dict[str, Callable[[Study], Result]] = {
     "table-1": table.table_1,

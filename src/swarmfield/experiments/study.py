@@ -10,9 +10,9 @@ import torch
 from matplotlib.figure import Figure
 
 import swarmfield as sf
+from swarmfield.core.monitor import Monitor
 from swarmfield.formats.reading import Recording
 from swarmfield.training.checkpoint import Checkpoint, beside
-from swarmfield.training.monitor import Monitor
 
 SCALES = ("quick", "cpu", "paper")
 

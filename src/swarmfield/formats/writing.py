@@ -1,8 +1,12 @@
 """`write`: tables as CSV or Parquet, at full precision."""
 
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
+import pyarrow
+from pyarrow.parquet import ParquetWriter
 
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike, replacing, require_writable
@@ -15,16 +19,26 @@ def write(table: Tracks | pd.DataFrame, out: PathLike) -> None:
 
     An earlier file of that name is replaced only once the new one is whole.
     """
-    path = Path(out)
+    write_blocks([table], Path(out))
+
+
+def write_blocks(blocks: Iterable[Tracks | pd.DataFrame], path: Path) -> int:
+    """One table from blocks with the same columns, each held only in its turn. Counts the rows."""
     require_table_path(path)
-    frame = table.to_pandas() if isinstance(table, Tracks) else table
-    with replacing(path) as scratch:
-        if path.suffix.lower() == ".parquet":
-            frame.to_parquet(scratch, index=False)
-        else:
-            text = [name for name in frame.columns if frame[name].dtype.kind == "O"]
-            guarded = {name: _inert_labels(frame[name]) for name in text}
-            frame.assign(**guarded).to_csv(scratch, index=False, lineterminator="\n")
+    rows, parquet = 0, None
+    with replacing(path) as scratch, ExitStack() as stack:
+        for index, block in enumerate(blocks):
+            frame = block.to_pandas() if isinstance(block, Tracks) else block
+            rows += len(frame)
+            if path.suffix.lower() == ".parquet":
+                table = pyarrow.Table.from_pandas(frame, parquet and parquet.schema, False)
+                parquet = parquet or stack.enter_context(ParquetWriter(scratch, table.schema))
+                parquet.write_table(table)
+            else:
+                text = [name for name in frame.columns if frame[name].dtype.kind == "O"]
+                frame = frame.assign(**{name: _inert_labels(frame[name]) for name in text})
+                frame.to_csv(scratch, mode="a", header=not index, index=False, lineterminator="\n")
+    return rows
 
 
 def require_table_path(path: Path) -> None:

@@ -4,18 +4,16 @@ import copy
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
-import numpy as np
 import torch
 
-from swarmfield.arrays import Floats
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike
 from swarmfield.formats.reading import on_sphere
 from swarmfield.geometry import Flat, Space
-from swarmfield.models.expected import ExpectedTransformer
+from swarmfield.models.expected import ExpectedTransformer, unlifted
+from swarmfield.models.familiarity import Strangeness
 from swarmfield.models.model import Model, load
 from swarmfield.models.relocation import relocated
 from swarmfield.notes import counted, note
@@ -50,15 +48,9 @@ def as_field(
             f"A {type(field).__name__} is not a Field. Give a Model, a system or its name; "
             "wrap a function as CallableField(law, order=...)."
         )
-    elsewhere = any(weight.device.type != device.type for weight in field.parameters())
+    elsewhere = any(weight.device != device for weight in field.parameters())
     field = copy.deepcopy(field).to(device) if elsewhere else field
     return field if lift is None else ExpectedTransformer(field, lift, seed=seed)
-
-
-def unlifted(field: Field) -> Field:
-    """The model or system that an expected transformer is made of; any other field as it is."""
-    lifted = isinstance(field, ExpectedTransformer) and isinstance(field.model, Field)
-    return unlifted(cast(Field, field.model)) if lifted else field
 
 
 def model_in(field: Field) -> Model | None:
@@ -101,28 +93,6 @@ def _unit_conflict(model: Model, tracks: Tracks) -> str | None:
     return units.conflict(tracks.units)
 
 
-def note_unfamiliar(
-    field: Field, tracks: Tracks, states: Floats, advice: str = "Check the units."
-) -> None:
-    """Say so if states lie far outside a model's training data, beyond what its symmetry covers."""
-    if (model := model_in(field)) is None:
-        return
-    blueprint, seen, d = model.field.blueprint, model.record.seen, tracks.dimension
-    low, high = np.array(seen.lowest), np.array(seen.highest)
-    free = np.zeros(len(low), dtype=bool)
-    free[:d] = blueprint.own_term != "full" and blueprint.symmetry != "none"
-    free[d:] = not model.field.own and blueprint.symmetry == "galilean"
-    means = np.add.reduceat(states, tracks.frame_starts) / tracks.frame_sizes[:, None]
-    offsets = np.abs(states - np.where(free, means[tracks.frame_of_row], (low + high) / 2))
-    offsets[:, :d] *= field.space.periods(d) == 0
-    span = (high - low).reshape(-1, d).max(axis=1).repeat(d)
-    if far := int((offsets > 1.5 * span).any(axis=1).sum()):
-        note(
-            f"{tracks.source}: {far:,} of {counted(len(states), 'state')} lie far outside the "
-            f"range that the model was fitted on, where it is a guess. {advice}"
-        )
-
-
 def placed_in(field: Field, space: Space, source: str) -> Field:
     """A law of open space can move into another Space; so can a model that ignores position."""
     if field.space == space:
@@ -157,5 +127,5 @@ def motion_for(field: Field, tracks: Tracks) -> Motion:
             estimator = choose_estimator(tracks, segments, field.order)
             note(f"{tracks.source} is noisy, unlike the data that the model was fitted on.")
     motion = estimate_motion(tracks, field.order, estimator, segments)
-    note_unfamiliar(field, tracks, motion.states)
+    Strangeness(field).add(tracks, motion.states).note(tracks.source)
     return motion

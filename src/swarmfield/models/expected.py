@@ -230,3 +230,10 @@ def _drawing(
         return Cloud(drawn.reshape(count, length, -1))
 
     return from_sampler
+
+
+def unlifted(field: Field) -> Field:
+    """The model or system that an expected transformer is made of; any other field as it is."""
+    if isinstance(field, ExpectedTransformer) and isinstance(field.model, Field):
+        return unlifted(field.model)
+    return field

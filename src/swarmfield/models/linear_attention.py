@@ -9,12 +9,13 @@ which is a weighted sum over particles. One head gives the mean of q . k dx, one
 q . k dv, and one maps the entries of q(z) * int k dmu to any vector.
 """
 
+import copy
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from swarmfield.core.cloud import Cloud, normalised
+from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
 from swarmfield.models.blueprint import Blueprint, Traits
 from swarmfield.models.gradient_flow import GradientFlow
@@ -42,6 +43,7 @@ class LinearAttention(LearnedField):
         super().__init__(blueprint)
         self.attention = GradientFlow(blueprint) if blueprint.gradient else _Attention(blueprint)
         self.collective = None if blueprint.pairwise else _Collective(blueprint)
+        self._total: Callable[[Tensor], Tensor] = torch.clone
 
     def optional_terms(self) -> dict[str, nn.Module]:
         collective = {} if self.collective is None else {"collective": self.collective}
@@ -50,38 +52,50 @@ class LinearAttention(LearnedField):
     def keys_per_query(self, size: int) -> int:
         return 8
 
+    def summed_by(self, total: Callable[[Tensor], Tensor]) -> "LinearAttention":
+        share = copy.copy(self)
+        share._total = total
+        return share
+
     def interaction(self, cloud: Cloud) -> Response:
-        weights = normalised(cloud.weights)
-        features_of = self._features(cloud.states, weights)
-        parts = [(slice(None), slice(n, n + _CHUNK)) for n in range(0, cloud.size, _CHUNK)]
-        sums = [self.attention.summary(features_of(cloud[p]), weights[p].float()) for p in parts]
-        summary = torch.stack(sums).sum(0)
+        chunk = _CHUNK * (64 if cloud.states.is_cuda else 1)
+        parts = [cloud[:, first : first + chunk] for first in range(0, cloud.size, chunk)]
+        weights = cloud.weights.double()[:, None]
+        sums = self._total(torch.cat([weights @ cloud.states.double(), weights.sum(2, True)], 2))
+        mass = torch.where(sums[..., -1] > 0, sums[..., -1], 1.0)
+        features_of = self._features(sums[..., :-1] / mass[..., None])
+        each = [self.attention.summary(features_of(p), (p.weights / mass).float()) for p in parts]
+        summary = self._total(torch.stack(each).sum(0, dtype=torch.float64)).float()
+
+        if isinstance(attention := self.attention, GradientFlow):
+            return lambda queries, _: attention.forward(features_of(queries), summary)
+        readout, collective = attention.heads.readout(summary), self.collective
+        further = None if collective is None else collective.heads.readout(summary)
 
         def attend(queries: Cloud, members: Tensor | None) -> Tensor:
             features = features_of(queries)
-            if isinstance(self.attention, GradientFlow):
-                return self.attention.forward(features, summary)
-            heads, densities = self.attention.forward(features, summary)
-            if self.collective is None:
+            heads, densities = attention.heads.forward(
+                attention.query_encoder(features), features, readout
+            )
+            if collective is None:
                 return heads.sum(0)
-            added = self.collective(queries.states, features, summary, heads, densities)
+            added = collective(queries.states, features, further, heads, densities)
             return torch.add(heads.sum(0), added)
 
         return attend
 
-    def _features(self, states: Tensor, weights: Tensor) -> Callable[[Cloud], Tensor]:
+    def _features(self, mean: Tensor) -> Callable[[Cloud], Tensor]:
         blueprint = self.blueprint
         if blueprint.symmetry == "none":
             return lambda cloud: state_features(blueprint, cloud)
-        mean = weights.double()[:, None] @ states.double()
         sizes = [blueprint.scales.pair_distance, blueprint.scales.relative_speed]
         scale = mean.new_tensor(sizes[: self.order]).repeat_interleave(blueprint.dimension)
-        return lambda cloud: torch.cat(
-            [
-                channels_first((cloud.states - mean) / scale, (), 1.0),
-                kind_features(blueprint, cloud),
-            ]
-        )
+
+        def about_the_mean(cloud: Cloud) -> Tensor:
+            offsets = ((cloud.states - mean) / scale).movedim(-1, 0).float()
+            return torch.cat([offsets, kind_features(blueprint, cloud)]).contiguous()
+
+        return about_the_mean
 
 
 class _Attention(nn.Module):
@@ -94,12 +108,10 @@ class _Attention(nn.Module):
         self.heads = _Heads(blueprint, 2 * width)
 
     def summary(self, features: Tensor, weights: Tensor) -> Tensor:
-        """(batch, width, 1 + features)."""
-        values = torch.cat([torch.ones_like(features[:1]), features]) * weights
-        return torch.einsum("rbn,vbn->brv", self.keys(self.key_encoder(features)), values)
-
-    def forward(self, features: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
-        return self.heads.forward(self.query_encoder(features), features, summary)
+        """(batch, width, 1 + features). The keys' last layer is linear, so it follows the sum."""
+        values = torch.cat([weights[None], features * weights]).transpose(0, 1)
+        moments = values @ self.key_encoder(features).permute(1, 2, 0)
+        return (torch.cat([moments, values.sum(2, keepdim=True)], dim=2) @ self.keys.weight.T).mT
 
 
 class _Encoder(nn.Module):
@@ -127,16 +139,27 @@ class _Heads(nn.Module):
         self.mix = Dense(blueprint.width, d)
         nn.init.zeros_(self.mix.weight[:, -1])
 
-    def forward(self, encoded: Tensor, features: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
-        """The heads (heads, d, batch, queries), and the mean of each one's q . k."""
-        free, *others = self.queries(encoded).chunk(len(self.vectors) + 1)
-        products = free * summary[..., 0].T[..., None]
-        heads, densities = [self.mix(products)], [products.mean(0)]
+    def readout(self, summary: Tensor) -> Tensor:
+        """The queries' last layer and the summary as one small matrix, (batch, sums, inputs + 1).
+
+        So no particle's queries are ever formed, which would be most of the work.
+        """
+        free, *others = self.queries.weight.chunk(len(self.vectors) + 1)
+        mixing = torch.cat([torch.full_like(free[:, :1].T, 1 / len(free)), self.mix.weight[:, :-1]])
+        rows = [(mixing * summary[:, None, :, 0]) @ free]
         for queries, vector in zip(others, self.vectors, strict=True):
-            pooled = torch.einsum("rbq,brv->vbq", queries, summary) / len(queries) ** 0.5
-            heads.append(pooled[1:][vector] - pooled[0] * features[vector])
-            densities.append(pooled[0])
-        return torch.stack(heads), torch.stack(densities)
+            pooled = torch.cat([summary[..., :1], summary[..., 1:][..., vector]], dim=2)
+            rows.append(pooled.mT @ queries / len(queries) ** 0.5)
+        return torch.cat(rows, dim=1)
+
+    def forward(self, encoded: Tensor, features: Tensor, readout: Tensor) -> tuple[Tensor, Tensor]:
+        """The heads (heads, d, batch, queries), and the mean of each one's q . k."""
+        sums = torch.baddbmm(readout[..., -1:], readout[..., :-1], encoded.transpose(0, 1))
+        sums = sums.transpose(0, 1).unflatten(0, (len(self.vectors) + 1, -1))
+        heads = [sums[0, 1:] + self.mix.weight[:, -1:, None]]
+        for pooled, vector in zip(sums[1:], self.vectors, strict=True):
+            heads.append(pooled[1:] - pooled[0] * features[vector])
+        return torch.stack(heads), sums[:, 0]
 
 
 class _Collective(nn.Module):
@@ -155,11 +178,11 @@ class _Collective(nn.Module):
         self.feed_forward = Perceptron(2 * count, 16, count)
 
     def forward(
-        self, states: Tensor, features: Tensor, summary: Tensor, heads: Tensor, densities: Tensor
+        self, states: Tensor, features: Tensor, readout: Tensor, heads: Tensor, densities: Tensor
     ) -> Tensor:
         d, speed = self.blueprint.dimension, self.blueprint.scales.speed
         seen = torch.cat([features, channels_first(states[..., d:], (), speed)])
-        added, their_densities = self.heads(self.encoder(compressed(seen)), features, summary)
+        added, their_densities = self.heads(self.encoder(compressed(seen)), features, readout)
         heads = torch.cat([heads, added])
         found = torch.cat([densities, their_densities, heads.square().sum(1).log1p()])
         gates = self.feed_forward(compressed(found))

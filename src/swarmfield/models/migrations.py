@@ -29,6 +29,7 @@ def _from_format_2(old: Description) -> Description:
     """It had means over the group, one law for all kinds, and even noise."""
     pooling: Description = {"pooling": "mean", "radius": None}
     blueprint = pooling | {"crowd": 1.0, "kinds": [], "noise_shape": []}
+    old = {"distillation": None, **old}
     return _with(old, {"field": blueprint, "twin": blueprint, "settings": pooling})
 
 

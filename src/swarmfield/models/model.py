@@ -1,6 +1,7 @@
 """Model: a fitted Field, with what makes it usable alone."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from torch import Tensor
@@ -18,7 +19,7 @@ from swarmfield.notes import aligned
 
 
 class Model(Field):
-    """What `fit`, `steer` and `load` return. It is a Field in the user's units."""
+    """What `fit`, `distil`, `steer` and `load` return. It is a Field in the user's units."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
@@ -52,6 +53,10 @@ class Model(Field):
     def keys_per_query(self, size: int) -> int:
         return self.field.keys_per_query(size)
 
+    def summed_by(self, total: Callable[[Tensor], Tensor]) -> Field | None:
+        # A model that was put on the sphere has a Space that its field knows nothing of.
+        return self.field.summed_by(total) if self.space == self.field.space else None
+
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
         return self.field.shaped_noise(cloud, kicks)
 
@@ -68,8 +73,10 @@ class Model(Field):
         """What was chosen and how it scored: the object that `fit` or `steer` prints as JSON."""
         if self.record.steering is not None:
             return {**self.record.steering.to_dict(), "interrupted": self.record.interrupted}
+        distilled = self.record.distillation
         return {
             **self._choices(),
+            **({} if distilled is None else asdict(distilled)),
             "formula": self.field.formula(),
             "interrupted": self.record.interrupted,
             **self.scores.to_dict(),
@@ -109,7 +116,13 @@ class Model(Field):
             if value is not None
         }
         terms = [f"  {size:+.5g} {name}" for name, size in (self.field.formula() or {}).items()]
-        return "\n".join([aligned(choices), str(self.scores), *(terms and ["formula", *terms])])
+        return "\n".join(
+            [
+                aligned(choices),
+                str(self.record.distillation or self.scores),
+                *(terms and ["formula", *terms]),
+            ]
+        )
 
     def __repr__(self) -> str:
         name = self.field.blueprint.model or "own term alone"

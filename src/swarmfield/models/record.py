@@ -92,6 +92,25 @@ class Steering:
 
 
 @dataclass(frozen=True)
+class Distillation:
+    """What `distil` added to the field's error. No force at all would score 1 as a field error."""
+
+    until: float
+    particles: int
+    field_error: float  # RMS over the field's own, on runs of `particles` that were held out
+    large_field_error: float | None  # in a run of 1,000
+    rollout_error: float | None  # of the positions at `until`, over the distance travelled
+
+    def __str__(self) -> str:
+        errors = {
+            f"field error added, {self.particles} particles": self.field_error,
+            "  1,000 particles": self.large_field_error,
+            f"position error at t = {self.until:g}": self.rollout_error,
+        }
+        return aligned({name: f"{100 * e:.3g}%" for name, e in errors.items() if e is not None})
+
+
+@dataclass(frozen=True)
 class Record:
     units: Units
     estimator: Estimator
@@ -103,6 +122,7 @@ class Record:
     settings: Settings
     interrupted: bool
     steering: Steering | None = None
+    distillation: Distillation | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Adaptive Dormand-Prince steps by torchdiffeq, for smooth fields without noise."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -8,7 +9,7 @@ from torchdiffeq import odeint
 
 from swarmfield.core.field import Field
 from swarmfield.errors import DivergenceError
-from swarmfield.simulation.piece import NOT_FINITE, Piece, spread
+from swarmfield.simulation.piece import NOT_FINITE, Piece
 from swarmfield.simulation.stepping import Phase
 
 _NUMBERS_PER_CALL = 2**23  # torchdiffeq holds all of one call's outputs
@@ -42,7 +43,7 @@ class _Problem:
     """The right-hand side that torchdiffeq calls, with a watch on the steps that it takes."""
 
     def __init__(self, field: Field, phase: Phase, piece: Piece, tolerance: float) -> None:
-        self.tolerance = tolerance
+        self.tolerance, self.largest = tolerance, piece.shard.team.largest
         self.field, self.start, self.piece = field, phase.start, piece
         self.dimension = phase.travelled.shape[-1]
         self.sizes = self._typical_sizes(phase)
@@ -55,7 +56,10 @@ class _Problem:
     def solve(self, state: Tensor, now: float, outputs: Sequence[float]) -> Tensor:
         # In units of the piece's duration, since torchdiffeq's first step assumes times near one.
         times = state.new_tensor([now, *outputs]) / self.piece.duration
-        options = {"norm": lambda error: error.abs().max(), "step_t": times[-1:]}
+        options = {
+            "norm": lambda error: error.new_tensor(self.largest(error)[0]),
+            "step_t": times[-1:],
+        }
         states: Tensor = odeint(
             self,
             state,
@@ -68,7 +72,7 @@ class _Problem:
 
     def __call__(self, t: Tensor, state: Tensor) -> Tensor:
         phase, duration = self.phase(state), self.piece.duration
-        slope = self.field(self.piece.time(float(t) * duration), phase.cloud(self.field))
+        slope = self.piece.slope(self.field, float(t) * duration, phase.cloud(self.field))
         # A huge slope makes the solver retry with a shorter step, where a NaN would derail it.
         rates = torch.cat([phase.velocity, slope], dim=-1) * duration
         return rates.nan_to_num(1e300, 1e300, -1e300) if float(t) > 0 else rates
@@ -79,7 +83,7 @@ class _Problem:
         # Crossing a jump in the field takes a few dozen tiny steps, after which they grow again.
         self.tiny_steps = self.tiny_steps + 1 if float(step) < 1e-9 * float(t) else 0
         reason = None
-        if not bool((state.abs() < 1e100 * self.sizes).all()) or not float(step) > 0:
+        if self.largest(state / self.sizes)[0] > 1e100 or not float(step) > 0:
             reason = NOT_FINITE
         elif self.tiny_steps > _TINY_STEPS or float(step) < max(4e-16 * float(t), 1e-30):
             reason = "the steps shrank to nothing, as they do where a solution blows up"
@@ -93,15 +97,15 @@ class _Problem:
     def _typical_sizes(self, phase: Phase) -> Tensor:
         """A length and a speed to measure errors against, in whatever units the states have."""
         cloud, duration = phase.cloud(self.field), self.piece.duration
-        slope = self.field(self.piece.time(0.0), cloud)
-        if not bool(slope.isfinite().all()):
+        slope, spread = self.piece.slope(self.field, 0.0, cloud), self.piece.shard.spread
+        change = self.largest(slope)[0] * duration
+        if change == math.inf:
             raise DivergenceError(self.piece.start, NOT_FINITE)
         length = spread(cloud.states[..., : self.dimension], cloud)
-        change = float(slope.abs().max()) * duration
         if self.field.order == 1:
             sizes = [length or change or 1.0]
         else:
-            speed = spread(phase.velocity, cloud) or float(phase.velocity.abs().max())
+            speed = spread(phase.velocity, cloud) or self.largest(phase.velocity)[0]
             speed = max(speed, min(change, length / duration)) or change or length / duration or 1.0
             sizes = [length or speed * duration, speed]
         return torch.tensor(sizes, dtype=slope.dtype).repeat_interleave(self.dimension).to(slope)

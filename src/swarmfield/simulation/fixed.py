@@ -11,8 +11,8 @@ from torch import Tensor
 from swarmfield.core.field import Field
 from swarmfield.errors import DivergenceError
 from swarmfield.geometry import Walled
-from swarmfield.simulation.piece import NOT_FINITE, Piece, spread
-from swarmfield.simulation.stepping import Phase, advance, draw_kick
+from swarmfield.simulation.piece import NOT_FINITE, Piece
+from swarmfield.simulation.stepping import Phase, advance
 
 _MOST_HALVINGS = 10
 
@@ -52,7 +52,9 @@ def run_fixed(
             share = (reached - fraction) / (1 - fraction) if fraction < 1 else 0.0
             kicked = kicked + share * (step.kick - kicked)
             if noise:
-                kicked += draw_kick(kicked, noise, (1 - reached) * share * step.length, bridges)
+                kicked += piece.shard.kick(
+                    kicked, noise, (1 - reached) * share * step.length, bridges
+                )
             fraction = reached
             yield step.at(fraction, kicked).settled(field)
             output = next(outputs, math.inf)
@@ -62,28 +64,27 @@ def _steps(
     field: Field, phase: Phase, piece: Piece, noise: float, rng: torch.Generator
 ) -> Iterator[_Step]:
     """Equal steps, each halved as often as it takes to keep it stable."""
-    slope = field(piece.time(0.0), phase.cloud(field))
+    slope = piece.slope(field, 0.0, phase.cloud(field))
     longest = field.step or _safe_step(field, phase, piece, slope, noise)
     count = max(1, math.ceil(piece.duration / longest - 1e-6))
     whole = piece.duration / count
-    usual = _usual_size(field, phase) + noise * math.sqrt(piece.duration)
+    usual = _usual_size(field, phase, piece) + noise * math.sqrt(piece.duration)
 
     def kick_over(length: float) -> Tensor:
-        return draw_kick(slope, noise, length, rng) if noise else torch.zeros_like(slope)
+        return piece.shard.kick(slope, noise, length, rng) if noise else torch.zeros_like(slope)
 
     for index in range(count):
         waiting = [(index * whole, whole, kick_over(whole))]
         while waiting:
             began, length, kick = waiting.pop()
             shaped = partial(field.shaped_noise, phase.cloud(field)) if noise else torch.clone
-            last, last_slope = advance(
-                field, piece.time(began + length), phase, slope, length, shaped(kick)
-            )
+            at_end = partial(piece.slope, field, began + length)
+            last, last_slope = advance(field, at_end, phase, slope, length, shaped(kick))
             bend = length * (last_slope - slope)
-            size = max(usual, float(phase.driven.abs().max()), length * float(slope.abs().max()))
-            finite = bool(bend.isfinite().all())
+            bent, *sizes = piece.shard.team.largest(bend, phase.driven, length * slope)
+            size, finite = max(usual, *sizes), bent < math.inf
             # A start at rest gives no size to compare with.
-            if finite and (not size or bend.abs().max() <= size / 2):
+            if finite and (not size or bent <= size / 2):
                 yield _Step(began, length, phase, last, bend, kick, shaped)
                 phase, slope = last.settled(field), last_slope
             elif length < whole / 2**_MOST_HALVINGS:
@@ -97,24 +98,27 @@ def _steps(
                 ]
 
 
-def _usual_size(field: Field, phase: Phase) -> float:
-    positions = phase.start.states[..., : phase.travelled.shape[-1]]
-    return spread(positions, phase.start) if field.order == 1 else float(phase.velocity.abs().max())
+def _usual_size(field: Field, phase: Phase, piece: Piece) -> float:
+    if field.order == 2:
+        return piece.shard.team.largest(phase.velocity)[0]
+    return piece.shard.spread(phase.start.states, phase.start)
 
 
 def _safe_step(field: Field, phase: Phase, piece: Piece, slope: Tensor, noise: float) -> float:
     """A share of the field's fastest time, found by shaking the cloud; smaller without noise."""
     longest, share = piece.duration / 200, 0.05 if noise else 0.005
-    usual = _usual_size(field, phase) or float(slope.abs().max()) * longest
+    largest = piece.shard.team.largest
+    usual = _usual_size(field, phase, piece) or largest(slope)[0] * longest
     size = noise * longest**0.5 or 1e-3 * usual
-    shake = draw_kick(slope, size, 1.0, torch.Generator().manual_seed(0))
+    shake = piece.shard.kick(slope, size, 1.0, torch.Generator().manual_seed(0))
     cloud, d = phase.cloud(field), slope.shape[-1]
     positions, velocities = cloud.states[..., :d], cloud.states[..., d:]
 
     def response(positions: Tensor, velocities: Tensor) -> float:
         shaken = cloud.with_states(torch.cat([positions, velocities], dim=-1))
-        change = field(piece.time(0.0), shaken) - slope
-        return float(change.norm(dim=-1).max() / shake.norm(dim=-1).max())
+        change = piece.slope(field, 0.0, shaken) - slope
+        changed, shook = largest(change.norm(dim=-1), shake.norm(dim=-1))
+        return changed / shook if shook else 0.0
 
     if field.order == 1:
         rate = response(field.space.shift(positions, shake), velocities)
@@ -122,6 +126,6 @@ def _safe_step(field: Field, phase: Phase, piece: Piece, slope: Tensor, noise: f
         moved = response(field.space.shift(positions, longest * shake), velocities)
         rate = max(response(positions, velocities + shake), math.sqrt(moved / longest))
     if isinstance(field.space, Walled):
-        speed = float((velocities if field.order == 2 else slope).abs().max())
+        speed = largest(velocities if field.order == 2 else slope)[0]
         rate = max(speed / field.space.size, rate)
     return min(longest, share / rate) if 0 < rate < math.inf else longest

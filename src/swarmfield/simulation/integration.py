@@ -1,7 +1,7 @@
 """Integrate a Field from a Cloud: choose the method, and stop at every switch."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import torch
@@ -11,6 +11,7 @@ from swarmfield.core.field import Field
 from swarmfield.simulation.adaptive import run_adaptive
 from swarmfield.simulation.fixed import run_fixed
 from swarmfield.simulation.piece import Piece
+from swarmfield.simulation.sharding import WHOLE, Shard
 from swarmfield.simulation.stepping import Phase
 
 
@@ -22,6 +23,8 @@ def integrate(
     outputs: Sequence[float],
     rng: torch.Generator | None = None,
     tolerance: float = 0.0,
+    shard: Shard = WHOLE,
+    watch: Callable[[float], None] = lambda t: None,
 ) -> Iterator[Phase]:
     """The phase at each of the rising times `outputs`, counted from `start`.
 
@@ -39,7 +42,7 @@ def integrate(
         if first == last:
             continue
         wanted = [output - first for output in outputs if first < output <= last]
-        piece = Piece(begins, ends, sorted({*wanted, last - first}))
+        piece = Piece(begins, ends, sorted({*wanted, last - first}), shard, watch)
         if noise or field.step is not None or field.space.walled:
             run = run_fixed(field, phase, piece, noise, rng or torch.Generator())
         else:

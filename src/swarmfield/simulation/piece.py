@@ -1,13 +1,14 @@
 """A stretch of time with no switch inside it, as the two integrators see it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Field
+from swarmfield.simulation.sharding import Shard
 
 NOT_FINITE = "the field or a state is no longer finite"
 
@@ -19,6 +20,8 @@ class Piece:
     start: float
     end: float
     outputs: Sequence[float]  # counted from the start, rising; the last is the end
+    shard: Shard
+    watch: Callable[[float], None]  # is told each time at which the field is asked for
 
     @property
     def duration(self) -> float:
@@ -28,10 +31,6 @@ class Piece:
         """The time to give the field: short of the end, where the next piece's law begins."""
         return min(self.start + elapsed, math.nextafter(self.end, -math.inf))
 
-
-def spread(vectors: Tensor, cloud: Cloud) -> float:
-    """The largest distance, on any axis, of a particle's vector from its cloud's mean."""
-    present = cloud.present[..., None]
-    vectors = torch.where(present, vectors, 0.0)
-    mean = vectors.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp_min(1)
-    return float(((vectors - mean) * present).abs().max())
+    def slope(self, field: Field, elapsed: float, cloud: Cloud) -> Tensor:
+        self.watch(self.time(elapsed))
+        return self.shard.slope(field, self.time(elapsed), cloud)

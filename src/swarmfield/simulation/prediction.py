@@ -7,19 +7,19 @@ import pandas as pd
 import torch
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core.cloud import gather_cloud
+from swarmfield.core.cloud import Cloud, gather_cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.formats.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind, note_unfamiliar
+from swarmfield.models.binding import FieldLike, as_field, bind
 from swarmfield.models.expected import ExpectedTransformer
+from swarmfield.models.familiarity import Strangeness
 from swarmfield.notes import counted, note
 from swarmfield.simulation.batching import frame_batches, law_of
 from swarmfield.tracks.table import Tracks, axis_names
 
 
-@torch.no_grad()
 def predict(
     field: FieldLike,
     states: Recording,
@@ -37,31 +37,18 @@ def predict(
     """
     where = choose_device(device)
     field, tracks = bind(as_field(field, where, lift, seed), as_tracks(states))
-    vectors = tracks.states(field.order)
-    note_unfamiliar(field, tracks, vectors)
+    Strangeness(field).add(tracks).note(tracks.source)
     if tracks.missing:
         note(f"{tracks.source}: left out {counted(tracks.missing, 'row')} with no position.")
-    surroundings = None
+    measure = None
     if context is not None:
         surroundings = _one_cloud(field, tracks, as_tracks(context))
         everyone = np.arange(len(surroundings))[None]
         measure = gather_cloud(
             surroundings.states(field.order), everyone, where, _kinds_as_in(tracks, surroundings)
         )
-
-    values: Floats = np.empty((len(tracks), tracks.dimension))
-    errors = np.empty_like(values)
-    for frames in frame_batches(field, tracks):
-        rows = tracks.frame_rows(frames)
-        cloud = gather_cloud(vectors, rows, where, tracks.kind_codes)
-        t = float(tracks.frame_times[frames[0]])
-        arguments = (t, cloud, None) if surroundings is None else (t, measure, cloud)
-        if isinstance(law := law_of(field, tracks, rows), ExpectedTransformer):
-            answer, error = law.estimate(*arguments)
-            errors[rows[rows >= 0]] = error.cpu().numpy()[rows >= 0]
-        else:
-            answer = law(*arguments)
-        values[rows[rows >= 0]] = answer.cpu().numpy()[rows >= 0]
+    errors = np.empty_like(tracks.positions)
+    values = field_values(field, tracks, where, measure, errors)
 
     if field.order == 1:
         table = replace(tracks, velocities=values).to_pandas()
@@ -72,6 +59,31 @@ def predict(
         names = axis_names("va"[field.order - 1], tracks.dimension)
         table[[f"se_{name}" for name in names]] = errors
     return table.iloc[np.argsort(tracks.input_row)].reset_index(drop=True)
+
+
+@torch.no_grad()
+def field_values(
+    field: Field,
+    tracks: Tracks,
+    device: torch.device,
+    measure: Cloud | None = None,
+    errors: Floats | None = None,
+) -> Floats:
+    """At each row, within its own frame or `measure`. An expected transformer fills in `errors`."""
+    vectors, kinds = tracks.states(field.order), tracks.kind_codes
+    values = np.empty_like(tracks.positions)
+    for frames in frame_batches(field, tracks):
+        rows = tracks.frame_rows(frames)
+        cloud, t = gather_cloud(vectors, rows, device, kinds), float(tracks.frame_times[frames[0]])
+        arguments = (t, cloud, None) if measure is None else (t, measure, cloud)
+        law = law_of(field, tracks, rows)
+        if isinstance(law, ExpectedTransformer) and errors is not None:
+            answer, error = law.estimate(*arguments)
+            errors[rows[rows >= 0]] = error.cpu().numpy()[rows >= 0]
+        else:
+            answer = law(*arguments)
+        values[rows[rows >= 0]] = answer.cpu().numpy()[rows >= 0]
+    return values
 
 
 def _one_cloud(field: Field, states: Tracks, context: Tracks) -> Tracks:

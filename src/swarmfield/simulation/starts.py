@@ -10,7 +10,9 @@ from swarmfield.arrays import Ints
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError
-from swarmfield.models.binding import model_in, motion_for, note_unfamiliar, unlifted
+from swarmfield.models.binding import model_in, motion_for
+from swarmfield.models.expected import unlifted
+from swarmfield.models.familiarity import Strangeness
 from swarmfield.models.model import Model
 from swarmfield.notes import counted, note
 from swarmfield.simulation.resampling import resample
@@ -25,6 +27,7 @@ _SYSTEM_PARTICLES = 100
 _RECENT_FRAMES = 5
 
 
+@torch.no_grad()
 def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
     """Each trial's last frame, with the velocities that the field's order needs."""
     last_frames = tracks.last_frames()
@@ -32,7 +35,7 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
     states = _within_walls(_with_ids(tracks.select(last)))
     _note_losses(tracks, last_frames)
     if field.order == 1:
-        note_unfamiliar(field, states, states.positions)
+        Strangeness(field).add(states).note(states.source)
         return replace(states, velocities=None)
 
     motion = motion_for(field, tracks)

@@ -8,8 +8,9 @@ and at order 2 the position moves by h (u + u*) / 2 before f' is taken. The next
 so the scheme has order two for one evaluation a step. Training differentiates through it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -78,15 +79,15 @@ def predicted(phase: Phase, slope: Tensor, step: Tensor | float, kick: Tensor | 
 
 def advance(
     field: Field,
-    end: float,
+    slope_at_end: Callable[[Cloud], Tensor],
     phase: Phase,
     slope: Tensor,
     step: Tensor | float,
     kick: Tensor | float,
 ) -> tuple[Phase, Tensor]:
-    """The phase, not yet settled, and the slope after one step, which finishes at time `end`."""
+    """The phase, not yet settled, and the slope after one step."""
     guess = predicted(phase, slope, step, kick)
-    new_slope = field(end, guess.cloud(field))
+    new_slope = slope_at_end(guess.cloud(field))
     return guess.nudged(step * (new_slope - slope) / 2), new_slope
 
 
@@ -125,6 +126,6 @@ def roll_out(
         if field.order == 2 and index == len(steps) - 1:
             phase = predicted(phase, slope, step, kick)
         else:
-            phase, slope = advance(field, 0.0, phase, slope, step, kick)
+            phase, slope = advance(field, partial(field, 0.0), phase, slope, step, kick)
         phase = phase.settled(field)
         yield phase.travelled

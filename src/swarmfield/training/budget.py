@@ -4,6 +4,10 @@ import math
 import time
 from dataclasses import dataclass, replace
 
+import torch
+
+from swarmfield.core.team import ALONE, Team
+
 DEFAULT_SECONDS = 120.0
 
 
@@ -26,13 +30,14 @@ class Allowance:
 
 
 class Clock:
-    """The seconds that a fit has worked, which a checkpoint can set."""
+    """The seconds that a fit has worked, which a checkpoint can set. A team has one reading."""
 
-    def __init__(self) -> None:
-        self._began = time.monotonic()
+    def __init__(self, team: Team = ALONE) -> None:
+        self._began, self._team = time.monotonic(), team
 
     def now(self) -> float:
-        return time.monotonic() - self._began
+        own = time.monotonic() - self._began
+        return own if self._team.size == 1 else self._team.largest(torch.tensor(own).double())[0]
 
     def set(self, seconds: float) -> None:
         self._began = time.monotonic() - seconds

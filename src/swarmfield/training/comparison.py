@@ -14,6 +14,7 @@ import torch
 
 from swarmfield.analysis.evaluation import score
 from swarmfield.core.devices import choose_device
+from swarmfield.core.monitor import Monitor
 from swarmfield.errors import DivergenceError, InputError, require_choice, require_whole
 from swarmfield.files import PathLike
 from swarmfield.formats.reading import Recording, as_tracks
@@ -25,7 +26,6 @@ from swarmfield.tracks.table import Tracks
 from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
 from swarmfield.training.fitting import train
 from swarmfield.training.grid import Grid, grid_points
-from swarmfield.training.monitor import Monitor
 from swarmfield.training.preparation import Data, as_snapshots, prepare_data, snapshots_of
 from swarmfield.training.settings import checked, require_suited
 from swarmfield.training.standings import Outcome, standings

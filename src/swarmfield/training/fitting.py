@@ -7,8 +7,10 @@ import torch
 
 from swarmfield.analysis.evaluation import score
 from swarmfield.core.devices import choose_device
+from swarmfield.core.monitor import Monitor
 from swarmfield.core.scores import Scores
-from swarmfield.errors import DivergenceError, InputError
+from swarmfield.core.team import ALONE, Team
+from swarmfield.errors import DivergenceError, InputError, WorkerError
 from swarmfield.files import PathLike
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models import MODELS
@@ -21,7 +23,6 @@ from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
 from swarmfield.training.loop import Trainer
 from swarmfield.training.measures import describe_range, starting_rows
 from swarmfield.training.methods import METHODS
-from swarmfield.training.monitor import Monitor
 from swarmfield.training.preparation import Data, as_snapshots, prepare_data
 from swarmfield.training.settings import checked, require_suited
 from swarmfield.training.stages import Fitted
@@ -70,9 +71,9 @@ def fit(
     """
     given = (model, order, seconds, steps, horizon, symmetry, neighbours, seed)
     settings = checked(Settings(*given, depth, width, heads, learning_rate, pooling, radius))
-    where = choose_device(device)
-    checkpoint = _checkpoint(out, resume)
-    if resume and seconds is None and steps is None and (earlier := checkpoint.work()):
+    where, team = choose_device(device), Team.launched()
+    checkpoint = team.led(lambda: _checkpoint(out, resume))
+    if resume and seconds is None and steps is None and (earlier := team.led(checkpoint.work)):
         settings = replace(settings, seconds=earlier.get("seconds"), steps=earlier.get("steps"))
     tracks = as_tracks(tracks)
     require_suited(settings, tracks)
@@ -81,26 +82,40 @@ def fit(
     else:
         data = as_snapshots(tracks, settings.horizon, settings.seed)
     work = {"data": fingerprint(tracks), **asdict(settings)}
-    checkpoint.begin(work, resume, free=("seconds", "steps"))
+    team.require_same(work)
+    team.led(lambda: checkpoint.begin(work, resume, free=("seconds", "steps")))
 
     monitor = Monitor(shown=not quiet)
-    with monitor.watching():
-        fitted = train(data, settings, checkpoint, monitor, where)
-        scores = replace(_test_scores(fitted, settings.seed, where), noise=fitted.noise)
-        result = _as_model(fitted, scores, settings, monitor.interrupted)
+    # A signal reaches each process at another step, so it simply ends a team.
+    with monitor.watching(orderly=team.size == 1):
+        try:
+            fitted = train(data, settings, checkpoint, monitor, where, team)
+        except WorkerError as error:
+            if out is not None:
+                error.add_note(f"--resume continues the fit from {checkpoint.folder}.")
+            raise
+        scores = team.led(lambda: _test_scores(fitted, settings.seed, where))
+        result = as_model(
+            fitted, replace(scores, noise=fitted.noise), settings, monitor.interrupted
+        )
         if out is not None:
-            result.save(out)
+            team.led(lambda: result.save(out))
     if not monitor.interrupted:
-        checkpoint.discard()
+        team.led(checkpoint.discard)
     elif out is not None:
         note(f"--resume would continue this fit from {checkpoint.folder}.")
     return result
 
 
 def train(
-    data: Data, settings: Settings, checkpoint: Checkpoint, monitor: Monitor, device: torch.device
+    data: Data,
+    settings: Settings,
+    checkpoint: Checkpoint,
+    monitor: Monitor,
+    device: torch.device,
+    team: Team = ALONE,
 ) -> Fitted:
-    trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate)
+    trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate, team)
     budget = Budget(settings.seconds, settings.steps, trainer.clock)
     stages = METHODS[MODELS[settings.model].traits.method]
     fitted = stages(data, settings, budget, trainer, device).run()
@@ -131,7 +146,7 @@ def _test_scores(fitted: Fitted, seed: int, device: torch.device) -> Scores:
     return scores
 
 
-def _as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bool) -> Model:
+def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bool) -> Model:
     data = fitted.data
     motion = data.training.motion
     rows, starting_size = starting_rows(motion)

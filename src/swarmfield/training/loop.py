@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats
+from swarmfield.core.monitor import Monitor
+from swarmfield.core.team import ALONE, Team
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.budget import Allowance, Clock
 from swarmfield.training.checkpoint import Checkpoint
-from swarmfield.training.monitor import Monitor
 from swarmfield.training.run import Objective, Run
 
 _OWN_RATE = 0.02  # for an own term alone, and for a model that has no learning rate of its own
@@ -21,18 +22,22 @@ class Trainer:
     """Runs the trainings of one fit, in order. Their order is what names their checkpoints."""
 
     def __init__(
-        self, monitor: Monitor, checkpoint: Checkpoint, seed: int, learning_rate: float | None
+        self,
+        monitor: Monitor,
+        checkpoint: Checkpoint,
+        seed: int,
+        learning_rate: float | None,
+        team: Team = ALONE,
     ) -> None:
-        self.monitor, self.clock = monitor, Clock()
+        self.monitor, self.team, self.clock = monitor, team, Clock(team)
         self.rng = np.random.default_rng(seed)
         self.steps = 0  # over all trainings
         self._checkpoint, self._rate = checkpoint, learning_rate
         self._count, self._replaying = 0, True
 
-    @staticmethod
     @torch.no_grad()
-    def validate(field: LearnedField, objective: Objective) -> Floats:
-        return objective.validation_losses(field)
+    def validate(self, field: LearnedField, objective: Objective) -> Floats:
+        return self.team.agreed(objective.validation_losses(field))
 
     def train(
         self,
@@ -44,7 +49,7 @@ class Trainer:
     ) -> Floats:
         """Validate `checks` times, leave the best weights in `field`, and return their losses."""
         rate = field.blueprint.model and (self._rate or field.traits.learning_rate)
-        run = Run(field, objective, rate or _OWN_RATE)
+        run = Run(field, objective, rate or _OWN_RATE, self.team)
         self._count += 1
         label = f"{stage}: {field.blueprint.model}, {[tuple(w.shape) for w in field.parameters()]}"
         if not self._restore(run, label) and checks > 1:
@@ -68,7 +73,10 @@ class Trainer:
         began = now() - (progress.seconds or progress.seconds_per_check)
         next_save = now() + _SAVE_EVERY
         while not self.monitor.interrupted:
-            progress.seconds = now() - began
+            if (moment := now()) >= next_save:
+                self._save(run, label)
+                next_save = now() + max(_SAVE_EVERY, (now() - moment) / _SAVING_SHARE)
+            progress.seconds = moment - began
             done = allowance.done(progress.steps, progress.seconds + progress.seconds_per_check)
             if done >= 1:
                 return
@@ -79,18 +87,16 @@ class Trainer:
                 progress.checks = int(done * checks)
                 run.check()
             run.step(done, self.rng)
-            if (saving := now()) >= next_save:
-                self._save(run, label)
-                next_save = now() + max(_SAVE_EVERY, (now() - saving) / _SAVING_SHARE)
 
     def _save(self, run: Run, label: str) -> None:
         snapshot = run.snapshot()
         snapshot.facts.update(label=label, clock=self.clock.now(), rng=self.rng.bit_generator.state)
-        self._checkpoint.save(f"training-{self._count}", snapshot)
+        self.team.led(lambda: self._checkpoint.save(f"training-{self._count}", snapshot))
 
     def _restore(self, run: Run, label: str) -> bool:
         """Once one training has to be done anew, the checkpoints after it no longer follow."""
-        snapshot = self._checkpoint.load(f"training-{self._count}") if self._replaying else None
+        name = f"training-{self._count}"
+        snapshot = self.team.led(lambda: self._checkpoint.load(name)) if self._replaying else None
         if snapshot is None or snapshot.facts["label"] != label:
             self._replaying = False
             return False

@@ -36,6 +36,7 @@ class Data:
     horizon: float | None
     natural_horizon: float | None
     split: str
+    exact: bool = False  # whether the labels are a field's own values
 
     @cached_property
     def schedule(self) -> Schedule | None:

@@ -11,11 +11,14 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats
+from swarmfield.core.team import Team
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.sequence import SequenceField
 from swarmfield.training.adam import Adam
 from swarmfield.training.checkpoint import Snapshot
 from swarmfield.training.soap import Soap
+
+_ALIGN_EVERY = 50  # steps; unlike processors round differently, and their weights would drift apart
 
 
 class Objective(Protocol):
@@ -46,33 +49,41 @@ class Run:
     It is good at any moment, where the raw weights are good only once the rate has fallen.
     """
 
-    def __init__(self, field: LearnedField, objective: Objective, rate: float) -> None:
+    def __init__(self, field: LearnedField, objective: Objective, rate: float, team: Team) -> None:
+        self.team = team
+        team.add_up(list(field.parameters()), weight=team.leads)
         self.field, self.objective, self.rate = field, objective, rate * objective.pace
         self.average, self.best = copy.deepcopy(field), copy.deepcopy(field)
         self.losses: Floats = np.array([math.inf])  # of the best
         self.progress = Progress()
         self._weights: list[Tensor] = list(field.parameters())
-        self._averaged = list(self.average.parameters())
+        self._averaged: list[Tensor] = list(self.average.parameters())
         # The published networks keep their published optimiser; they are also too wide for SOAP.
         self._optimiser = (Adam if isinstance(field, SequenceField) else Soap)(self._weights)
 
     def step(self, done: float, rng: np.random.Generator) -> None:
         self.progress.steps += 1
         steps = self.progress.steps
+        if self.team.size > 1:  # each draws a batch of its own, from the one stream that is saved
+            rng = np.random.default_rng([int(rng.integers(2**62)), self.team.rank])
         self.objective.batch_loss(self.field, rng).backward()
+        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
+        self.team.add_up(gradients, weight=1 / self.team.size)
         if not self._clip():
             self.field.zero_grad()
             return
         self._optimiser.step(self.rate * self._optimiser.schedule(steps, done))
+        if steps % _ALIGN_EVERY == 0:
+            self.team.add_up(self._weights, weight=self.team.leads)
         with torch.no_grad():
-            for mean, weight in zip(self._averaged, self._weights, strict=True):
-                mean.lerp_(weight, 1 / (1 + steps / 50))
+            torch._foreach_lerp_(self._averaged, self._weights, 1 / (1 + steps / 50))
 
     @torch.no_grad()
     def check(self) -> None:
         began = time.monotonic()
         losses = self.objective.validation_losses(self.average)
-        self.progress.seconds_per_check = time.monotonic() - began
+        losses, seconds = self.team.agreed((losses, time.monotonic() - began))
+        self.progress.seconds_per_check = seconds
         if losses.mean() < self.losses.mean():
             self.best.load_state_dict(self.average.state_dict())
             self.losses = losses

@@ -59,7 +59,8 @@ class TwinStages(Stages):
     """For tracks with labels: the twin first, and forecasts last if the data is noisy."""
 
     def run(self) -> Fitted:
-        self.monitor.say(str(self.data))
+        if not self.data.exact:
+            self.monitor.say(str(self.data))
         lone = self.frame_sizes.max() == 1
         twin = self.fit_twin(until=1.0 if lone else _TWIN_SHARE)
         if lone or self.monitor.interrupted:

@@ -47,7 +47,7 @@ class PricedStages(TwinStages):
         Such are tracks that a tracker has smoothed. Their true derivatives are dominated by
         forcing that no state shows, and fitting those would erase the damping.
         """
-        if not self.smooth or self.monitor.interrupted:
+        if not self.smooth or self.data.exact or self.monitor.interrupted:
             return None
         loss = self.trainer.validate(field, self.regression(field)).mean()
         return as_noisy(self.data) if loss > _UNEXPLAINED else None

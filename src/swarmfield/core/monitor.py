@@ -1,4 +1,4 @@
-"""What the user sees of a fit, and how they stop it."""
+"""What the user sees of long work, and how they stop it."""
 
 import signal
 import threading
@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from swarmfield.launch import is_first
 from swarmfield.notes import note, printable
 
 _LOG_EVERY = 10.0  # seconds between lines, where stderr is not a terminal
@@ -16,6 +17,7 @@ _LOG_EVERY = 10.0  # seconds between lines, where stderr is not a terminal
 
 class Monitor:
     def __init__(self, shown: bool) -> None:
+        shown = shown and is_first()
         self.quiet, self.interrupted = not shown, False
         self.heading = ""  # names one fit among many, whose remarks are then left unsaid
         self._console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
@@ -35,7 +37,9 @@ class Monitor:
         if not self.heading:
             self._print(message)
 
-    def update(self, stage: str, done: float, loss: float | None) -> None:
+    def update(self, stage: str, done: float, loss: float | None = None) -> None:
+        if self.quiet:
+            return
         stage = f"{self.heading}: {stage}" if self.heading else stage
         shown = "" if loss is None else f"validation loss {loss:.4g}"
         self._bar.update(self._task, description=stage, completed=done, loss=shown)

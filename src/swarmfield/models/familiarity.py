@@ -1,0 +1,44 @@
+"""Say when a model meets states that are unlike those it was fitted on."""
+
+import numpy as np
+
+from swarmfield.arrays import Floats
+from swarmfield.core.field import Field
+from swarmfield.models.expected import unlifted
+from swarmfield.models.model import Model
+from swarmfield.notes import counted, note
+from swarmfield.tracks.table import Tracks
+
+
+class Strangeness:
+    """A count of the states far outside a model's data, beyond what its symmetry covers."""
+
+    def __init__(self, field: Field) -> None:
+        inner = unlifted(field)
+        self._model = inner if isinstance(inner, Model) else None
+        self._far, self._states = 0, 0
+
+    def add(self, tracks: Tracks, states: Floats | None = None) -> "Strangeness":
+        if (model := self._model) is None:
+            return self
+        states = tracks.states(model.order) if states is None else states
+        blueprint, seen, d = model.field.blueprint, model.record.seen, tracks.dimension
+        low, high = np.array(seen.lowest), np.array(seen.highest)
+        free = np.zeros(len(low), dtype=bool)
+        free[:d] = blueprint.own_term != "full" and blueprint.symmetry != "none"
+        free[d:] = not model.field.own and blueprint.symmetry == "galilean"
+        means = np.add.reduceat(states, tracks.frame_starts) / tracks.frame_sizes[:, None]
+        offsets = np.abs(states - np.where(free, means[tracks.frame_of_row], (low + high) / 2))
+        # The size of a group is nothing to a model that feels only those nearby.
+        offsets[:, :d] *= (tracks.space.periods(d) == 0) & ~(free[:d] & model.local)
+        span = (high - low).reshape(-1, d).max(axis=1).repeat(d)
+        self._far += int((offsets > 1.5 * span).any(axis=1).sum())
+        self._states += len(states)
+        return self
+
+    def note(self, source: str, advice: str = "Check the units.") -> None:
+        if self._far:
+            note(
+                f"{source}: {self._far:,} of {counted(self._states, 'state')} lie far outside the "
+                f"range that the model was fitted on, where it is a guess. {advice}"
+            )
