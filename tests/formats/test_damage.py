@@ -123,6 +123,7 @@ def claiming_parquet(path):
     [
         (lambda path: path.write_bytes(npy_header(10**9)), "claims 10,000,000,000 rows"),
         (lambda path: path.write_bytes(npy_header(10**7)), "claims the shape"),
+        (lambda path: lines(path, "x" + ",a" * 999, "1" + "\n" * 10**5), "Delete its empty lines"),
         (claiming_npz, "claims 10,000,000,000 rows"),
         (claiming_hdf5, "expands from 0 bytes"),
         (claiming_matlab, "limit is 20 GB"),

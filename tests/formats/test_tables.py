@@ -135,6 +135,21 @@ def test_date_times_become_seconds(read_text):
     assert_allclose(sf.read(table).time, [0, 1.25])
 
 
+@pytest.mark.parametrize(
+    "days",
+    ["31/01/2024 01/02/2024", "1/31/2024 2/1/2024", "1.2.2024 2.2.2024", "31-Jan-2024 1-Feb-2024"],
+)
+def test_dates_in_any_order_are_read_where_only_one_fits(read_text, days):
+    text = "time,x\n{} 23:59:59,0\n{} 0:00:01,1\n".format(*days.split())
+    assert_array_equal(read_text(text).time, [0, 2])
+
+
+def test_labels_that_look_alike_are_joined_or_pointed_out(read_text, caplog):
+    tracks = read_text("time,id,x,kind\n0,\u00e9,0,prey\n1,e\u0301,1,Prey\n")
+    assert list(tracks.id) == ["\u00e9"] * 2
+    assert "'prey' and 'Prey' are two labels" in caplog.text
+
+
 def test_a_spreadsheets_dates_become_seconds(read_text, tmp_path, caplog):
     serials = "".join(f"{45323.5 + n / 172_800:.10f},0\n" for n in range(4))
     assert_array_equal(read_text("time,x\n" + serials).time, [0, 0.5, 1, 1.5])

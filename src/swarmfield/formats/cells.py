@@ -1,6 +1,7 @@
 """A table's cells, a column at a time, as numbers, times or labels."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,8 @@ import pandas as pd
 
 from swarmfield.arrays import Flags, Floats
 from swarmfield.errors import InputError
+from swarmfield.formats.dates import year_first
+from swarmfield.notes import note
 from swarmfield.tracks.labels import Labels, coded
 
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat")
@@ -17,6 +20,7 @@ _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{{0,2}}(?:{}[0-9]{{3}})+"
 _SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_SUMMARIES = ("total", "sum", "mean", "average")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -52,6 +56,8 @@ class Cells:
                 values = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
             elif re.match(r"(\d+ days? )?\d+:\d\d:\d\d", first):
                 values = pd.to_timedelta(text.where(text.str.contains(":")), errors="coerce")
+            elif re.match(r"\d\d?[/. -](\d\d?|[A-Za-z]{3,9})[/. -]\d{4}\b", first):
+                values = year_first(text)
             elif re.match(r"\d+[/.-]\d+[/.-]\d+|\d+:\d\d$", first):
                 values = text.mask(text.notna())  # day or month first, hours or minutes: unknown
             self.refuse(
@@ -80,6 +86,19 @@ class Cells:
         categories = pd.Index(sorted({name for name in typed if name is not None}))
         recoded = np.append(categories.get_indexer(pd.Index(typed, dtype=object)), -1)
         return coded(recoded.astype(np.int32)[codes], categories)
+
+    def checked_labels(self, seen: Flags) -> Labels:
+        """Labels that a person may have typed, beside rows that have a position if `seen`."""
+        labels = self.labels()
+        alike: dict[str, str] = {}
+        for name in labels.categories if labels.categories.dtype.kind != "i" else ():
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if plain in _SUMMARIES and (summary := np.asarray(labels == name)).sum() == 1:
+                self.refuse(seen & summary, "looks like a summary of other rows. Delete the row")
+            if len(name) > 2 and (other := alike.setdefault(plain, name)) != name:
+                where = self.where(int(np.argmax(labels == name)))
+                note(f"{where}: {name!r} and {other!r} are two labels. If not, spell them alike.")
+        return labels
 
     def refuse(self, bad: pd.Series | Flags, complaint: str) -> None:
         """Raise for the first bad cell, if there is one."""
@@ -158,4 +177,5 @@ def revived(label: str) -> str:
 def _label(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))  # pandas turns whole ids into floats beside a missing one
-    return str(value).replace("\N{NO-BREAK SPACE}", " ").strip()
+    # An accent may be stored with its letter or after it.
+    return unicodedata.normalize("NFC", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()

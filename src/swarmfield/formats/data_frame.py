@@ -7,11 +7,10 @@ from swarmfield.formats.cells import Cells, Table
 from swarmfield.formats.headings import Layout, find_layout
 from swarmfield.formats.options import ReadOptions
 from swarmfield.formats.table_clock import with_clock
-from swarmfield.tracks.assembly import Observations
+from swarmfield.tracks.assembly import Observations, finite_rows
 from swarmfield.tracks.table import Units
 
 LABELS = ("trial", "id", "kind")
-_SUMMARIES = ("total", "sum", "mean", "average")
 
 
 def read(source: str, frame: pd.DataFrame, options: ReadOptions) -> Observations:
@@ -38,10 +37,12 @@ def observations(table: Table, layout: Layout, options: ReadOptions) -> Observat
         raise InputError(
             f"{table.source}: the coordinates are in {stated}. Convert them to one unit."
         )
-    labels = {role: cells(role).labels() for role in LABELS if role in layout.columns}
+    positions = table.numbers(position)
+    seen = finite_rows(positions)
+    labels = {role: cells(role).checked_labels(seen) for role in LABELS if role in layout.columns}
     rows = Observations(
         table.source,
-        table.numbers(position),
+        positions,
         trial=labels.get("trial"),
         id=labels.get("id"),
         velocities=table.numbers(velocity) if velocity else None,
@@ -49,11 +50,6 @@ def observations(table: Table, layout: Layout, options: ReadOptions) -> Observat
         units=Units(next(iter(length_units), None)),
         place=table.place,
     )
-    for role, each in labels.items():
-        summaries = [name for name in each.categories if str(name).lower() in _SUMMARIES]
-        if summaries and (summary := each.isin(summaries)).sum() == 1:
-            complaint = "looks like a summary of other rows. Delete the row"
-            cells(role).refuse(rows.seen & summary, complaint)
     if rows.trial is not None:
-        cells("trial").refuse(rows.seen & rows.trial.isna(), "names no trial. Fill it in")
+        cells("trial").refuse(seen & rows.trial.isna(), "names no trial. Fill it in")
     return with_clock(rows, table, layout.columns, options)

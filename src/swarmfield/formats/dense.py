@@ -67,6 +67,8 @@ def from_arrays(source: str, arrays: Mapping[str, ArrayLike], options: ReadOptio
         )
     counted = "time" not in arrays or (options.fps is not None and "frame" in arrays)
     name = "frame" if counted else "time"
+    if counted and "time" in arrays:
+        note(f"{source}: the clock comes from the frames and --fps, not from its times.")
     time = stamps(source, name, arrays.get(name, np.arange(frames)), (trials, frames))
     rows = on_grid(source, positions, Units(time=FRAMES if counted else None), time)
     if "velocities" not in arrays:

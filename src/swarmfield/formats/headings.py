@@ -1,6 +1,7 @@
 """Which column is which, from the headings that people write."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -85,7 +86,7 @@ def find_layout(source: str, headings: Sequence[str], renamed: Mapping[str, str]
 
 def bare(heading: str) -> tuple[str, str | None]:
     """A heading without its case, spacing and unit, and that unit."""
-    name, unit = heading.strip()[:200], None
+    name, unit = unicodedata.normalize("NFKC", heading[:200]).strip(), None
     if match := _WITH_UNIT.fullmatch(name):
         name, unit = match[1], spelled(match[match.lastindex or 0])
     return re.sub(r"[\W_]", "", name).lower(), unit

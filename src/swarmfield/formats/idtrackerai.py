@@ -19,7 +19,7 @@ from swarmfield.tracks.assembly import Observations
 from swarmfield.tracks.table import FRAMES, Units
 
 _PARQUET_KEY = b"idtrackerai_attributes"
-_TIDY = ["frame", "time", "individual", "x", "y", "probability"]
+_TIDY = {"frame", "time", "individual", "x", "y", "probability"}
 # A session holds one recording many times over. The most checked and the most exact come first.
 _STEMS = "validated trajectories_validated without_gaps trajectories_wo_gaps trajectories with_gaps"
 _ENDINGS = (".h5", ".npy", ".pickle", ".parquet", "_csv/trajectories.csv", "_tidy.csv", ".csv")
@@ -49,6 +49,7 @@ def read(file: File, options: ReadOptions) -> Observations:
         rows = parquet.read(file, _tidy_options(attributes, options))
     elif header := _tidy_header(file):
         attributes, first_id = _attributes_beside(file, "_tidy"), 0
+        header = text.with_units_row(file, header)
         rows = delimited.read_under(file, header, _tidy_options(attributes, options))
     else:
         attributes = _attributes_beside(file, "")
@@ -86,18 +87,19 @@ def _described(
     ids = rows.id
     if ids is not None and names and list(ids.categories) == numbers and not ids.isna().any():
         ids = dense.particle_ids(names, len(names))[ids.codes]
+    length = "calibrated units" if pixels else rows.units.length or "px"
     return replace(
         rows,
         positions=rows.positions / (pixels or 1.0),
         id=ids,
-        units=Units("calibrated units" if pixels else "px", rows.units.time or "s"),
+        units=Units(length, rows.units.time or "s"),
         frame_rate=rate or rows.frame_rate,
         point="centroid",
     )
 
 
 def _tidy_header(file: File) -> text.Header | None:
-    return text.header_where(file, lambda names: [name for name in names if name] == _TIDY)
+    return text.header_where(file, lambda names: set(names) >= _TIDY)
 
 
 def _tidy_options(attributes: Mapping[str, Any], options: ReadOptions) -> ReadOptions:

@@ -16,15 +16,14 @@ def require_rows(source: object, rows: int) -> None:
         )
 
 
-def require_bytes(source: object, expanded: int, stored: int, slowness: int = 1) -> None:
-    """The limits are `slowness` times lower for content that is that much slower to parse."""
-    most = MOST_BYTES // slowness
-    if expanded > most:
+def require_bytes(source: object, expanded: int, stored: int, text: bool = False) -> None:
+    """Less `text` is let through, since it grows again as it is parsed."""
+    if expanded > MOST_BYTES:
         raise InputError(
             f"{source} expands to {expanded / 1e9:,.1f} GB or more, and the limit is "
-            f"{most / 1e9:g} GB. If it is not damaged, split it into shorter recordings."
+            f"{MOST_BYTES / 1e9:g} GB. If it is not damaged, split it into shorter recordings."
         )
-    if expanded > max(SMALL_BYTES // slowness, MOST_EXPANSION * stored):
+    if expanded > max(SMALL_BYTES // (10 if text else 1), MOST_EXPANSION * stored):
         raise InputError(
             f"{source} expands from {stored:,} bytes to {expanded:,} or more, and the limit is "
             f"{MOST_EXPANSION} times. If it is not damaged, save it without compression."

@@ -49,7 +49,8 @@ def read(file: File, options: ReadOptions) -> Observations:
         rate = positive_number(variables["fps"].load()) if "fps" in variables else None
     if "time" in arrays and "time" not in variables and arrays["time"].size == 1:
         del arrays["time"]  # a loop's counter, saved with the workspace
-    note(f"{file}: the positions are {name!r}, of shape {variables[name].shape}.")
+    clock = ", and the times 't'" if "time" in arrays and "time" not in variables else ""
+    note(f"{file}: the positions are {name!r}, of shape {variables[name].shape}{clock}.")
     rows = dense.from_arrays(str(file), arrays, options)
     return rows if "time" in arrays else replace(rows, frame_rate=rate)
 

@@ -13,7 +13,7 @@ from swarmfield.formats.options import ReadOptions
 from swarmfield.formats.poses import body_position
 from swarmfield.formats.stores import store, texts
 from swarmfield.formats.table_clock import with_clock
-from swarmfield.tracks.assembly import Observations
+from swarmfield.tracks.assembly import Observations, finite_rows
 from swarmfield.tracks.table import FRAMES, Units
 
 _USUAL_AXES = ["track", "xy", "node", "frame"]
@@ -54,7 +54,9 @@ def _from_arrays(file: File, options: ReadOptions) -> Observations:
 
 def _from_table(file: File, options: ReadOptions) -> Observations:
     header = text.require_header(file, _header(file), "track, frame_idx and <node>.x")
-    index = {heading.strip(): n for n, heading in enumerate(header.headings)}
+    typed = [heading.strip() for heading in header.headings]
+    index = {name[:-1] + name[-1:].lower(): n for n, name in enumerate(typed)}
+    header = text.with_units_row(file, header)
     nodes = [name[:-2] for name in index if name.endswith(".x") and f"{name[:-2]}.y" in index]
     if not nodes:
         raise InputError(f"{file} has no pair of columns <node>.x and <node>.y. Export it again.")
@@ -63,7 +65,7 @@ def _from_table(file: File, options: ReadOptions) -> Observations:
     table = text_body.load(file, header, [*indices, columns["frame"].index], [columns["id"].index])
     poses = np.reshape(table.numbers(indices), (-1, len(nodes), 2))
     positions, point = body_position(str(file), poses, nodes, options.point)
-    ids = table.cells(columns["id"].index).labels()
+    ids = table.cells(columns["id"].index).checked_labels(finite_rows(positions))
     rows = Observations(
         str(file), positions, id=ids, units=Units("px"), place=table.place, point=point
     )

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.csv
@@ -33,6 +34,7 @@ def load(
     """The columns at these indices. With `more_cells`, rows may be longer than the header."""
     body = [row.headings for row in text.rows_below(file, header)]
     width = max([len(header.headings), *map(len, body)])
+    _require_size(file, width)
     unheaded = () if more_cells else range(len(header.headings), width)
     # With decimal commas 1.234 may be a thousand, so no column can be left to a parser.
     comma = _writes_decimal_commas(body, header.delimiter, numbers)
@@ -40,7 +42,6 @@ def load(
     columns = None if comma else _tidy(file, header, width, set(numbers) - as_text, as_text)
     if columns is None:
         columns = _untidy(file, header, width, as_text)
-    limits.require_rows(file, len(next(iter(columns.values()))))
 
     def place(row: int) -> str:
         return f"line {header.lines_above + row + 1}"
@@ -49,6 +50,20 @@ def load(
         if (spilled := columns[index].notna()).any():
             raise _too_many_cells(f"{file}, {place(int(spilled.argmax()))}")
     return Table(str(file), header.headings, columns, place, from_text=True, decimal_comma=comma)
+
+
+def _require_size(file: File, width: int) -> None:
+    """Every line becomes a row of full width, however short it is."""
+    end, block, lines = ord("\r" if b"\r" in file.start else "\n"), bytearray(1 << 18), 0
+    with file.path.open("rb", buffering=0) as stream:
+        while size := stream.readinto(block):
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8, size) == end))
+    limits.require_rows(file, lines)
+    if 8 * lines * width > max(limits.SMALL_BYTES, 16 * file.size):
+        raise InputError(
+            f"{file} has {lines:,} lines and {width:,} columns in only {file.size:,} bytes. "
+            "Delete its empty lines."
+        )
 
 
 def _writes_decimal_commas(body: list[list[str]], delimiter: str, numbers: Collection[int]) -> bool:

@@ -18,14 +18,14 @@ from swarmfield.formats.file import File, stem
 from swarmfield.formats.headings import bare
 from swarmfield.formats.options import ReadOptions
 from swarmfield.formats.poses import chosen_point
-from swarmfield.formats.stores import positive_number, store
+from swarmfield.formats.stores import positive_number, store, texts
 from swarmfield.formats.table_clock import with_times_and_frames
 from swarmfield.formats.unpacking import unpacked
 from swarmfield.notes import note
 from swarmfield.tracks.assembly import Observations
 from swarmfield.tracks.table import FRAMES, Units
 
-_NAME = re.compile(r"(?:(.*)_)?[A-Za-z]+(\d{1,9})")
+_NAME = re.compile(r"(?:(.*)_)?([A-Za-z]+)(\d{1,9})")
 _CENTRES = ("wcentroid", "centroid", "pcentroid")  # by preference
 
 
@@ -39,12 +39,12 @@ class _Animal:
 
 
 def recognises(file: File) -> bool:
-    return _fits([bare(name)[0] for name in store(file)]) or bool(text.header_where(file, _fits))
+    return _fits([bare(name)[0] for name in store(file)]) or _header(file) is not None
 
 
 def recording(file: File) -> Path:
     """The same for all the files of one video."""
-    named = _NAME.fullmatch(stem(file.name))
+    named = _named(file)
     return file.name.parent / (named[1] or "") if named else file.name
 
 
@@ -64,7 +64,9 @@ def files_in(folder: Path) -> list[Path]:
 def read(file: File, options: ReadOptions) -> Observations:
     files = [file, *file.companions]
     source = str(recording(file) if file.companions else file)
-    names = [named[2] if (named := _NAME.fullmatch(stem(each.name))) else "0" for each in files]
+    names = [named[3] if (named := _named(each)) else "0" for each in files]
+    if _named(file) is None:
+        note(f"{file} is not named <video>_id<k>, so it is a recording of its own, of one animal.")
     if len(set(names)) < len(names):
         twice = next(each for each, n in zip(files, names, strict=True) if names.count(n) > 1)
         raise InputError(f"The animal in {twice} is given twice. Give one file for each animal.")
@@ -111,10 +113,23 @@ def _with_own_clock(rows: Observations, frame: Floats, time: Floats) -> Observat
     return with_times_and_frames(rows, time, "s", frame)
 
 
+def _named(file: File) -> re.Match[str] | None:
+    """The prefix is a setting, but another one counts only if the file states that id too."""
+    named = _NAME.fullmatch(stem(file.name))
+    if named and named[2] not in ("id", "fish") and texts(store(file).get("id")) != [named[3]]:
+        return None
+    return named
+
+
+def _header(file: File) -> text.Header | None:
+    # A table with a column of ids was put together by hand.
+    return text.header_where(file, lambda names: _fits(names) and "id" not in names)
+
+
 def _fits(names: list[str]) -> bool:
     centred = any(f"x{centre}" in names for centre in _CENTRES)
     headed = {"x", "missing"} <= set(names) and bool({"numpixels", "speed"} & set(names))
-    return "frame" in names and (centred or headed) and not {"trial", "particle"} & set(names)
+    return "frame" in names and (centred or headed)
 
 
 def _points(names: Mapping[str, object]) -> dict[str, tuple[str, str]]:
@@ -158,7 +173,8 @@ def _arrays(file: File) -> dict[str, Callable[[], Floats]]:
 
 
 def _columns(file: File) -> dict[str, Callable[[], Floats]]:
-    header = text.require_header(file, text.header_where(file, _fits), "frame and X#wcentroid")
+    header = text.require_header(file, _header(file), "frame and X#wcentroid")
+    header = text.with_units_row(file, header)
     index = {name: n for n, name in enumerate(header.names)}
     wanted = {"frame", "time", "missing"}.union(*_points(index).values()) & index.keys()
     table = text_body.load(file, header, [index[name] for name in wanted])

@@ -16,13 +16,13 @@ from swarmfield.errors import InputError
 from swarmfield.formats import limits
 from swarmfield.formats.file import File, parsing
 from swarmfield.formats.headings import names_a_position
+from swarmfield.formats.text import is_number
 from swarmfield.notes import note
 
 ZIP = b"PK\x03\x04"
 _BLOCK = 1 << 20
 _SHEET_ROWS = 1_048_576  # all that a spreadsheet has
 _SHEET_CELLS = 50_000_000
-_XML_SLOWNESS = 10
 
 
 def unpacked(path: Path, cleanup: ExitStack) -> File:
@@ -46,7 +46,7 @@ def _gunzip(file: File, target: Path) -> Path:
                 block = stream.read(_BLOCK)
             if not block:
                 return target
-            limits.require_bytes(file, out.tell() + len(block), packed.tell())
+            limits.require_bytes(file, out.tell() + len(block), packed.tell(), text=True)
             out.write(block)
 
 
@@ -55,7 +55,7 @@ def _is_workbook(file: File) -> bool:
         if "xl/workbook.xml" not in archive.namelist():
             return False
         expanded = sum(member.file_size for member in archive.infolist())
-    limits.require_bytes(file, expanded, file.size, _XML_SLOWNESS)
+    limits.require_bytes(file, expanded, file.size, text=True)
     return True
 
 
@@ -68,11 +68,11 @@ def _sheet_as_text(file: File, target: Path) -> Path:
         book = load_workbook(stream, read_only=True, data_only=True, keep_links=False)
         with closing(book), target.open("w", encoding="utf-8", newline="") as out:
             sheets = book.worksheets
-            tables = [sheet for sheet in sheets if _has_positions(file, sheet)] or sheets[:1]
+            tables = _likeliest(file, sheets)
             if len(tables) > 1:
                 raise InputError(
                     f"{file}: the sheets {tables[0].title!r} and {tables[1].title!r} both hold "
-                    "positions. Save each as a file of its own, or join them with a trial column."
+                    "a table. Save each as a file of its own, or join them with a trial column."
                 )
             if len(sheets) > 1:
                 note(f"{file}: reading only the sheet {tables[0].title!r}.")
@@ -80,13 +80,17 @@ def _sheet_as_text(file: File, target: Path) -> Path:
     return target
 
 
-def _has_positions(file: File, sheet: Any) -> bool:
-    return any(names_a_position(row, {}) for row in islice(_rows(file, sheet), 50))
+def _likeliest(file: File, sheets: list[Any]) -> list[Any]:
+    """The sheets that name a position; failing that, those with rows of numbers, or the first."""
+    tops = [(sheet, list(islice(_rows(file, sheet), 50))) for sheet in sheets]
+    named = [sheet for sheet, top in tops if any(names_a_position(row, {}) for row in top)]
+    numeric = [sheet for sheet, top in tops if any(sum(map(is_number, row)) > 1 for row in top)]
+    return named or numeric or sheets[:1]
 
 
 def _rows(file: File, sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # the size that a sheet states is often wrong
-    cells = characters = 0
+    cells, characters, stored = 0, 0, file.size
     for number, values in enumerate(sheet.iter_rows(values_only=True)):
         cells += len(values)
         if number >= _SHEET_ROWS or cells > _SHEET_CELLS:
@@ -96,8 +100,7 @@ def _rows(file: File, sheet: Any) -> Iterator[list[str]]:
             )
         # A long text is stored once, however many cells show it.
         characters += sum(len(value) for value in values if isinstance(value, str))
-        if characters > limits.SMALL_BYTES // _XML_SLOWNESS:
-            limits.require_bytes(file, characters, file.size, _XML_SLOWNESS)
+        limits.require_bytes(file, characters, stored, text=True)
         yield ["" if value is None else _text(value) for value in values]
 
 

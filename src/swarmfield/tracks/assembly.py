@@ -36,7 +36,12 @@ class Observations:
 
     @cached_property
     def seen(self) -> Flags:
-        return np.asarray(reduce(np.logical_and, np.isfinite(self.positions).T))
+        return finite_rows(self.positions)
+
+
+def finite_rows(vectors: Floats) -> Flags:
+    # Column by column, since NumPy is slow to reduce along a short last axis.
+    return np.asarray(reduce(np.logical_and, np.isfinite(vectors).T))
 
 
 def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) -> Tracks:
