@@ -14,7 +14,7 @@ from swarmfield.training.budget import Budget
 from swarmfield.training.choices import Design
 from swarmfield.training.drafting import draft
 from swarmfield.training.loop import Trainer
-from swarmfield.training.noise import estimate_noise
+from swarmfield.training.noise import learn_noise
 from swarmfield.training.preparation import Data
 from swarmfield.training.regression import Regression
 from swarmfield.training.rollouts import Rollouts
@@ -90,6 +90,7 @@ class TwinStages(Stages):
         self, field: LearnedField, stage: str, until: float, most_steps: float = math.inf
     ) -> None:
         if not self.monitor.interrupted:
+            field.noise = self._noise(field)
             rest = self.budget.share(until, 1, 1 - FIRST_PASS).at_most(most_steps)
             self.trainer.train(field, self.finish(field), rest, f"{stage}, second pass", CHECKS)
 
@@ -119,4 +120,4 @@ class TwinStages(Stages):
     def _noise(self, field: LearnedField) -> float | None:
         if self.data.schedule is None or not isinstance(rollouts := self.finish(field), Rollouts):
             return None
-        return estimate_noise(field, rollouts.held_out, self.data.estimator.position_noise)
+        return learn_noise(field, rollouts.held_out, self.data.estimator.position_noise)
