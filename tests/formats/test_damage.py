@@ -87,6 +87,16 @@ def test_hdf5_reads_no_other_file(tmp_path, way):
         sf.read(tmp_path / "a.h5")
 
 
+def test_a_damaged_hdf5_heap_does_not_hang(tmp_path):
+    path = written(tmp_path, "trajectories.h5")
+    content = bytearray(path.read_bytes())
+    entry = content.index(b"GCOL") + 16
+    content[entry : entry + 16] = bytes(16)
+    path.write_bytes(content)
+    with pytest.raises(sf.InputError, match="not a whole HDF5 file"):
+        sf.read(path)
+
+
 def npy_header(frames):
     header = io.BytesIO()
     fields = {"descr": "<f8", "fortran_order": False, "shape": (frames, 10, 2)}

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -49,6 +50,16 @@ def test_every_export_gives_the_same_recording(tmp_path, name):
     again = sf.read(path, format=format, fps=8)
     assert_array_equal(again.positions, SEEN)
     assert_array_equal(again.time, SEEN_FRAMES / 8)
+
+
+@pytest.mark.parametrize(
+    "name", ["plain.csv", "wide.csv", "sleap.csv", "deeplabcut.csv", "spots.csv", "petrack_m.txt"]
+)
+def test_an_export_with_only_a_header_is_named_and_left_out(tmp_path, caplog, name):
+    path = written(tmp_path, name)
+    header = [row for row in path.read_text().splitlines() if not re.match(r"(ID|track_)?\d", row)]
+    assert_array_equal(sf.read([lines(tmp_path / "empty", *header), path]).positions, SEEN)
+    assert "empty has no row with a position" in caplog.text
 
 
 def test_the_help_names_every_format():

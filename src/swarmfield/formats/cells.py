@@ -85,7 +85,7 @@ class Cells:
         typed = [(int(name) if whole else name) if name else None for name in names]
         categories = pd.Index(sorted({name for name in typed if name is not None}))
         recoded = np.append(categories.get_indexer(pd.Index(typed, dtype=object)), -1)
-        return coded(recoded.astype(np.int32)[codes], categories)
+        return coded(recoded.astype(np.min_scalar_type(-len(categories) - 1))[codes], categories)
 
     def checked_labels(self, seen: Flags) -> Labels:
         """Labels that a person may have typed, beside rows that have a position if `seen`."""

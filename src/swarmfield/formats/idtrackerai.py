@@ -6,6 +6,7 @@ Its attributes lie among the arrays, in a JSON file beside a CSV, or in a Parque
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,13 @@ def recognises(file: File) -> bool:
 
 
 def files_in(folder: Path) -> list[Path]:
-    names = [stem + ending for stem in _STEMS.split() for ending in _ENDINGS]
-    paths = (place / name for place in (folder / "trajectories", folder) for name in names)
-    return [path for path in paths if path.is_file()][:1]
+    names = map("".join, product(_STEMS.split(), _ENDINGS, ("", ".gz")))
+    paths = (place / name for name in names for place in (folder / "trajectories", folder))
+    best = next((path for path in paths if path.is_file()), None)
+    if best is None:
+        return []
+    note(f"{folder}: reading only {best.relative_to(folder)}.")
+    return [best]
 
 
 def read(file: File, options: ReadOptions) -> Observations:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from swarmfield.errors import InputError
-from swarmfield.formats import dense, limits
+from swarmfield.formats import dense, hdf5, limits
 from swarmfield.formats.file import File, parsing
 from swarmfield.formats.options import ReadOptions
-from swarmfield.formats.stores import is_hdf5, positive_number, store, texts
+from swarmfield.formats.stores import positive_number, store, texts
 from swarmfield.notes import note
 from swarmfield.tracks.assembly import Observations
 
@@ -39,7 +39,7 @@ def recognises(file: File) -> bool:
 
 def read(file: File, options: ReadOptions) -> Observations:
     with parsing(file, "MATLAB"):
-        variables = _version_7_3(file) if is_hdf5(file) else _version_5(file)
+        variables = _version_7_3(file) if hdf5.recognises(file) else _version_5(file)
         name = _positions_name(file, variables)
         arrays = {"positions": variables[name].load()}
         for role, names in _OTHERS.items():

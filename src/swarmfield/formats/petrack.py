@@ -20,17 +20,17 @@ _BARE_ROW = re.compile(r"\s*\d{1,9}\s+\d{1,9}(\s+-?\d{1,9}(\.\d*)?(e-\d+)?){3}\s
 
 
 def recognises(file: File) -> bool:
-    filled = [line for line in text.head(file) if line.strip()]
-    comments = _comments(file)
-    if not comments:
-        return bool(filled) and all(map(_BARE_ROW.fullmatch, filled)) and _follow_people(filled)
-    first = next((line.split() for line in filled if not line.lstrip().startswith("#")), ["0"] * 4)
-    signed = _RATE.search(comments) or re.search(r"petrack|persid|\bx/c?m\b", comments, re.I)
-    headed = _HEADINGS.search(comments) or not re.search(r"\bx\s+y\b", comments, re.I)
-    return bool(signed and headed) and len(first) >= 4 and all(map(text.is_number, first[:4]))
+    comments, rows = _comments(file), _rows(file)
+    if re.search(r"\bx\S*\s+y\b", comments, re.I) or not rows:
+        signed = _RATE.search(comments) or re.search(r"petrack|persid|\bx/c?m\b", comments, re.I)
+        first = rows[0].split() if rows else []
+        return bool(signed and _HEADINGS.search(comments)) and all(map(text.is_number, first[:4]))
+    return all(map(_BARE_ROW.fullmatch, rows)) and _follow_people(rows)
 
 
 def read(file: File, options: ReadOptions) -> Observations:
+    if not _rows(file):
+        return Observations(str(file), np.empty((0, 2)))
     comments = _comments(file)
     header = text.headerless(file, list(options.names or ("id", "frame", "x", "y")))
     rows = delimited.read_under(file, header, options, more_cells=True)
@@ -52,6 +52,10 @@ def read(file: File, options: ReadOptions) -> Observations:
 
 def _comments(file: File) -> str:
     return "\n".join(line[:300] for line in text.head(file) if line.lstrip().startswith("#"))
+
+
+def _rows(file: File) -> list[str]:
+    return [line for line in text.head(file) if line.strip() and not line.lstrip().startswith("#")]
 
 
 def _follow_people(lines: list[str]) -> bool:

@@ -10,12 +10,11 @@ from typing import IO, Any
 import numpy as np
 
 from swarmfield.errors import InputError
-from swarmfield.formats import limits, pickles
+from swarmfield.formats import hdf5, limits, pickles
 from swarmfield.formats.file import File, parsing
 from swarmfield.formats.unpacking import ZIP
 
 NPY = b"\x93NUMPY"
-HDF5 = b"\x89HDF\r\n\x1a\n"
 PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _Loaders = dict[str, Callable[[], Any]]
 
@@ -54,16 +53,12 @@ def store(file: File) -> Store:
     return file.once(_store)
 
 
-def is_hdf5(file: File) -> bool:
-    return HDF5 in (file.start[:8], file.start[512:520])  # MATLAB puts its own header first
-
-
 def _store(file: File) -> Store:
     for fits, kind, index in (
         (file.start.startswith(NPY), "NumPy", _npy),
         (file.start.startswith(ZIP), "NumPy", _npz),
         (file.start.startswith(PICKLES), "pickle", _pickle),
-        (is_hdf5(file), "HDF5", _hdf5),
+        (hdf5.recognises(file), "HDF5", hdf5.loaders),
     ):
         if fits:
             with parsing(file, kind):
@@ -112,40 +107,6 @@ def _holds_objects(file: File, stream: IO[bytes], size: int) -> bool:
     if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
         raise ValueError(f"it claims the shape {shape}, in {size:,} bytes")
     return dtype.hasobject
-
-
-def _hdf5(file: File) -> _Loaders:
-    import h5py
-
-    def attribute(name: str, key: str) -> Any:
-        with h5py.File(file.path, "r", locking=False) as root:
-            return root[name].attrs[key]
-
-    def dataset(name: str) -> Any:
-        with h5py.File(file.path, "r", locking=False) as root:
-            # A soft link can lead to an external one, so only the file's own objects are opened.
-            own = isinstance(root.get(name, getlink=True), h5py.HardLink)
-            if not own or (data := root[name]).is_virtual or data.external:
-                raise InputError(
-                    f"{file}: {name!r} is a link, or is stored in another file, which is not "
-                    "opened. Save a copy that holds the data itself."
-                )
-            values = max(math.prod(data.shape or ()), math.prod(data.chunks or ()))
-            stored = min(data.id.get_storage_size(), file.size)
-            limits.require_bytes(file, values * max(data.dtype.itemsize, 8), stored)
-            return data[()]
-
-    with h5py.File(file.path, "r", locking=False) as root:
-        loaders: _Loaders = {str(key): partial(attribute, "/", key) for key in root.attrs}
-        for name in root:
-            if isinstance(root.get(name, getlink=True), h5py.HardLink):
-                if not isinstance(data := root[name], h5py.Dataset):
-                    continue
-                loaders |= {f"{name}@{key}": partial(attribute, name, key) for key in data.attrs}
-                if not data.is_virtual:  # whose shape may come from other files
-                    loaders[f"{name}@shape"] = partial(tuple, data.shape or ())
-            loaders[str(name)] = partial(dataset, name)
-    return loaders
 
 
 def positive_number(value: Any) -> float | None:

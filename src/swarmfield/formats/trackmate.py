@@ -24,6 +24,8 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File, options: ReadOptions) -> Observations:
+    if options.names:
+        return delimited.read(file, options)
     header = text.require_header(file, _header(file), "POSITION_X, POSITION_Y and POSITION_T")
     for row in text.rows_below(file, header)[:3]:
         if any(map(text.is_number, row.headings)):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from swarmfield.tracks.assembly import Observations
 from swarmfield.tracks.table import FRAMES, Units
 
 _NAME = re.compile(r"(?:(.*)_)?([A-Za-z]+)(\d{1,9})")
+_PATTERNS = ("*.npz", "*.npz.gz", "*.csv", "*.csv.gz")
 _CENTRES = ("wcentroid", "centroid", "pcentroid")  # by preference
 
 
@@ -51,13 +53,15 @@ def recording(file: File) -> Path:
 def files_in(folder: Path) -> list[Path]:
     """Each animal once, as npz where there is a choice, without posture and other exports."""
     found: dict[str, Path] = {}
-    for place in (folder / "data", folder):
-        for pattern in ("*.npz", "*.npz.gz", "*.csv", "*.csv.gz"):
-            for path in sorted(place.glob(pattern)):
-                if path.is_file() and not path.name.startswith(".") and stem(path) not in found:
-                    with ExitStack() as cleanup:
-                        if recognises(unpacked(path, cleanup)):
-                            found[stem(path)] = path
+    for place, pattern in product((folder / "data", folder), _PATTERNS):
+        for path in sorted(place.glob(pattern)):
+            if not path.is_file() or path.name.startswith(".") or stem(path) in found:
+                continue
+            with ExitStack() as cleanup:
+                if recognises(file := unpacked(path, cleanup)):
+                    found[stem(path)] = path
+                elif not file.start.strip():
+                    note(f"{path} is empty, and is left out.")
     return list(found.values())
 
 

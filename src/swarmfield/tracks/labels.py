@@ -20,7 +20,9 @@ def coded(codes: ArrayLike, names: Any) -> Labels:
 
 def uniform_labels(count: int, label: int | str | None) -> Labels:
     """One label for every row, or with None no label for any."""
-    return coded(np.full(count, -1 if label is None else 0), [0 if label is None else label])
+    return coded(
+        np.full(count, -1 if label is None else 0, np.int8), [0 if label is None else label]
+    )
 
 
 def as_column(labels: Labels) -> object:
