@@ -41,6 +41,7 @@ def read_text(tmp_path):
         (CLEAN.replace("time,id,x,y", "Time [s],Track ID,X (cm),Y (cm)"), "utf-8"),
         ("Fische im Gefäß, x and y\n\n" + CLEAN, "cp1252"),
         ("# " + CLEAN, "utf-8"),
+        ('"Tank 2\n\n' + CLEAN, "utf-8"),
         (CLEAN.replace("y\n", "y\ns,,cm,cm\n"), "utf-8"),
         (CLEAN.replace("y\n", "y\n[s],[-],[BL],[BL]\n"), "utf-8"),
         (CLEAN.replace(",1,", ',"1",').replace(",2,", ',"2",'), "utf-8"),
@@ -183,7 +184,9 @@ def test_y_down_flips_positions_and_velocities():
 
 
 @pytest.mark.parametrize("name", ["b.csv", "b.parquet"])
-@pytest.mark.parametrize("ids", [["007", "7", "NA", "=1+1", "'@a", '<b>é,"</b>'], [2**53 + 1, -1]])
+@pytest.mark.parametrize(
+    "ids", [["007", "7", "NA", "=1+1", "'@a", '<b>é,"</b>'], ["007", "7"], [2**53 + 1, -1]]
+)
 def test_writing_and_reading_lose_nothing(tmp_path, name, ids):
     states = np.random.default_rng(0).normal(size=(len(ids), 8)) * 1e-7
     table = pd.DataFrame(states, columns=[f"{q}{n}" for q in "xv" for n in range(4)])

@@ -1,8 +1,10 @@
 """The rows of a text table. Arrow reads a tidy one quickly, and pandas any other."""
 
+import os
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from swarmfield.formats.text import Header
 # Before 3.1, pandas rounds the last digit wrongly unless asked not to.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
+_MOST_THREADS = 8
 _MISSING = ["", "nan", "NaN", "NA"]
 _Columns = dict[int, pd.Series]
 
@@ -84,7 +87,8 @@ def _tidy(
     label = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
     types = {str(n): label if n in labels else pyarrow.float64() for n in numbers | labels}
     try:
-        with pyarrow.OSFile(str(file.path)) as stream:  # given a name, Arrow would unzip by it
+        # Given a name, Arrow would unzip the file by its ending.
+        with _on_all_cores(), pyarrow.OSFile(str(file.path)) as stream:
             table = pyarrow.csv.read_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
@@ -112,6 +116,18 @@ def _tidy(
         if "" in names:
             columns[n] = columns[n].cat.remove_categories("")
     return columns
+
+
+@contextmanager
+def _on_all_cores() -> Iterator[None]:
+    """Arrow obeys OMP_NUM_THREADS, which is often 1 for the sake of linear algebra."""
+    usual = pyarrow.cpu_count()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pyarrow.set_cpu_count(max(usual, min(cores or 1, _MOST_THREADS)))
+    try:
+        yield
+    finally:
+        pyarrow.set_cpu_count(usual)
 
 
 def _untidy(file: File, header: Header, width: int, as_text: set[int]) -> _Columns:

@@ -83,7 +83,7 @@ def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) 
 
 def _ticks(trial: Labels, time: Floats, timed: Flags) -> tuple[Ints, Floats]:
     """The tick of each timed row, and the time of each tick. Only distinct times are sorted."""
-    stamp, stamps = pd.factorize(time if timed.all() else np.where(timed, time, np.nan))
+    stamp, stamps = _factorized(time if timed.all() else np.where(timed, time, np.nan))
     frame, pairs = stamp, np.arange(len(stamps))
     if len(trial.categories) > 1:
         frame = np.full(len(time), -1)
@@ -95,6 +95,16 @@ def _ticks(trial: Labels, time: Floats, timed: Flags) -> tuple[Ints, Floats]:
     instants = np.full(ticks.max() + 1, np.inf)
     np.minimum.at(instants, ticks[:-1], times)
     return ticks[frame], instants
+
+
+def _factorized(time: Floats) -> tuple[Ints, Floats]:
+    """In a table written frame by frame, only the first time of each run needs looking up."""
+    starts = run_starts(time)
+    if np.count_nonzero(starts) > len(time) / 4:
+        return pd.factorize(time)
+    rows = np.flatnonzero(starts)
+    codes, distinct = pd.factorize(time[rows])
+    return np.repeat(codes, np.diff(rows, append=len(time))), distinct
 
 
 def _sorted(keys: Ints, kept: Flags) -> tuple[Ints, Ints]:
