@@ -87,6 +87,16 @@ def test_hdf5_reads_no_other_file(tmp_path, way):
         sf.read(tmp_path / "a.h5")
 
 
+def test_a_damaged_hdf5_heap_does_not_hang(tmp_path):
+    path = written(tmp_path, "trajectories.h5")
+    content = bytearray(path.read_bytes())
+    entry = content.index(b"GCOL") + 16
+    content[entry : entry + 16] = bytes(16)
+    path.write_bytes(content)
+    with pytest.raises(sf.InputError, match="not a whole HDF5 file"):
+        sf.read(path)
+
+
 def npy_header(frames):
     header = io.BytesIO()
     fields = {"descr": "<f8", "fortran_order": False, "shape": (frames, 10, 2)}
@@ -123,6 +133,7 @@ def claiming_parquet(path):
     [
         (lambda path: path.write_bytes(npy_header(10**9)), "claims 10,000,000,000 rows"),
         (lambda path: path.write_bytes(npy_header(10**7)), "claims the shape"),
+        (lambda path: lines(path, "x" + ",a" * 999, "1" + "\n" * 10**5), "Delete its empty lines"),
         (claiming_npz, "claims 10,000,000,000 rows"),
         (claiming_hdf5, "expands from 0 bytes"),
         (claiming_matlab, "limit is 20 GB"),

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from swarmfield.errors import InputError
-from swarmfield.formats import dense, limits
+from swarmfield.formats import dense, hdf5, limits
 from swarmfield.formats.file import File, parsing
 from swarmfield.formats.options import ReadOptions
-from swarmfield.formats.stores import is_hdf5, positive_number, store, texts
+from swarmfield.formats.stores import positive_number, store, texts
 from swarmfield.notes import note
 from swarmfield.tracks.assembly import Observations
 
@@ -39,7 +39,7 @@ def recognises(file: File) -> bool:
 
 def read(file: File, options: ReadOptions) -> Observations:
     with parsing(file, "MATLAB"):
-        variables = _version_7_3(file) if is_hdf5(file) else _version_5(file)
+        variables = _version_7_3(file) if hdf5.recognises(file) else _version_5(file)
         name = _positions_name(file, variables)
         arrays = {"positions": variables[name].load()}
         for role, names in _OTHERS.items():
@@ -49,7 +49,8 @@ def read(file: File, options: ReadOptions) -> Observations:
         rate = positive_number(variables["fps"].load()) if "fps" in variables else None
     if "time" in arrays and "time" not in variables and arrays["time"].size == 1:
         del arrays["time"]  # a loop's counter, saved with the workspace
-    note(f"{file}: the positions are {name!r}, of shape {variables[name].shape}.")
+    clock = ", and the times 't'" if "time" in arrays and "time" not in variables else ""
+    note(f"{file}: the positions are {name!r}, of shape {variables[name].shape}{clock}.")
     rows = dense.from_arrays(str(file), arrays, options)
     return rows if "time" in arrays else replace(rows, frame_rate=rate)
 

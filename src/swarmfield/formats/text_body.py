@@ -1,10 +1,13 @@
 """The rows of a text table. Arrow reads a tidy one quickly, and pandas any other."""
 
+import os
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.csv
@@ -18,6 +21,7 @@ from swarmfield.formats.text import Header
 # Before 3.1, pandas rounds the last digit wrongly unless asked not to.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
+_MOST_THREADS = 8
 _MISSING = ["", "nan", "NaN", "NA"]
 _Columns = dict[int, pd.Series]
 
@@ -33,6 +37,7 @@ def load(
     """The columns at these indices. With `more_cells`, rows may be longer than the header."""
     body = [row.headings for row in text.rows_below(file, header)]
     width = max([len(header.headings), *map(len, body)])
+    _require_size(file, width)
     unheaded = () if more_cells else range(len(header.headings), width)
     # With decimal commas 1.234 may be a thousand, so no column can be left to a parser.
     comma = _writes_decimal_commas(body, header.delimiter, numbers)
@@ -40,7 +45,6 @@ def load(
     columns = None if comma else _tidy(file, header, width, set(numbers) - as_text, as_text)
     if columns is None:
         columns = _untidy(file, header, width, as_text)
-    limits.require_rows(file, len(next(iter(columns.values()))))
 
     def place(row: int) -> str:
         return f"line {header.lines_above + row + 1}"
@@ -49,6 +53,20 @@ def load(
         if (spilled := columns[index].notna()).any():
             raise _too_many_cells(f"{file}, {place(int(spilled.argmax()))}")
     return Table(str(file), header.headings, columns, place, from_text=True, decimal_comma=comma)
+
+
+def _require_size(file: File, width: int) -> None:
+    """Every line becomes a row of full width, however short it is."""
+    end, block, lines = ord("\r" if b"\r" in file.start else "\n"), bytearray(1 << 18), 0
+    with file.path.open("rb", buffering=0) as stream:
+        while size := stream.readinto(block):
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8, size) == end))
+    limits.require_rows(file, lines)
+    if 8 * lines * width > max(limits.SMALL_BYTES, 16 * file.size):
+        raise InputError(
+            f"{file} has {lines:,} lines and {width:,} columns in only {file.size:,} bytes. "
+            "Delete its empty lines."
+        )
 
 
 def _writes_decimal_commas(body: list[list[str]], delimiter: str, numbers: Collection[int]) -> bool:
@@ -69,7 +87,8 @@ def _tidy(
     label = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
     types = {str(n): label if n in labels else pyarrow.float64() for n in numbers | labels}
     try:
-        with pyarrow.OSFile(str(file.path)) as stream:  # given a name, Arrow would unzip by it
+        # Given a name, Arrow would unzip the file by its ending.
+        with _on_all_cores(), pyarrow.OSFile(str(file.path)) as stream:
             table = pyarrow.csv.read_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
@@ -97,6 +116,18 @@ def _tidy(
         if "" in names:
             columns[n] = columns[n].cat.remove_categories("")
     return columns
+
+
+@contextmanager
+def _on_all_cores() -> Iterator[None]:
+    """Arrow obeys OMP_NUM_THREADS, which is often 1 for the sake of linear algebra."""
+    usual = pyarrow.cpu_count()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pyarrow.set_cpu_count(max(usual, min(cores or 1, _MOST_THREADS)))
+    try:
+        yield
+    finally:
+        pyarrow.set_cpu_count(usual)
 
 
 def _untidy(file: File, header: Header, width: int, as_text: set[int]) -> _Columns:
