@@ -1,15 +1,15 @@
 import argparse
 import json
-import resource
-import sys
 import time
 
-from benchmarks import mean_field, reading, school, simulated, steering, surroundings
+from benchmarks import mean_field, reading, scale, school, simulated, speed, steering, surroundings
+from benchmarks.measuring import peak_gigabytes
 
 BENCHMARKS = {
     "flock": simulated.flock,
     "normalised": simulated.normalised,
     "current": simulated.current,
+    "current-seeds": simulated.current_seeds,
     "noisy": simulated.noisy,
     "brownian": simulated.brownian,
     "periodic": surroundings.periodic,
@@ -26,6 +26,13 @@ BENCHMARKS = {
     "split": steering.split,
     "turns": steering.turns,
     "reading": reading.reading,
+    "million": scale.million,
+    "nearest": scale.nearest,
+    "distilled": scale.distilled,
+    "quick-flock": speed.quick_flock,
+    "time-to-error": speed.time_to_error,
+    "two-processes": speed.two_processes,
+    "start-up": speed.start_up,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
@@ -35,10 +42,9 @@ arguments = parser.parse_args()
 
 began = time.monotonic()
 figures = BENCHMARKS[arguments.name](arguments.seed)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-figures["peak memory, GB"] = peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+figures["peak memory, GB"] = peak_gigabytes()
 figures["wall time, s"] = time.monotonic() - began
 for name, value in figures.items():
     print(
-        f"{name:<52}{value:.3g}" if isinstance(value, float) else f"{name:<52}{json.dumps(value)}"
+        f"{name:<58}{value:.3g}" if isinstance(value, float) else f"{name:<58}{json.dumps(value)}"
     )

@@ -15,14 +15,22 @@ from benchmarks.simulated import Figures, chosen
 from swarmfield.arrays import Floats
 
 
+def paper_runs(rng: np.random.Generator) -> list[tuple[Floats, Floats]]:
+    """The times and the states of each."""
+    return [_solver_steps(rng.random((20, 4))) for _ in range(500)]
+
+
+def paper_table(runs: list[tuple[Floats, Floats]]) -> pd.DataFrame:
+    return pd.concat(
+        truths.table(*np.split(states[None], 2, axis=-1)).assign(trial=n, time=times.repeat(20))
+        for n, (times, states) in enumerate(runs)
+    )
+
+
 def paper_flock(seed: int) -> Figures:
     rng = np.random.default_rng(seed)
-    runs = [_solver_steps(rng.random((20, 4))) for _ in range(500)]
-    tables = [
-        truths.table(*np.split(states[None], 2, axis=-1)).assign(trial=n, time=times.repeat(20))
-        for n, (times, states) in enumerate(runs[:450])
-    ]
-    model = sf.fit(pd.concat(tables), seconds=120, seed=seed)
+    runs = paper_runs(rng)
+    model = sf.fit(paper_table(runs[:450]), seconds=120, seed=seed)
 
     states = np.concatenate([z[1:-1] for _, z in runs[450:]])
     labels = np.concatenate(

@@ -3,11 +3,7 @@
 Each reading runs in a process of its own, so that its peak memory is its own too.
 """
 
-import os
-import resource
-import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,10 +14,10 @@ import pyarrow
 import pyarrow.csv
 
 import swarmfield as sf
+from benchmarks.measuring import fastest, peak_gigabytes
 
-ROWS = int(os.environ.get("SWARMFIELD_ROWS", 10_000_000))
+ROWS = 10_000_000
 PARTICLES = 1000
-REPEATS = 2
 
 
 def reading(seed: int) -> dict[str, object]:
@@ -61,10 +57,4 @@ def _write(path: Path, rows: int, seed: int, shuffled: bool) -> None:
 
 def _timed(reader: str, path: Path) -> tuple[float, float]:
     read = sf.read if reader == "swarmfield" else pd.read_csv
-    seconds = []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
-        read(path)
-        seconds.append(time.perf_counter() - began)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return min(seconds), peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    return fastest(lambda: read(path)), peak_gigabytes()

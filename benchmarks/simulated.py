@@ -1,6 +1,7 @@
 """Benchmarks whose true law is known. A field of zero has a relative error of 1 in each."""
 
 import numpy as np
+import pandas as pd
 
 import swarmfield as sf
 from benchmarks import sfi_peer, truths
@@ -9,10 +10,14 @@ from swarmfield.arrays import Floats
 Figures = dict[str, object]
 
 
+def flock_recording(rng: np.random.Generator) -> pd.DataFrame:
+    x, v = truths.solve(truths.flock, *rng.random((2, 200, 20, 2)), every=0.1, frames=101)
+    return truths.table(x, v, every=0.1)
+
+
 def flock(seed: int) -> Figures:
     rng = np.random.default_rng(seed)
-    x, v = truths.solve(truths.flock, *rng.random((2, 200, 20, 2)), every=0.1, frames=101)
-    model = sf.fit(truths.table(x, v, every=0.1), seconds=90, seed=seed)
+    model = sf.fit(flock_recording(rng), seconds=90, seed=seed)
     figures = chosen(model)
     for clouds, size in ((200, 20), (4, 1000)):
         x, v = rng.random((2, clouds, size, 2))
@@ -44,13 +49,22 @@ def normalised(seed: int) -> Figures:
     return figures
 
 
-def current(seed: int) -> Figures:
+def current(seed: int, seconds: float = 60) -> Figures:
     rng = np.random.default_rng(seed)
     x, v = rng.normal(0, 0.5, (2, 10, 20, 2))
     x, _ = truths.solve_noisy(truths.current, x, v, noise=0.5, every=0.05, frames=600, rng=rng)
-    model = sf.fit(truths.table(x, every=0.05), seconds=60, seed=seed)
+    model = sf.fit(truths.table(x, every=0.05), seconds=seconds, seed=seed)
     names = ("skill", "social_gain", "social_gain_interval", "interaction", "noise")
     return chosen(model) | {name: model.summary()[name] for name in names}
+
+
+def current_seeds(seed: int) -> Figures:
+    fits = [current(seed + n, seconds=20) for n in range(20)]
+    return {
+        "false detections in 20": sum(fit["interaction"] == "detected" for fit in fits),
+        "social gains": sorted(round(fit["social_gain"], 4) for fit in fits),
+        "highest lower end of an interval": max(fit["social_gain_interval"][0] for fit in fits),
+    }
 
 
 def noisy(seed: int) -> Figures:

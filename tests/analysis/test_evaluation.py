@@ -101,7 +101,7 @@ def test_data_that_does_not_suit_the_model_is_refused(flock_model):
     with pytest.raises(sf.InputError, match="3 dimensions, but the field has 2"):
         sf.evaluate(flock_model, truths.table(np.zeros((1, 5, 2, 3))))
     with pytest.raises(sf.InputError, match="periodic box"):
-        sf.evaluate(flock_model, sf.read(flock_table(runs=1), periodic="9,9"))
+        sf.evaluate(flock_model.without_neighbours(), sf.read(flock_table(runs=1), periodic="9,9"))
     with pytest.raises(sf.InputError, match=r"not frames.*--fps"):
         sf.evaluate(flock_model, np.zeros((30, 2, 2)))
     for horizon in (0.01, 50):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.core.cloud import Cloud
+from swarmfield.core.threads import in_parallel
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Space
 
@@ -28,6 +29,7 @@ class Field(torch.nn.Module, ABC):
         switch_times: Times at which the law jumps. No step of a simulation crosses one.
         noise: s in d(velocity or position) = F dt + s dW, on each axis; None for no noise.
         autonomous: Whether the law ignores t, so that clouds from several times can share a batch.
+        concurrent: Whether several threads may work on its chunks at once.
         neighbours: How many nearest particles each one feels; None for all.
         radius: The distance beyond which it feels none; None for no limit.
         pooling: "mean", or "sum" if forces add up. A weight then counts as so many particles.
@@ -44,6 +46,7 @@ class Field(torch.nn.Module, ABC):
     switch_times: tuple[float, ...] = ()
     noise: float | None = None
     autonomous: bool = False
+    concurrent: bool = False
     neighbours: int | None = None
     radius: float | None = None
     pooling: str = "mean"
@@ -173,12 +176,26 @@ class Field(torch.nn.Module, ABC):
         pairs = PAIRS_PER_CHUNK * (_GPU_CHUNKS if answer.is_cuda else 1)
         chunk = max(1, pairs // self.keys_per_query(cloud.size))
         clouds_at_once = max(1, chunk // queries.size)
-        for first_cloud in range(0, len(cloud), clouds_at_once):
+
+        def spread(work: Callable[[int], None], firsts: range) -> None:
+            if self.concurrent and len(firsts) > 1:
+                in_parallel(
+                    work, firsts, cloud.states, cloud.weights, queries.states, *self.parameters()
+                )
+            else:
+                list(map(work, firsts))
+
+        def serve(first_cloud: int) -> None:
             batch = slice(first_cloud, first_cloud + clouds_at_once)
             respond = self.prepare(t, cloud[batch])
-            for first in range(0, queries.size, chunk):
+
+            def fill(first: int) -> None:
                 part = (batch, slice(first, first + chunk))
                 answer[part] = respond(queries[part], None if members is None else members[part])
+
+            spread(fill, range(0, queries.size, chunk))
+
+        spread(serve, range(0, len(cloud), clouds_at_once))
         return answer
 
     def _require_kinds(self, *clouds: Cloud) -> None:

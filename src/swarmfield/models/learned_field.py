@@ -22,6 +22,7 @@ class LearnedField(Field):
 
     traits: ClassVar[Traits]
     autonomous = True
+    concurrent = True
     tolerance = 1e-6
 
     def __init__(self, blueprint: Blueprint) -> None:

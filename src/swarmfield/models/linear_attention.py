@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
+from swarmfield.core.threads import in_parallel
 from swarmfield.models.blueprint import Blueprint, Traits
 from swarmfield.models.gradient_flow import GradientFlow
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, hidden_layers
@@ -64,7 +65,11 @@ class LinearAttention(LearnedField):
         sums = self._total(torch.cat([weights @ cloud.states.double(), weights.sum(2, True)], 2))
         mass = torch.where(sums[..., -1] > 0, sums[..., -1], 1.0)
         features_of = self._features(sums[..., :-1] / mass[..., None])
-        each = [self.attention.summary(features_of(p), (p.weights / mass).float()) for p in parts]
+
+        def summarise(part: Cloud) -> Tensor:
+            return self.attention.summary(features_of(part), (part.weights / mass).float())
+
+        each = in_parallel(summarise, parts, cloud.states, cloud.weights, *self.parameters())
         summary = self._total(torch.stack(each).sum(0, dtype=torch.float64)).float()
 
         if isinstance(attention := self.attention, GradientFlow):

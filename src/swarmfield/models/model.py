@@ -21,6 +21,8 @@ from swarmfield.notes import aligned
 class Model(Field):
     """What `fit`, `distil`, `steer` and `load` return. It is a Field in the user's units."""
 
+    concurrent = True
+
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         self.field, self.twin = parts.field, parts.twin

@@ -41,6 +41,9 @@ class Shard:
         if self.team.size == 1:
             return torch.as_tensor(field(t, cloud))
         if (summarised := field.summed_by(self.team.total)) is not None:
+            summarised.concurrent = (
+                len(cloud) == 1
+            )  # several would exchange their sums in any order
             return torch.as_tensor(summarised(t, cloud))
         kinds = None if cloud.kinds is None else self.whole(cloud.kinds)
         everyone = Cloud(self.whole(cloud.states), self.whole(cloud.weights), kinds)

@@ -21,6 +21,7 @@ class System(Field):
     positive: ClassVar[tuple[str, ...]] = ()
     usual_dimension = 2
     autonomous = True
+    concurrent = True
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__()

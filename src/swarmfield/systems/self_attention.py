@@ -38,7 +38,7 @@ class SelfAttention(System):
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
         self.matrices: dict[str, Matrix] = {name: given[name] for name in "QMV" if name in given}
-        self.autonomous = not any(map(callable, self.matrices.values()))
+        self.autonomous = self.concurrent = not any(map(callable, self.matrices.values()))
         switches = _numbers("switch_times", given.get("switch_times", ()))
         self.switch_times = tuple(switches.flatten().tolist())
         if self.matrices:

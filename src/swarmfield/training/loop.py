@@ -14,6 +14,7 @@ from swarmfield.training.checkpoint import Checkpoint
 from swarmfield.training.run import Objective, Run
 
 _OWN_RATE = 0.02  # for an own term alone, and for a model that has no learning rate of its own
+_FEWEST_BETWEEN_CHECKS = 50  # steps
 _SAVE_EVERY = 3.0  # seconds
 _SAVING_SHARE = 0.01  # of the time, at most
 
@@ -83,8 +84,9 @@ class Trainer:
             loss = float(run.losses.mean())
             self.monitor.update(stage, done, loss if math.isfinite(loss) else None)
             cost = progress.seconds_per_check * (progress.checks + 1)
-            if int(done * checks) > progress.checks and cost < 0.1 * allowance.seconds * done:
-                progress.checks = int(done * checks)
+            due = min(int(done * checks), progress.steps // _FEWEST_BETWEEN_CHECKS)
+            if due > progress.checks and cost < 0.1 * allowance.seconds * done:
+                progress.checks = due
                 run.check()
             run.step(done, self.rng)
 

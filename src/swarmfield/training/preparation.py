@@ -179,9 +179,9 @@ def _require_motion(examples: Examples) -> None:
 
 
 def _note_limits(tracks: Tracks, segments: Segments) -> None:
-    if segments.gaps or segments.jumps:
-        cuts = f"{counted(segments.gaps, 'gap')} and {counted(segments.jumps, 'jump')}"
-        note(f"{tracks.source}: tracks are cut at {cuts}.")
+    counts = {"gap": segments.gaps, "jump": segments.jumps, "hard bounce": segments.bounces}
+    if cuts := [counted(count, name) for name, count in counts.items() if count]:
+        note(f"{tracks.source}: tracks are cut at {' and '.join(cuts)}.")
     _note_group(tracks)
 
 

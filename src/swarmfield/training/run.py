@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import Protocol
 
@@ -12,12 +13,14 @@ from torch import Tensor
 
 from swarmfield.arrays import Floats
 from swarmfield.core.team import Team
+from swarmfield.core.threads import one_thread
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.sequence import SequenceField
 from swarmfield.training.adam import Adam
 from swarmfield.training.checkpoint import Snapshot
 from swarmfield.training.soap import Soap
 
+_NARROW = 64  # the width up to which a step is no faster on several threads
 _ALIGN_EVERY = 50  # steps; unlike processors round differently, and their weights would drift apart
 
 
@@ -62,6 +65,10 @@ class Run:
         self._optimiser = (Adam if isinstance(field, SequenceField) else Soap)(self._weights)
 
     def step(self, done: float, rng: np.random.Generator) -> None:
+        with one_thread() if self.field.blueprint.width <= _NARROW else nullcontext():
+            self._step(done, rng)
+
+    def _step(self, done: float, rng: np.random.Generator) -> None:
         self.progress.steps += 1
         steps = self.progress.steps
         if self.team.size > 1:  # each draws a batch of its own, from the one stream that is saved

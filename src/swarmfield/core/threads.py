@@ -1,0 +1,47 @@
+"""Use the cores for whole chunks of work, and not within each small operation.
+
+PyTorch splits every operation among its threads. For tensors that fit in one core's cache, passing
+them between cores costs more than the arithmetic.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_THREADS = 16  # more would only wait for the interpreter
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T], *inputs: torch.Tensor) -> list[R]:
+    """On as many threads as PyTorch has; in turn if `inputs` are on a GPU or need gradients."""
+    threads = torch.get_num_threads()
+    recorded = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
+    if min(threads, len(items)) < 2 or recorded or any(each.is_cuda for each in inputs):
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(min(threads, len(items), _MOST_THREADS), initializer=_begin)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # the workers have also changed it for threads yet to start
+
+
+def _begin() -> None:
+    torch.get_num_threads()  # a thread's first call would undo the next line
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
