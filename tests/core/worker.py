@@ -1,0 +1,55 @@
+"""What each process of `test_team` runs. The last one dies in the middle of a fit."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import swarmfield as sf
+from swarmfield.cli import main
+from swarmfield.training import loop
+from swarmfield.training.run import Run
+from tests.models.fields import random_field
+from tests.samples import flock_table
+
+FIT = {"model": "linear-attention", "symmetry": "translation", "width": 8, "steps": 60}
+
+
+def simulations():
+    """A summary, all pairs with noise and walls, and trials of sizes that do not divide."""
+    summarised = random_field(model="linear-attention", symmetry="translation")
+    ragged = flock_table(runs=2, particles=7, frames=1)[:-2]
+    noisy = sf.system("cucker-smale", noise=0.3)
+    noisy.step = 0.05
+    return [
+        sf.simulate(summarised, until=0.5, every=0.25, particles=101),
+        sf.simulate(summarised, ragged, until=0.5, every=0.25),
+        sf.simulate(noisy, until=0.5, every=0.12, particles=9, arena="box:0,0,1,1"),
+    ]
+
+
+def work(folder):
+    rank = int(os.environ["RANK"])
+    for n, run in enumerate(simulations()):
+        sf.write(run, folder / f"run-{n}-{rank}.parquet")
+    with pytest.raises(SystemExit, match="0"):
+        main(f"simulate aggregation --until 1 --every 1 --out {folder}/cli.csv".split())
+    with pytest.raises(sf.InputError, match="different data"):
+        sf.fit(flock_table(runs=6, seed=rank), steps=1)
+    sf.fit(folder / "flock.parquet", **FIT).save(folder / f"{rank}.model")
+
+    loop._SAVE_EVERY, loop._SAVING_SHARE, step = 0.05, 1.0, Run.step
+
+    def fatal(run, *arguments):
+        if rank == 1 and run.field.blueprint.model and run.progress.steps == 30:
+            os._exit(9)
+        step(run, *arguments)
+
+    Run.step = fatal
+    flags = [f"--{name}={value}" for name, value in FIT.items()]
+    main(["fit", str(folder / "flock.parquet"), "--out", str(folder / "lost.model"), *flags])
+
+
+if __name__ == "__main__":
+    work(Path(sys.argv[1]))
