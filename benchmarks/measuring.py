@@ -16,7 +16,9 @@ def fastest(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def peak_gigabytes() -> float:
-    """Of this process so far."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def peak_gigabytes(children: bool = False) -> float:
+    """Of this process so far, or of the largest that it started."""
+    peak = resource.getrusage(
+        resource.RUSAGE_CHILDREN if children else resource.RUSAGE_SELF
+    ).ru_maxrss
     return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)

@@ -1,7 +1,8 @@
 """The cost of large groups."""
 
+import subprocess
+import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +27,14 @@ def million(seed: int) -> Figures:
     figures = chosen(model) | {"relative error": error, "one evaluation, s": own}
     figures["peak memory so far, GB"] = peak_gigabytes()
 
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "a.model"))
+        run = f"-m swarmfield simulate a.model --particles {MILLION} --until 1 --every 0.25"
+        words = [sys.executable, *run.split(), "--out", "a.parquet"]
+        taken = fastest(lambda: subprocess.run(words, cwd=folder, check=True), 1)
+    figures["a run to t = 1 with 5 frames written, s"] = taken
+    figures["peak memory of that run, GB"] = peak_gigabytes(children=True)
+
     from benchmarks.numba_peer import direct_sum
 
     direct = fastest(lambda: direct_sum(states[:TIMED], states[:TIMED])) * (MILLION / TIMED) ** 2
@@ -43,11 +52,6 @@ def million(seed: int) -> Figures:
     figures["subsample of equal error"] = int(equal)
     figures["times faster than that subsample"] = float(direct * equal / MILLION / own)
 
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
-        sf.simulate(model, until=1, every=0.25, particles=MILLION, out=Path(folder, "a.parquet"))
-        figures["a run to t = 1 with 5 frames written, s"] = time.perf_counter() - began
-        figures["peak memory with that run and Numba, GB"] = peak_gigabytes()
     times = [fastest(partial(model, 0.0, sf.Cloud(rng.random((10**n, 4))))) for n in (5, 6, 7)]
     figures["10^5, 10^6 and 10^7 particles, s"] = np.round(times, 3).tolist()
     figures["each over the one before"] = np.round(np.divide(times[1:], times[:-1]), 1).tolist()

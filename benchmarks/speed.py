@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from benchmarks import truths
 from benchmarks.mean_field import paper_runs, paper_table
 from benchmarks.measuring import fastest
 from benchmarks.simulated import Figures, field_error, flock_recording
+from swarmfield.training import fitting
 
 _TARGET, _TIMES = 1e-5, 30
 
@@ -30,30 +32,36 @@ def quick_flock(seed: int) -> Figures:
 
 
 def time_to_error(seed: int) -> Figures:
-    """Times are those of the whole of `fit`: preparing, choosing, the twin, and scoring too."""
+    """Training time is what `--seconds` bounds: the twin and the choices too, but not scoring."""
     runs = paper_runs(np.random.default_rng(seed))
     tracks, states = sf.read(paper_table(runs[:450])), np.concatenate([z for _, z in runs[450:]])
     exact = truths.flock(*np.split(states, 2, axis=-1))
 
-    def attempt(model: str, seconds: float) -> tuple[float, float]:
-        began = time.perf_counter()
-        fitted = sf.fit(tracks, model=model, seconds=seconds, seed=seed, quiet=True)
-        taken = time.perf_counter() - began
-        return taken, float(np.square(fitted(0.0, sf.Cloud(states)).numpy() - exact).mean() / 2)
+    figures: Figures = {"no force: MSE": float(np.square(exact).mean() / 2)}
 
-    for seconds in (0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16):
+    def attempt(model: str, seconds: float) -> tuple[float, float]:
+        marks, train = [time.perf_counter()], fitting.train
+
+        def timed(*arguments: object) -> object:
+            marks.append(time.perf_counter())
+            fitted = train(*arguments)
+            marks.append(time.perf_counter())
+            return fitted
+
+        with patch.object(fitting, "train", timed):
+            fitted = sf.fit(tracks, model=model, seconds=seconds, seed=seed, quiet=True)
+        figures[f"{model}: the whole of fit, s"] = time.perf_counter() - marks[0]
+        taken = figures[f"{model}: training, s"] = marks[2] - marks[1]
+        found = fitted(0.0, sf.Cloud(states)).numpy()
+        error = figures[f"{model}: MSE"] = float(np.square(found - exact).mean() / 2)
+        return taken, error
+
+    for seconds in (0.5, 1, 2, 4, 8, 16):
         taken, error = attempt("transformer", seconds)
         if error <= _TARGET:
             break
-    rival_taken, rival_error = attempt("paper-transformer", _TIMES * taken)
-    return {
-        "transformer: --seconds": seconds,
-        "transformer: time, s": taken,
-        "transformer: MSE": error,
-        "paper-transformer, given 30 times that: time, s": rival_taken,
-        "paper-transformer: MSE": rival_error,
-        "no force: MSE": float(np.square(exact).mean() / 2),
-    }
+    attempt("paper-transformer", _TIMES * taken)
+    return figures
 
 
 def two_processes(seed: int) -> Figures:

@@ -32,6 +32,44 @@ def once_each() -> Iterator[None]:
         LOGGER.removeFilter(is_new)
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For work on data of our own making, whose notes would only puzzle."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    LOGGER.filters.insert(0, drop)
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(drop)
+
+
+@contextmanager
+def collected() -> Iterator[list[str]]:
+    """The distinct notes given since the outermost `collected` began. They are still shown."""
+    outer = next((each for each in LOGGER.filters if isinstance(each, _Collector)), None)
+    collector = outer or _Collector()
+    LOGGER.addFilter(collector)
+    try:
+        yield collector.notes
+    finally:
+        if outer is None:
+            LOGGER.removeFilter(collector)
+
+
+class _Collector(logging.Filter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.notes: list[str] = []
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.getMessage() not in self.notes:
+            self.notes.append(record.getMessage())
+        return True
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that a label or a file name cannot drive a terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

@@ -14,6 +14,7 @@ from tests.models.fields import random_field
 from tests.samples import flock_table
 
 FIT = {"model": "linear-attention", "symmetry": "translation", "width": 8, "steps": 60}
+FIT |= {"learning_rate": 0.05}
 
 
 def simulations():
@@ -47,7 +48,7 @@ def work(folder):
         step(run, *arguments)
 
     Run.step = fatal
-    flags = [f"--{name}={value}" for name, value in FIT.items()]
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in FIT.items()]
     main(["fit", str(folder / "flock.parquet"), "--out", str(folder / "lost.model"), *flags])
 
 

@@ -6,7 +6,6 @@ from scipy.integrate import solve_ivp
 
 import swarmfield as sf
 from benchmarks import truths
-from swarmfield.simulation import adaptive
 from tests.samples import states_table
 
 START = np.random.default_rng(0).random((8, 4))
@@ -48,9 +47,12 @@ def test_the_accuracy_is_the_same_in_any_units(length, time):
     assert_allclose(run.states(2) / units, expected, atol=1e-8, rtol=0)
 
 
-def test_a_long_output_is_solved_in_parts(monkeypatch):
-    monkeypatch.setattr(adaptive, "_NUMBERS_PER_CALL", 100)
-    run = sf.simulate("cucker-smale", states_table(START), until=1, every=0.1)
+def test_outputs_between_adaptive_steps_are_as_accurate_and_change_no_step():
+    run, coarse = (
+        sf.simulate("cucker-smale", states_table(START), until=1, every=every)
+        for every in (0.004, 1)
+    )
+    assert_array_equal(run.states(2)[-8:], coarse.states(2)[-8:])
     expected = scipy_solution(second_order(truths.flock), START, run.frame_times)
     assert_allclose(run.states(2), expected, atol=1e-8, rtol=0)
 
@@ -137,6 +139,7 @@ def test_a_field_that_fails_or_chatters_does_not_hang(law, when):
 
 def test_one_diverging_trial_does_not_cost_the_others():
     field = sf.CallableField(lambda t, c, at: at.states**2, order=1, autonomous=True)
+    field.tolerance = 1e-6
     start = states_table(np.array([[-1.0], [1.0]]), 1).assign(trial=["calm", "wild"])
     with pytest.raises(sf.DivergenceError, match="'wild'") as caught:
         sf.simulate(field, start, until=3, every=0.75)

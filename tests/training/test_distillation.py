@@ -14,7 +14,7 @@ def towards_the_centre(t, cloud, at):
 def test_a_function_is_copied_with_its_noise_and_the_error_is_the_one_reported(tmp_path):
     law = sf.CallableField(towards_the_centre, order=1, noise=0.1, step=0.1)
     start = 1e3 + np.random.default_rng(0).normal(size=(1, 30, 2))
-    sf.distil(law, start, until=2, steps=60, width=8, out=tmp_path / "a", quiet=True)
+    sf.distil(law, start, until=2, steps=120, width=16, out=tmp_path / "a", quiet=True)
     model = sf.load(tmp_path / "a")
     summary = model.summary()
     assert (summary["model"], model.noise) == ("linear-attention", 0.1)

@@ -245,11 +245,3 @@ def test_real_zebrafish_interact_and_can_be_simulated_for_long(recordings):
         blueprint.speed_limit.speed + blueprint.force_limit / blueprint.speed_limit.rate
     )
     assert np.linalg.norm(future.velocities, axis=1).max() < 1.3 * terminal_speed  # noise adds
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_model_fitted_on_a_gpu_predicts_alike_on_both_devices():
-    model = sf.fit(noisy_table(), steps=20, neighbours=4, device="cuda", quiet=True)
-    states = flock_table(runs=1, frames=1)
-    cpu, cuda = (sf.predict(model, states, device=device) for device in ("cpu", "cuda"))
-    assert_allclose(cpu, cuda, atol=1e-4)

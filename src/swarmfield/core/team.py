@@ -49,7 +49,7 @@ class Team:
 
     def largest(self, *tensors: Tensor) -> list[float]:
         """The greatest magnitude in each, over all processes; inf where there is a NaN."""
-        own = torch.stack([each.abs().max().double() for each in tensors])
+        own = torch.stack([torch.linalg.vector_norm(each, torch.inf).double() for each in tensors])
         return self._reduced(own.nan_to_num(torch.inf, torch.inf), largest=True).tolist()
 
     def joined(self, own: Tensor, dim: int) -> Tensor:

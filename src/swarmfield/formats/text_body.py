@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +23,7 @@ from swarmfield.formats.text import Header
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 _MOST_THREADS = 8
+_BLOCK, _STRETCH = 1 << 19, 1 << 26  # bytes
 _MISSING = ["", "nan", "NaN", "NA"]
 _Columns = dict[int, pd.Series]
 
@@ -57,10 +59,21 @@ def load(
 
 def _require_size(file: File, width: int) -> None:
     """Every line becomes a row of full width, however short it is."""
-    end, block, lines = ord("\r" if b"\r" in file.start else "\n"), bytearray(1 << 18), 0
-    with file.path.open("rb", buffering=0) as stream:
-        while size := stream.readinto(block):
-            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8, size) == end))
+    end = ord("\r" if b"\r" in file.start else "\n")
+
+    def lines_from(first: int) -> int:
+        block, found = bytearray(_BLOCK), 0
+        with file.path.open("rb", buffering=0) as stream:
+            stream.seek(first)
+            for _ in range(_STRETCH // _BLOCK):
+                size = stream.readinto(block) or 0
+                found += int(np.count_nonzero(np.frombuffer(block, np.uint8, size) == end))
+                if not size:
+                    break
+        return found
+
+    with ThreadPoolExecutor(_MOST_THREADS) as pool:
+        lines = sum(pool.map(lines_from, range(0, file.size, _STRETCH)))
     limits.require_rows(file, lines)
     if 8 * lines * width > max(limits.SMALL_BYTES, 16 * file.size):
         raise InputError(
@@ -104,11 +117,12 @@ def _tidy(
                     column_types=types, include_columns=list(types), null_values=_MISSING
                 ),
             )
+            found = table.to_pandas(split_blocks=True)  # the columns in parallel
     except (pyarrow.ArrowException, UnicodeError):
         return None
-    columns = {n: pd.Series(table[str(n)].to_numpy(), copy=False) for n in numbers}
+    columns = {n: pd.Series(found[str(n)].to_numpy(), copy=False) for n in numbers}
     for n in labels:
-        cells = table[str(n)].to_pandas().cat
+        cells = found[str(n)].cat
         names = cells.categories.str.replace(r'^\s*"([^"]*)"$', r"\1", regex=True)
         if names.has_duplicates or names.str.contains('"').any():
             return None

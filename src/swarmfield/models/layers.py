@@ -11,6 +11,7 @@ class Dense(nn.Module):
         super().__init__()
         start = torch.randn(outputs, inputs + 1, dtype=torch.float32) * gain / (inputs + 1) ** 0.5
         self.weight = nn.Parameter(start)
+        self.starts_at_zero = gain == 0
 
     def forward(self, inputs: Tensor) -> Tensor:
         flat = torch.addmm(self.weight[:, -1:], self.weight[:, :-1], inputs.flatten(1))

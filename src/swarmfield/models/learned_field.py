@@ -10,6 +10,7 @@ from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field, Response
 from swarmfield.core.pairs import PairFinder
 from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.layers import Dense
 from swarmfield.models.noise_shape import shaped
 from swarmfield.models.own_term import own_terms
 
@@ -41,6 +42,10 @@ class LearnedField(Field):
     def optional_terms(self) -> dict[str, nn.Module]:
         """Modules whose outputs add to the field, and which a simpler blueprint goes without."""
         return dict(self.own.items())
+
+    def linear_layers(self) -> list[Dense]:
+        """Output layers, in whose weights together the field is linear or nearly so."""
+        return [m for m in self.own.modules() if isinstance(m, Dense) and m.starts_at_zero]
 
     def formula(self) -> dict[str, float] | None:
         """Named terms and their coefficients in the user's units, if the law is a short sum."""

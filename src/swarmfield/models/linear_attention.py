@@ -115,8 +115,8 @@ class _Attention(nn.Module):
     def summary(self, features: Tensor, weights: Tensor) -> Tensor:
         """(batch, width, 1 + features). The keys' last layer is linear, so it follows the sum."""
         values = torch.cat([weights[None], features * weights]).transpose(0, 1)
-        moments = values @ self.key_encoder(features).permute(1, 2, 0)
-        return (torch.cat([moments, values.sum(2, keepdim=True)], dim=2) @ self.keys.weight.T).mT
+        moments = [values @ part.permute(1, 2, 0) for part in self.key_encoder(features)]
+        return (torch.cat([*moments, values.sum(2, keepdim=True)], dim=2) @ self.keys.weight.T).mT
 
 
 class _Encoder(nn.Module):
@@ -127,9 +127,10 @@ class _Encoder(nn.Module):
         self.network = hidden_layers(inputs, blueprint.width, blueprint.depth)
         self.factors = Dense(inputs, 2 * blueprint.width)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> list[Tensor]:
+        """In two parts, since joining them would take a tenth of the time."""
         first, second = self.factors(features).chunk(2)
-        return torch.cat([self.network(compressed(features)), first * second])
+        return [self.network(compressed(features)), first * second]
 
 
 class _Heads(nn.Module):
@@ -157,9 +158,13 @@ class _Heads(nn.Module):
             rows.append(pooled.mT @ queries / len(queries) ** 0.5)
         return torch.cat(rows, dim=1)
 
-    def forward(self, encoded: Tensor, features: Tensor, readout: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, encoded: list[Tensor], features: Tensor, readout: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The heads (heads, d, batch, queries), and the mean of each one's q . k."""
-        sums = torch.baddbmm(readout[..., -1:], readout[..., :-1], encoded.transpose(0, 1))
+        *weights, sums = readout.split([*map(len, encoded), 1], dim=2)
+        for weight, part in zip(weights, encoded, strict=True):
+            sums = torch.baddbmm(sums, weight, part.transpose(0, 1))
         sums = sums.transpose(0, 1).unflatten(0, (len(self.vectors) + 1, -1))
         heads = [sums[0, 1:] + self.mix.weight[:, -1:, None]]
         for pooled, vector in zip(sums[1:], self.vectors, strict=True):
@@ -187,7 +192,7 @@ class _Collective(nn.Module):
     ) -> Tensor:
         d, speed = self.blueprint.dimension, self.blueprint.scales.speed
         seen = torch.cat([features, channels_first(states[..., d:], (), speed)])
-        added, their_densities = self.heads(self.encoder(compressed(seen)), features, readout)
+        added, their_densities = self.heads([self.encoder(compressed(seen))], features, readout)
         heads = torch.cat([heads, added])
         found = torch.cat([densities, their_densities, heads.square().sum(1).log1p()])
         gates = self.feed_forward(compressed(found))

@@ -44,6 +44,9 @@ class Transformer(LearnedField):
         collective = {} if self.collective is None else {"collective": self.collective}
         return {**super().optional_terms(), **collective}
 
+    def linear_layers(self) -> list[Dense]:
+        return [*super().linear_layers(), self.mean_head.values]
+
     def interaction(self, cloud: Cloud) -> Response:
         def attend(pairs: Pairs, queries: Cloud) -> Tensor:
             features = pair_features(self.blueprint, pairs, queries)

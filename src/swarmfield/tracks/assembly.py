@@ -1,6 +1,7 @@
 """From the rows that a reader found to Tracks: sorted, with missing and repeated rows settled."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
@@ -60,12 +61,16 @@ def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) 
     keys += ids.codes
     keys += 1
     order, tick = _sorted(keys, timed & rows.seen)
-    tick >>= id_bits
+    with ThreadPoolExecutor(1) as pool:  # this copy takes as long as all the others
+        positions = pool.submit(rows.positions.take, order, axis=0)
+        tick >>= id_bits
+        trial = uniform_labels(len(order), 0) if rows.trial is None else trial[order]
+        ids, time = ids[order], instants.take(tick)
     tracks = Tracks(
-        trial=trial[order],
-        time=instants[tick],
-        id=ids[order],
-        positions=rows.positions.take(order, axis=0),
+        trial=trial,
+        time=time,
+        id=ids,
+        positions=positions.result(),
         velocities=_measured(rows.velocities, order),
         kind=None if rows.kind is None else rows.kind[order],
         units=rows.units,

@@ -63,6 +63,9 @@ class Budget:
         """What is left, as a budget of its own."""
         return Budget(max(1 - self.spent(), 1e-3) * self.seconds, self._steps, self._clock)
 
+    def exhausted(self) -> bool:
+        return self._steps is None and self.spent() >= 1
+
     def spent(self) -> float:
         """The fraction of the seconds that has passed."""
         return (self._clock.now() - self._began) / self.seconds

@@ -68,7 +68,7 @@ def choose(
         for design in designs:
             if design in fields:
                 losses[design] = trainer.validate(fields[design], objective)
-            elif not (trainer.monitor.interrupted and fields):
+            elif not (fields and (trainer.monitor.interrupted or budget.exhausted())):
                 allowance = budget.share(until, total - len(fields), _SHARE / total, _FEWEST_STEPS)
                 field = fields[design] = make(design)
                 losses[design] = trainer.train(field, objective, allowance, f"trying {design}", 1)

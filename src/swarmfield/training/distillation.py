@@ -22,7 +22,7 @@ from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.model import Model
 from swarmfield.models.noise_shape import noise_features, noise_parts
 from swarmfield.models.record import Distillation, Settings
-from swarmfield.notes import counted, note, once_each
+from swarmfield.notes import counted, note, once_each, silenced
 from swarmfield.simulation.prediction import field_values
 from swarmfield.simulation.runs import simulate
 from swarmfield.tracks.motion import Motion, estimate_motion
@@ -144,6 +144,7 @@ def _errors(teacher: Teacher, model: Model, test: Tracks, seed: int) -> Distilla
         true = teacher.values(tracks)
         return rms(field_values(student, tracks, device) - true) / (rms(true) or 1.0)
 
+    @silenced()
     def travelled(field: Field) -> Floats:
         start = test.select(test.frame_of_row % (FRAMES + 1) == 0)
         every = teacher.until / FRAMES

@@ -56,10 +56,13 @@ class Regression:
         self._idle_loss = float(idle.mean()) or 1.0
 
     def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
+        batch = self.draw(field, rng)
+        return self._losses(batch, self.predict(field, batch)).mean()
+
+    def draw(self, field: LearnedField, rng: np.random.Generator) -> Batch:
         frames, each = self._batch_shape(field)
         picks = np.searchsorted(self._chances, rng.random(frames) * self._chances[-1])
-        batch = self._batch(self.training, self.training.frames[picks], each, rng)
-        return self._losses(batch, self._predict(field, batch)).mean()
+        return self._batch(self.training, self.training.frames[picks], each, rng)
 
     def luck(self, loss: float) -> float:
         """How far two short trainings of one design may differ: more, the nearer to exact."""
@@ -67,7 +70,7 @@ class Regression:
         return loss * (0.5 * explained**2 if self.smooth else max(0.002, 0.2 * explained**4))
 
     def validation_losses(self, field: LearnedField) -> Floats:
-        return self._relative(self._predict(field, self._held_out))
+        return self._relative(self.predict(field, self._held_out))
 
     def losses_among_strangers(self, field: LearnedField) -> Floats:
         """The validation losses when each frame's particles feel the cloud of a distant frame."""
@@ -87,7 +90,7 @@ class Regression:
             200, _EPOCHS * self.training.labelled.sum() / math.prod(self._batch_shape(field))
         )
 
-    def _predict(self, field: LearnedField, batch: Batch) -> Tensor:
+    def predict(self, field: LearnedField, batch: Batch) -> Tensor:
         cloud = batch.cloud
         if not field.local and not self.smooth:
             cloud = cloud[:, :LARGEST_WHOLE_CLOUD]

@@ -17,6 +17,7 @@ from swarmfield.models.blueprint import OWN_TERMS, Blueprint
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.budget import Allowance
 from swarmfield.training.choices import first_good_enough
+from swarmfield.training.last_layers import solved
 from swarmfield.training.loop import Trainer
 from swarmfield.training.regression import Regression, softened_length
 
@@ -27,6 +28,7 @@ _PRICES = {
     "surroundings": 0.1,
     "collective": 0.1,
 }
+_DECISIVE = 0.1  # of the loss
 _NOISY_DISCOUNT = 0.2  # beside a squared error a price shrinks needed terms too
 
 
@@ -78,6 +80,19 @@ def simplify(
         # Near an exact fit, even the remnant that the price leaves is missed until it is relearned.
         losses[pairwise] = trainer.train(pairwise, objective, recovery, "trying pairwise", 1)
     return first_good_enough(losses, objective.luck)
+
+
+def polished(field: LearnedField, objective: Regression, trainer: Trainer) -> LearnedField:
+    """The field after a least-squares finish if that helps, without optional terms if it can."""
+    barest = replace(field.blueprint, own_term="none", pairwise=True)
+    starts = [field] if barest == field.blueprint else [_reduced(field, barest), field]
+    losses = {field: trainer.validate(field, objective)}
+    for start in starts:
+        if (finished := solved(start, objective, trainer.rng)) is not None:
+            losses[finished] = trainer.validate(finished, objective)
+            if losses[finished].mean() < _DECISIVE * losses[field].mean():
+                return finished
+    return min(losses, key=lambda each: np.nan_to_num(losses[each].mean(), nan=np.inf))
 
 
 def _reduced(field: LearnedField, blueprint: Blueprint) -> LearnedField:

@@ -11,6 +11,7 @@ from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models.binding import bind, model_in
+from swarmfield.notes import silenced
 from swarmfield.simulation.prediction import field_values
 from swarmfield.simulation.runs import simulate
 from swarmfield.simulation.starts import default_size, fresh_states, last_states
@@ -60,6 +61,7 @@ class Teacher:
         teacher._require_steady(sample)
         return teacher
 
+    @silenced()
     def runs(
         self, count: int, seed: int, field: Field | None = None, size: int | None = None
     ) -> Tracks:

@@ -5,12 +5,13 @@ import copy
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.choices import Design, choose, options
 from swarmfield.training.preparation import Data, as_noisy
-from swarmfield.training.simplicity import Priced, simplify
+from swarmfield.training.simplicity import Priced, polished, simplify
 from swarmfield.training.stages import CHECKS, FIRST_PASS, Fitted, TwinStages
 
 _RECOVERY = 0.15  # of a field's training, and only if it is needed
 _UNEXPLAINED = 0.75  # a validation loss above this is mostly hidden forcing
 _STEPS_TO_JUDGE = 200
+_POLISH = 0.98  # of the budget has passed by the least-squares finish
 
 
 class PricedStages(TwinStages):
@@ -27,7 +28,9 @@ class PricedStages(TwinStages):
         self.monitor.say(f"Using {Design.of(field)}.")
         if not self.monitor.interrupted:
             field = self._first_pass(field)
-            self.second_pass(field, "fitting", until=1.0)
+            self.second_pass(field, "fitting", until=_POLISH if self.smooth else 1.0)
+        if self.smooth:
+            field = polished(field, self.regression(field), self.trainer)
         return self.conclude(field, self._best_twin(field, twin))
 
     def _choose(self, twin: LearnedField) -> LearnedField:
