@@ -7,10 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from swarmfield import plots as plots
+    from swarmfield.analysis.challenges import challenge as challenge
     from swarmfield.analysis.error_bounds import bounds as bounds
     from swarmfield.analysis.evaluation import evaluate as evaluate
+    from swarmfield.analysis.probing import probe as probe
     from swarmfield.analysis.regularity import regularity as regularity
     from swarmfield.analysis.regularity import sup_error as sup_error
+    from swarmfield.analysis.statistics import statistics as statistics
     from swarmfield.analysis.transport import flow_distance as flow_distance
     from swarmfield.analysis.transport import wasserstein as wasserstein
     from swarmfield.control.freezing import freeze as freeze
@@ -31,6 +35,8 @@ if TYPE_CHECKING:
     from swarmfield.models.expected import ExpectedTransformer as ExpectedTransformer
     from swarmfield.models.model import Model as Model
     from swarmfield.models.model import load as load
+    from swarmfield.reporting.animation import animate as animate
+    from swarmfield.reporting.page import report as report
     from swarmfield.simulation.prediction import predict as predict
     from swarmfield.simulation.runs import simulate as simulate
     from swarmfield.systems import system as system
@@ -53,7 +59,9 @@ _HOMES = {
     "Scores": "core.scores",
     "Space": "geometry.space",
     "Tracks": "tracks.table",
+    "animate": "reporting.animation",
     "bounds": "analysis.error_bounds",
+    "challenge": "analysis.challenges",
     "compare": "training.comparison",
     "control_bounds": "control.limits",
     "demo": "experiments.demonstration",
@@ -66,10 +74,13 @@ _HOMES = {
     "inspect": "tracks.audit",
     "load": "models.model",
     "predict": "simulation.prediction",
+    "probe": "analysis.probing",
     "read": "formats.reading",
     "regularity": "analysis.regularity",
+    "report": "reporting.page",
     "reproduce": "experiments.reproduction",
     "simulate": "simulation.runs",
+    "statistics": "analysis.statistics",
     "steer": "control.steering",
     "sup_error": "analysis.regularity",
     "system": "systems",
@@ -78,9 +89,11 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
-    __all__ = list(_HOMES)
+    __all__ = [*_HOMES, "plots"]
 
     def __getattr__(name: str) -> object:
+        if name == "plots":
+            return import_module("swarmfield.plots")
         if name not in _HOMES:
             raise AttributeError(f"module 'swarmfield' has no attribute {name!r}")
         return getattr(import_module(f"swarmfield.{_HOMES[name]}"), name)

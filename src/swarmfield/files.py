@@ -17,6 +17,16 @@ def nearest_folder(path: Path) -> Path:
     return next(parent for parent in path.resolve().parents if parent.exists())
 
 
+def require_file(path: Path, *endings: str) -> None:
+    """Refuse a path that could not be written as a file with one of these endings."""
+    kinds = " or ".join(endings)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a {kinds} file.")
+    if path.suffix.lower() not in endings:
+        raise InputError(f"{path}: the output's name must end in {kinds}. Change the ending.")
+    require_writable(path)
+
+
 def require_writable(path: Path) -> None:
     """Try a scratch file where `path` will go: permission bits alone do not tell."""
     try:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from swarmfield.analysis.forecasts import Forecasts
-from swarmfield.analysis.intervals import FEWEST_BLOCKS, gain_interval, resampling_blocks
+from swarmfield.analysis.intervals import FEWEST_BLOCKS, gain_interval
 from swarmfield.analysis.snapshots import score_snapshots
 from swarmfield.arrays import Floats
 from swarmfield.core.devices import choose_device
@@ -79,19 +79,14 @@ def score(
     forecasts = Forecasts.plan(field, motion, horizon, most_origins)
     if not len(forecasts.rows):
         return scores
-    truth, duration = forecasts.truth()
-    tracks = motion.tracks
-    blocks, independent = resampling_blocks(tracks, forecasts.origins, horizon)
-    blocks = blocks[np.searchsorted(forecasts.origins, tracks.frame_of_row[forecasts.rows])]
+    duration, errors = forecasts.truth()[1], forecasts.errors
+    blocks, independent = forecasts.blocks(horizon)
     if len(forecasts.origins) < FEWEST_BLOCKS:
         note(f"Fewer than {FEWEST_BLOCKS} frames can be forecast from, too few for an interval.")
 
     if abs((reached := float(np.median(duration))) / horizon - 1) > 0.05:
         note(f"The horizon {horizon:g} falls between frames, so the forecasts reach {reached:.4g}.")
         scores = replace(scores, horizon=reached)
-
-    def errors(displacements: Floats) -> Floats:
-        return np.asarray(np.square(displacements - truth).sum(axis=1))
 
     def gain(own: Floats, reference: Floats) -> float:
         return float(1 - own.sum() / reference.sum())

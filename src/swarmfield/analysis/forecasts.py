@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from swarmfield.analysis.intervals import FEWEST_BLOCKS
+from swarmfield.analysis.intervals import FEWEST_BLOCKS, resampling_blocks
 from swarmfield.arrays import Flags, Floats, Ints, reordered, spread_evenly
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
@@ -25,7 +25,7 @@ _PAIR_BUDGET = 1e7
 _MOST_ORIGINS = 2000
 _LARGEST_CLOUD = 1000  # under all pairs
 _ADAPTIVE_EVALUATIONS = 60  # roughly, for one forecast
-_TOLERANCE = 3e-5  # for the worst particle of a batch; most are far more accurate
+TOLERANCE = 3e-5  # for the worst particle of a batch; most are far more accurate
 _HURRIED_STEPS = 8
 
 
@@ -79,6 +79,16 @@ class Forecasts:
         """The displacement of each scored row, and the time that it took."""
         return self.motion.moved(self.rows, self.ahead[self.motion.tracks.frame_of_row[self.rows]])
 
+    def errors(self, displacements: Floats) -> Floats:
+        """Squared, for each scored row."""
+        return np.asarray(np.square(displacements - self.truth()[0]).sum(axis=1))
+
+    def blocks(self, horizon: float) -> tuple[Ints, float]:
+        """As `resampling_blocks`, for each scored row."""
+        tracks = self.motion.tracks
+        blocks, independent = resampling_blocks(tracks, self.origins, horizon)
+        return blocks[np.searchsorted(self.origins, tracks.frame_of_row[self.rows])], independent
+
     def baseline(self) -> Floats:
         """Constant velocity, as measured or from the last two frames; at order 1, no motion."""
         motion, rows = self.motion, self.rows
@@ -104,7 +114,7 @@ class Forecasts:
             law.step = law.step or self.step
             cloud = caught_up(law, start, cloud, lag)
             outputs, ends_at = np.unique(durations, return_inverse=True)
-            phases = integrate(law, cloud, start, outputs.tolist(), tolerance=_TOLERANCE)
+            phases = integrate(law, cloud, start, outputs.tolist(), tolerance=TOLERANCE)
             for index, phase in enumerate(phases):
                 done = (rows >= 0) & (ends_at == index)[:, None]
                 moved[rows[done]] = phase.travelled.cpu().numpy()[done]

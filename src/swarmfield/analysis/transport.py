@@ -124,7 +124,7 @@ def flow_distance(
             )
         note(f"Left out {counted(unshared, 'frame')} that only one of the two flows has.")
     space = next(iter(spaces), None)
-    clouds = [np.split(each.states(order), each.frame_starts[1:]) for each in (one, other)]
+    clouds = [each.by_frame(each.states(order)) for each in (one, other)]
     distances = [
         wasserstein(clouds[0][i], clouds[1][j], space=space, sample=sample, seed=seed)
         for i, j in zip(shared.frame_x, shared.frame_y, strict=True)

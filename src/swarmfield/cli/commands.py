@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Context, Exit, Option, Typer
 
 import swarmfield as sf
-from swarmfield.cli import experiments, fitting, recordings, running, steering
+from swarmfield.cli import experiments, fitting, recordings, running, showing, steering
 from swarmfield.errors import InputError
 from swarmfield.launch import process_count
 
@@ -41,6 +41,8 @@ for command in (
     fitting.compare,
     fitting.distil,
     steering.steer,
+    showing.report,
+    showing.animate,
     experiments.reproduce,
 ):
     app.command()(command)

@@ -18,6 +18,10 @@ def require_output(out: Path, *inputs: Path | None) -> None:
     from swarmfield.formats.writing import require_table_path
 
     require_table_path(out)
+    require_no_input(out, *inputs)
+
+
+def require_no_input(out: Path, *inputs: Path | None) -> None:
     for path in filter(None, inputs):
         if out.exists() and path.exists() and out.samefile(path):
             raise InputError(f"{out} is also an input, and would be lost. Choose another --out.")

@@ -43,7 +43,7 @@ def control_bounds(
     rng, clouds = np.random.default_rng(seed), [steered.parts.starting_states]
     if states is not None:
         tracks = bind(steered, as_tracks(states))[1]
-        clouds = np.split(tracks.positions, tracks.frame_starts[1:])
+        clouds = tracks.by_frame(tracks.positions)
         clouds = [clouds[n] for n in rng.permutation(len(clouds))[:_CLOUDS]]
 
     W, V, Q, M, b, omega = field.controls

@@ -198,7 +198,7 @@ def _one_start_time(start: Tracks) -> float:
 
 
 def _clouds(states: Tracks, rng: np.random.Generator) -> list[tuple[str, Floats]]:
-    clouds = np.split(states.positions, states.frame_starts[1:])
+    clouds = states.by_frame(states.positions)
     return [
         (str(states.trial[first]), points[_thinned(len(points), states, rng)])
         for first, points in zip(states.frame_starts, clouds, strict=True)

@@ -40,6 +40,9 @@ class Scores:
         return asdict(self)
 
     def __str__(self) -> str:
+        return aligned(self.lines())
+
+    def lines(self) -> dict[str, str]:
         lines = {
             "horizon": _shown(self.horizon),
             "forecasts": f"{self.forecasts:,}",
@@ -51,7 +54,7 @@ class Scores:
         }
         if self.transport_skill is not None:
             lines["transport skill"] = _shown(self.transport_skill)
-        return aligned(lines)
+        return lines
 
 
 def _shown(value: float | None, interval: tuple[float, float] | None = None) -> str:

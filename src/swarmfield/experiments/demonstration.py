@@ -9,7 +9,7 @@ import swarmfield as sf
 from swarmfield.arrays import rms
 from swarmfield.files import PathLike, replacing, require_writable
 from swarmfield.models.folder import require_model_path
-from swarmfield.report.rollouts import draw_rollouts
+from swarmfield.reporting.rollouts import draw_rollouts
 
 _SMALL = 20
 _UNTIL, _EVERY = 5.0, 0.1
@@ -23,6 +23,7 @@ class DemoResult:
     rollout_error: float
     baseline_error: float
     picture: Path
+    report: Path
 
     def __str__(self) -> str:
         return (
@@ -31,7 +32,7 @@ class DemoResult:
             f"relative error of the acceleration  {self.field_error:.3%}  (no force: 100%)\n"
             f"mean position error at t = {_UNTIL:g}        {self.rollout_error:.1e}  "
             f"(constant velocity: {self.baseline_error:.2g})\n\n"
-            f"The picture is {self.picture}, with the model beside it."
+            f"The picture is {self.picture}, and the report {self.report}."
         )
 
 
@@ -43,9 +44,11 @@ def demo(
     seed: int = 0,
     device: str = "auto",
 ) -> DemoResult:
-    """Write `demo.png` and `flock.model` into the folder `out`, and return the errors."""
+    """Write `demo.png`, `flock.model` and `report.html` into `out`, and return the errors."""
     picture, folder = Path(out, "demo.png"), Path(out, "flock.model")
+    page = Path(out, "report.html")
     require_writable(picture)
+    require_writable(page)
     require_model_path(folder)
     law = sf.system("cucker-smale")
     recordings = sf.simulate(law, until=_UNTIL, every=_EVERY, particles=_SMALL, runs=100, seed=seed)
@@ -65,4 +68,5 @@ def demo(
     with replacing(picture) as scratch:
         draw_rollouts(times, true, learned, curves, title).savefig(scratch, format="png", dpi=130)
     field_error = rms(predicted - exact) / rms(exact)
-    return DemoResult(model, particles, field_error, error[-1], baseline[-1], picture)
+    sf.report(folder, recordings, page, seed=seed, device=device)
+    return DemoResult(model, particles, field_error, error[-1], baseline[-1], picture, page)

@@ -8,8 +8,7 @@ import pandas as pd
 import pyarrow
 from pyarrow.parquet import ParquetWriter
 
-from swarmfield.errors import InputError
-from swarmfield.files import PathLike, replacing, require_writable
+from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.formats.cells import inert
 from swarmfield.tracks.table import Tracks
 
@@ -35,19 +34,18 @@ def write_blocks(blocks: Iterable[Tracks | pd.DataFrame], path: Path) -> int:
                 parquet = parquet or stack.enter_context(ParquetWriter(scratch, table.schema))
                 parquet.write_table(table)
             else:
-                text = [name for name in frame.columns if frame[name].dtype.kind == "O"]
-                frame = frame.assign(**{name: _inert_labels(frame[name]) for name in text})
+                frame = with_inert_labels(frame)
                 frame.to_csv(scratch, mode="a", header=not index, index=False, lineterminator="\n")
     return rows
 
 
 def require_table_path(path: Path) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a .csv or .parquet file.")
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"{path}: a table's name must end in .csv or .parquet. Change the ending.")
-    require_writable(path)
+    require_file(path, ".csv", ".parquet")
 
 
-def _inert_labels(labels: pd.Series) -> pd.Series:
-    return labels.map({label: inert(str(label)) for label in labels.dropna().unique()})
+def with_inert_labels(frame: pd.DataFrame) -> pd.DataFrame:
+    """For CSV, which a spreadsheet may open."""
+    text = (frame[name] for name in frame.columns if frame[name].dtype.kind == "O")
+    return frame.assign(
+        **{str(c.name): c.map({n: inert(str(n)) for n in c.dropna().unique()}) for c in text}
+    )

@@ -39,6 +39,14 @@ class Box(Walled, Periodic):
         inward = np.eye(self.axes)[self._walled_axes]
         return np.vstack([inward, -inward])
 
+    def outlines(self) -> list[Floats]:
+        (left, bottom), (right, top) = self.bounds
+        sides = [
+            [[(x, bottom), (x, top)] for x in (left, right)],
+            [[(left, y), (right, y)] for y in (bottom, top)],
+        ]
+        return [np.array(line) for axis in self._walled_axes for line in sides[axis]]
+
     def _walls(self, points: Floats) -> tuple[Floats, Floats]:
         (low, high), axes, normals = self.bounds, self._walled_axes, self._normals
         depths = np.hstack([(points - low)[:, axes], (high - points)[:, axes]])

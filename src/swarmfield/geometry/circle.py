@@ -22,6 +22,12 @@ class Circle(Walled):
     def bounds(self) -> tuple[Floats, Floats]:
         return np.array(self.centre) - self.radius, np.array(self.centre) + self.radius
 
+    def outlines(self) -> list[Floats]:
+        angles = np.linspace(0, 2 * np.pi, 97)
+        return [
+            np.array(self.centre) + self.radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        ]
+
     def _walls(self, points: Floats) -> tuple[Floats, Floats]:
         inward = np.array(self.centre) - points
         with np.errstate(over="ignore", invalid="ignore"):

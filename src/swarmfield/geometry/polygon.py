@@ -47,7 +47,7 @@ class Polygon(Walled):
     @cached_property
     def _edges(self) -> tuple[Floats, Floats, Floats]:
         """Their starts, their vectors and their inward normals, each (edges, 2)."""
-        rings = [np.array(ring.coords) for ring in (self._shape.exterior, *self._shape.interiors)]
+        rings = self.outlines()
         starts = np.vstack([ring[:-1] for ring in rings])
         vectors = np.vstack([np.diff(ring, axis=0) for ring in rings])
         starts, vectors = starts[vectors.any(axis=1)], vectors[vectors.any(axis=1)]
@@ -57,6 +57,9 @@ class Polygon(Walled):
     @property
     def bounds(self) -> tuple[Floats, Floats]:
         return self._edges[0].min(axis=0), self._edges[0].max(axis=0)
+
+    def outlines(self) -> list[Floats]:
+        return [np.array(ring.coords) for ring in (self._shape.exterior, *self._shape.interiors)]
 
     def outside(self, points: Floats) -> Flags:
         import shapely

@@ -46,6 +46,15 @@ class Space(ABC):
         arrived = self.shift(points, step)
         return arrived, self.tangent(arrived, velocities) if velocities.shape[-1] else velocities
 
+    def wrapped(self, points: Floats) -> Floats:
+        """With each axis that wraps in [0, period)."""
+        periods = self.periods(points.shape[-1])
+        if not periods.any():
+            return points
+        wrapped = np.mod(points, periods, out=points.copy(), where=periods > 0)
+        wrapped[wrapped == periods] = 0  # a tiny negative coordinate rounds up to the period
+        return wrapped
+
     def tangent(self, points: Points, vectors: Points) -> Points:
         """The part of each vector that lies along the Space at its point."""
         return vectors
@@ -88,11 +97,8 @@ class Space(ABC):
         from scipy.spatial import KDTree
 
         periods = self.periods(points.shape[-1])
-        if not periods.any():
-            return KDTree(points, balanced_tree=False)
-        wrapped = np.mod(points, periods, out=points.copy(), where=periods > 0)
-        wrapped[wrapped == periods] = 0  # a tiny negative coordinate rounds up to the period
-        return KDTree(wrapped, balanced_tree=False, boxsize=periods)
+        boxsize = periods if periods.any() else None
+        return KDTree(self.wrapped(points), balanced_tree=False, boxsize=boxsize)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,10 @@ class Walled(Flat):
         """The least and the greatest coordinate on each axis that the shape spans."""
 
     @abstractmethod
+    def outlines(self) -> list[Floats]:
+        """Lines (points, 2) along the walls, for a shape of two axes."""
+
+    @abstractmethod
     def _walls(self, points: Floats) -> tuple[Floats, Floats]:
         """As `walls`, for points (count, axes)."""
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from swarmfield.arrays import Floats
+from swarmfield.arrays import Floats, Ints
 from swarmfield.core.field import Field
 from swarmfield.models.expected import unlifted
 from swarmfield.models.model import Model
 from swarmfield.notes import counted, note
 from swarmfield.tracks.table import Tracks
+
+_UNLIKE = 1.5  # the factor in the size of a group
 
 
 class Strangeness:
@@ -42,3 +44,25 @@ class Strangeness:
                 f"{source}: {self._far:,} of {counted(self._states, 'state')} lie far outside the "
                 f"range that the model was fitted on, where it is a guess. {advice}"
             )
+
+
+def note_group_size(field: Field, sizes: Ints) -> None:
+    """For clouds much larger or smaller than any in the data, name what is then assumed."""
+    if not isinstance(model := unlifted(field), Model):
+        return
+    fewest, most = model.record.seen.group_sizes
+    unlike = sizes[(sizes > _UNLIKE * most) | (sizes < fewest / _UNLIKE)]
+    if not len(unlike) or model.field.blueprint.model is None:
+        return
+    if model.pooling == "sum":
+        assumed = f"the forces of all within {model.radius:g} add up, at any density"
+    elif model.neighbours:
+        assumed = f"each feels its {model.neighbours} nearest, however near or far they are"
+    else:
+        felt = f"all within {model.radius:g}" if model.radius else "all the others"
+        assumed = f"each feels a mean over {felt}, so that their number has no effect"
+    seen = f"{fewest:,}" + f" to {most:,}" * (most > fewest)
+    note(
+        f"The model was fitted on groups of {seen}. A run with {unlike.max():,} assumes that "
+        f"{assumed}."
+    )

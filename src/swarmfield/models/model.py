@@ -109,14 +109,17 @@ class Model(Field):
     def _followed(self) -> bool:
         return MODELS[self.record.settings.model].traits.needs_ids
 
+    def choices(self) -> dict[str, object]:
+        """What the fit settled on, in words."""
+        if self.record.steering is not None:
+            return {}
+        chosen = self._choices().items()
+        return {name.replace("_", " "): _shown(v) for name, v in chosen if v is not None}
+
     def __str__(self) -> str:
         if self.record.steering is not None:
             return str(self.record.steering)
-        choices = {
-            name.replace("_", " "): _shown(value)
-            for name, value in self._choices().items()
-            if value is not None
-        }
+        choices = self.choices()
         terms = [f"  {size:+.5g} {name}" for name, size in (self.field.formula() or {}).items()]
         return "\n".join(
             [

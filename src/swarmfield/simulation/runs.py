@@ -19,6 +19,7 @@ from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.formats.writing import require_table_path
 from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled
 from swarmfield.models.binding import FieldLike, as_field, bind, placed_in
+from swarmfield.models.familiarity import note_group_size
 from swarmfield.simulation.cost import foresee
 from swarmfield.simulation.runner import Runner
 from swarmfield.simulation.spool import require_room
@@ -125,6 +126,7 @@ def simulate(
     team.require_same((len(start), start.frame_count, until, every, no_noise, seed, repr(field)))
     field.require_within(float(start.time.min()), float(start.time.max()) + until)
     _require_steppable(field, start, until, every)
+    note_group_size(field, start.frame_sizes)
     noise = torch.Generator().manual_seed(int(seed)) if field.noise and not no_noise else None
     foresee(field, start, until, noise is not None, where, team)
 

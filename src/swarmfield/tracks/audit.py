@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Ints
-from swarmfield.tracks.audit_text import described
+from swarmfield.notes import aligned
+from swarmfield.tracks.audit_text import audit_lines
 from swarmfield.tracks.estimator import looks_smooth, noisy_estimator, vet_velocities
 from swarmfield.tracks.labels import Labels
 from swarmfield.tracks.segments import Segments, find_segments
@@ -73,7 +74,7 @@ class Audit:
         return asdict(self)
 
     def __str__(self) -> str:
-        return described(self)
+        return aligned(audit_lines(self))
 
 
 def inspect(tracks: Tracks) -> Audit:

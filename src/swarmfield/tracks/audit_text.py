@@ -2,15 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from swarmfield.notes import aligned
-
 if TYPE_CHECKING:
     from swarmfield.tracks.audit import Audit, Lengths, Place
 
 _SHOWN = 3
 
 
-def described(audit: "Audit") -> str:
+def audit_lines(audit: "Audit") -> dict[str, object]:
     def events(name: str) -> str:
         count, shown = getattr(audit, name), audit.places[name][:_SHOWN]
         listed = "; ".join([*map(_place, shown), *["..."] * (count > len(shown))])
@@ -19,7 +17,7 @@ def described(audit: "Audit") -> str:
     fewest, most = audit.group_size
     velocities = "given" if audit.velocities_usable else "given, but a fit would not use them"
     kinds = [f"{name} ({count:,} rows)" for name, count in list(audit.kinds.items())[:10]]
-    lines = {
+    return {
         "read as": "; ".join(dict.fromkeys(map(str, audit.sources))) or "made in memory",
         "observations": f"{audit.observations:,}",
         "individuals": f"{audit.individuals:,}",
@@ -49,7 +47,6 @@ def described(audit: "Audit") -> str:
         "segments to fit": _lengths(audit.segment_lengths),
         "rows only neighbours": f"{audit.isolated:,}",
     }
-    return aligned(lines)
 
 
 def _place(place: "Place") -> str:

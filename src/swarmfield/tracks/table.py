@@ -146,6 +146,10 @@ class Tracks:
         slots = np.arange(sizes.max(initial=0))
         return np.where(slots < sizes, self.frame_starts[frames, None] + slots, -1)
 
+    def by_frame(self, values: Floats) -> list[Floats]:
+        """An array with one entry a row, split into its frames."""
+        return np.split(values, self.frame_starts[1:])
+
     def last_frames(self) -> Ints:
         """Of each trial."""
         return np.flatnonzero(np.roll(run_starts(self.frame_trials), -1))

@@ -12,7 +12,7 @@ from swarmfield.experiments.mean_field.protocol import Dataset, published_transf
 from swarmfield.experiments.mean_field.quartiles import last_medians, quartiles
 from swarmfield.experiments.mean_field.scales import SCALES
 from swarmfield.experiments.study import Result, Study
-from swarmfield.report.panels import draw_bands
+from swarmfield.reporting.panels import draw_bands
 from swarmfield.systems.two_layer import TwoLayer
 
 _RATE = 1e-3

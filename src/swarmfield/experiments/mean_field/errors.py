@@ -12,7 +12,7 @@ from swarmfield.experiments.mean_field.flock import PARTICLES, flock_models, uni
 from swarmfield.experiments.mean_field.protocol import WholeState
 from swarmfield.experiments.mean_field.scales import SCALES
 from swarmfield.experiments.study import Result, Study
-from swarmfield.report.panels import draw_bounds, draw_heat_maps
+from swarmfield.reporting.panels import draw_bounds, draw_heat_maps
 
 _STATE = ["x", "y", "vx", "vy"]
 _PLACES = [(0.5, 0.5), *product((0.1, 0.9), repeat=2)]

@@ -10,7 +10,7 @@ from swarmfield.experiments.mean_field.protocol import WholeState
 from swarmfield.experiments.mean_field.quartiles import last_medians, quartiles
 from swarmfield.experiments.mean_field.scales import SCALES
 from swarmfield.experiments.study import Result, Study
-from swarmfield.report.panels import draw_bands, draw_paths
+from swarmfield.reporting.panels import draw_bands, draw_paths
 from swarmfield.simulation.integration import integrate
 
 _PARTICLES, _SHOWN = 30, 10

@@ -26,7 +26,7 @@ from swarmfield.models import MODELS
 from swarmfield.models.basis import MOST_NUMBERS
 from swarmfield.models.record import Settings
 from swarmfield.notes import note
-from swarmfield.report.panels import draw_dots
+from swarmfield.reporting.panels import draw_dots
 from swarmfield.training.checkpoint import Checkpoint, fingerprint
 
 # By model and neighbours: on Cucker-Smale, and on the fish. One fish entry is printed as "> 1".

@@ -6,7 +6,7 @@ import torch
 
 import swarmfield as sf
 from swarmfield.experiments.study import Result, Study
-from swarmfield.report.sphere import draw_clustering
+from swarmfield.reporting.sphere import draw_clustering
 from swarmfield.simulation.integration import integrate
 from swarmfield.systems.self_attention import SelfAttention
 

@@ -11,7 +11,7 @@ import swarmfield as sf
 from swarmfield.arrays import Floats
 from swarmfield.experiments.study import Result, Study
 from swarmfield.geometry import Sphere
-from swarmfield.report.sphere import animate_flows, draw_steering
+from swarmfield.reporting.sphere import animate_flows, draw_steering
 from swarmfield.simulation.integration import integrate
 from swarmfield.tracks.table import axis_names
 

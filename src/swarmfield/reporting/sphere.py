@@ -11,9 +11,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from swarmfield.arrays import Floats
-from swarmfield.report.palette import GREY, SERIES
+from swarmfield.plots.palette import GREY, SERIES
+from swarmfield.plots.view import oblique
 
-_AZIMUTH, _ELEVATION = np.radians(45), np.radians(35)
 _ERRORS = {
     "w1": "largest W1",
     "field_error": "field, on particles",
@@ -27,11 +27,9 @@ def draw_on_sphere(axes: Axes, points: Floats, colour: str, title: str) -> None:
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     axes.plot(*circle.T, color=GREY, lw=0.8)
     for height in (-0.5, 0.0, 0.5, 0.87):
-        ring = _seen(
-            np.column_stack([circle * np.sqrt(1 - height**2), np.full(len(circle), height)])
-        )
+        ring = oblique() @ np.vstack([circle.T * np.sqrt(1 - height**2), 0 * angles + height])
         axes.plot(*np.where(ring[2] > 0, ring[:2], np.nan), color=GREY, lw=0.4, alpha=0.6)
-    across, up, depth = _seen(points)
+    across, up, depth = oblique() @ points.T
     size = float(np.clip(1500 / len(points), 3, 25))
     pale = 0.7 + 0.3 * np.array([to_rgb(colour)])  # opaque, or a cluster would add up to solid
     axes.scatter(across[depth <= 0], up[depth <= 0], s=size, color=pale, lw=0)
@@ -39,14 +37,6 @@ def draw_on_sphere(axes: Axes, points: Floats, colour: str, title: str) -> None:
     axes.set(aspect="equal", xlim=(-1.05, 1.05), ylim=(-1.05, 1.05))
     axes.set_title(title, fontsize="medium")
     axes.set_axis_off()
-
-
-def _seen(points: Floats) -> Floats:
-    """Rows for across, up and towards the viewer."""
-    across = np.array([-np.sin(_AZIMUTH), np.cos(_AZIMUTH), 0])
-    level = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
-    towards = np.cos(_ELEVATION) * level + [0, 0, np.sin(_ELEVATION)]
-    return np.asarray(np.stack([across, np.cross(towards, across), towards]) @ points.T)
 
 
 def draw_clustering(table: pd.DataFrame, clouds: Mapping[str, Floats], title: str) -> Figure:

@@ -1,0 +1,123 @@
+"""Encounters: a recorded particle, one neighbour, and the rest of what the particle feels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from swarmfield.arrays import Floats, Ints, spread_evenly
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Field
+from swarmfield.errors import InputError
+from swarmfield.models.binding import model_in
+from swarmfield.models.expected import ExpectedTransformer
+from swarmfield.models.sequence import SequenceField
+from swarmfield.tracks.motion import Motion
+
+_MOST, _FEWEST = 30_000, 1500
+_PAIRS = 1_500_000  # in one evaluation of them all
+_SAMPLED_CLOUD, _FULLEST_RADIUS = 64, 256
+_FRAMES, _TIMES = 600, 12  # the latter for a field that has to be asked one frame at a time
+
+
+@dataclass(frozen=True)
+class Encounters:
+    """Slot 0 of each cloud is the focal particle, and slot 1 the neighbour."""
+
+    motion: Motion
+    rows: Ints  # (encounters, slots), padded with -1
+
+    @classmethod
+    def sample(cls, field: Field, motion: Motion, rng: np.random.Generator) -> "Encounters":
+        """Under all pairs, near neighbours are drawn more often, since there are few of them."""
+        tracks = motion.tracks
+        settled = np.add.reduceat(motion.settled, tracks.frame_starts) > 0
+        frames = np.flatnonzero((tracks.frame_sizes > 1) & settled)
+        size = int(tracks.frame_sizes.max())
+        frames = spread_evenly(
+            frames, min(_FRAMES if _steady(field) else _TIMES, 10**7 // size + 1)
+        )
+        slots = min(size, _slots(field))
+        cost = slots * (field.keys_per_query(slots) if _whole_clouds(field) else 1)
+        wanted = int(np.clip(min(_PAIRS / cost, 1e8 / size), _FEWEST, _MOST))
+        found = [
+            _in_frame(field, motion, f, -(-wanted // len(frames)), slots, rng)
+            for f in frames.tolist()
+        ]
+        rows = np.concatenate([np.empty((0, slots), dtype=np.int64), *found])
+        if not len(rows):
+            raise InputError(
+                f"{tracks.source}: no particle with a known state has a neighbour that it feels, "
+                "so there is no interaction to probe. Give a recording of a group."
+            )
+        return cls(motion, rows[:, : (rows >= 0).sum(axis=1).max()])
+
+    def states(self, slot: int) -> Floats:
+        return self.motion.states[self.rows[:, slot]]
+
+    def shares(self, field: Field) -> Floats:
+        """The weight of one neighbour in what each focal particle feels."""
+        present = (self.rows >= 0).sum(axis=1)
+        if field.pooling == "sum":
+            return np.ones(len(present))
+        return np.asarray(1 / (present - 1 if _nearest_count(field) else present))
+
+    @torch.no_grad()
+    def felt(self, field: Field, device: torch.device, neighbour: Floats | None = None) -> Floats:
+        """The field at each focal particle, if need be with another state for its neighbour."""
+        tracks, states = self.motion.tracks, self.motion.states[self.rows]
+        if neighbour is not None:
+            states[:, 1] = neighbour
+        kinds = None if self.motion.kinds is None else self.motion.kinds[self.rows]
+        clouds = Cloud(torch.as_tensor(states, device=device), self.rows >= 0, kinds)
+        frames = tracks.frame_of_row[self.rows[:, 0]] * (not _steady(field))
+        values = np.empty((len(states), tracks.dimension))
+        for frame in np.unique(frames):
+            chosen = clouds[torch.as_tensor(frames == frame, device=device)]
+            law = field.for_trial(str(tracks.trial[tracks.frame_starts[frame]]))
+            focal = chosen.weights[:, :1].long() * 0
+            found = law.for_members(float(tracks.frame_times[frame]), chosen, focal)
+            values[frames == frame] = found[:, 0].cpu().numpy()
+        return values
+
+
+def _steady(field: Field) -> bool:
+    return field.autonomous and len(field.trials) < 2
+
+
+def _whole_clouds(field: Field) -> bool:
+    """Whether one particle's value takes a pass over all of them."""
+    model = model_in(field)
+    sequence = model is not None and isinstance(model.field, SequenceField)
+    return sequence or isinstance(field, ExpectedTransformer)
+
+
+def _nearest_count(field: Field) -> int | None:
+    """A graph network's neighbours are nearest in the whole state, and have their own in turn."""
+    return None if _whole_clouds(field) else field.neighbours
+
+
+def _slots(field: Field) -> int:
+    count = _nearest_count(field)
+    return count + 1 if count else _FULLEST_RADIUS if field.radius else _SAMPLED_CLOUD
+
+
+def _in_frame(
+    field: Field, motion: Motion, frame: int, count: int, slots: int, rng: np.random.Generator
+) -> Ints:
+    rows = motion.tracks.frame_rows(np.array([frame]))[0]
+    x, each = motion.tracks.positions[rows], np.arange(count)
+    focal = rng.choice(np.flatnonzero(motion.settled[rows]), count)
+    distances = np.linalg.norm(motion.tracks.space.displacement(x[focal, None], x), axis=-1)
+    distances[each, focal] = -1
+    by_rank = distances.argsort(axis=1)
+    felt = np.minimum((distances < (field.radius or np.inf)).sum(axis=1), len(rows))
+    local = bool(_nearest_count(field) or field.radius)
+    felt = np.minimum(felt, slots) if local else felt
+    drawn = 1 + (felt - 1) * rng.random(count) ** (1 if felt.max() <= slots else 3)
+    priority = np.where(np.arange(len(rows)) < felt[:, None], rng.random(by_rank.shape), np.inf)
+    priority[each, drawn.astype(np.int64)], priority[:, 0] = -1, -2
+    ranks = priority.argsort(axis=1)[:, :slots]
+    chosen = np.where(ranks < felt[:, None], rows[np.take_along_axis(by_rank, ranks, 1)], -1)
+    chosen = np.pad(chosen, [(0, 0), (0, slots - chosen.shape[1])], constant_values=-1)
+    return np.asarray(chosen[(felt > 1) & motion.settled[chosen[:, 1]]])

@@ -1,0 +1,1 @@
+"""The report, animations, and the figures of the experiments."""

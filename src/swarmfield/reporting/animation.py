@@ -1,0 +1,67 @@
+"""`animate`: a GIF of any Tracks."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from swarmfield.arrays import spread_evenly
+from swarmfield.errors import require_positive, require_whole
+from swarmfield.files import PathLike, replacing, require_file
+from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.notes import note
+from swarmfield.plots.axes import as_typed
+from swarmfield.plots.scenes import MOST_DOTS, Film, Stage, one_trial
+from swarmfield.plots.view import View
+
+_MOST_FRAMES = 2000
+
+
+def animate(
+    tracks: Recording,
+    out: PathLike,
+    *,
+    trial: object = None,
+    frames: int = 200,
+    rate: float = 20,
+) -> None:
+    """Write a GIF of one trial.
+
+    Args:
+        trial: Its label; by default the first.
+        frames: The most to show. Those of a longer trial are spread evenly over it.
+        rate: How many to show a second, up to 50.
+    """
+    require_whole("--frames", frames, most=_MOST_FRAMES)
+    require_positive("--rate", rate)
+    require_file(Path(out), ".gif")
+    every = as_tracks(tracks)
+    tracks = one_trial(every, trial)
+    if trial is None and every.trial_count > 1:
+        note(f"Showing trial '{tracks.trial[0]}' of {every.trial_count:,}; --trial names another.")
+    if tracks.frame_sizes.max() > MOST_DOTS:
+        note(f"Showing about {MOST_DOTS:,} of the {tracks.frame_sizes.max():,} particles.")
+    view = View.of(tracks)
+    film = Film.of(tracks, view, spread_evenly(np.arange(tracks.frame_count), frames))
+
+    (left, bottom), (right, top) = view.limits(*film.heads)
+    shape = np.clip((top - bottom) / (right - left), 0.3, 1.2) if view.to_scale else 0.7
+    figure = Figure(figsize=(5.6, 0.8 + 4.8 * shape), dpi=90, layout="constrained")
+    canvas, ax = FigureCanvasAgg(figure), figure.add_subplot()
+    stage, pictures = Stage(ax, tracks, view, film), []
+    step = np.diff(film.times).min() if len(film.times) > 1 else 1.0
+    decimals = max(0, 1 - int(np.floor(np.log10(step))))
+    for index, time in enumerate(film.times):
+        stage.show(index)
+        ax.set_title(as_typed(f"time {time:.{decimals}f} {tracks.units.time or ''}"), loc="left")
+        canvas.draw()  # type: ignore[no-untyped-call]
+        figure.set_layout_engine("none")  # or the axes would shift from frame to frame
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3])  # type: ignore[no-untyped-call]
+        pictures.append(picture.quantize(64, Image.Quantize.FASTOCTREE))
+    pause = int(np.clip(1000 / rate, 20, 60_000))
+    with replacing(Path(out)) as scratch:
+        pictures[0].save(
+            scratch, "GIF", save_all=True, append_images=pictures[1:], duration=pause, loop=0
+        )
