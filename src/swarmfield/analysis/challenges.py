@@ -25,7 +25,7 @@ from swarmfield.tracks.table import Tracks
 
 _HORIZONS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 3)  # times the model's own
 _FORECAST_PAIRS = 1e5  # in one evaluation of all origins
-_RUN_PAIRS, _FEWEST_EVALUATIONS = 2e7, 150  # in the long run
+_RUN_PAIRS, _FEWEST_EVALUATIONS = 1.5e7, 150  # in the long run
 _MOST_STEPS, _MOST_OUTPUTS = 2000, 400
 _HISTORY = 10  # frames to take the starting velocities from
 

@@ -173,8 +173,12 @@ class Field(torch.nn.Module, ABC):
     def _answers(
         self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None, answer: Tensor
     ) -> Tensor:
+        keys, threads = self.keys_per_query(cloud.size), torch.get_num_threads()
+        share = -(-len(queries) * queries.size // threads) * keys
         pairs = PAIRS_PER_CHUNK * (_GPU_CHUNKS if answer.is_cuda else 1)
-        chunk = max(1, pairs // self.keys_per_query(cloud.size))
+        if self.concurrent and not (answer.is_cuda or torch.is_grad_enabled()):
+            pairs = min(pairs, max(share, pairs // 4))  # so that each thread gets a chunk
+        chunk = max(1, pairs // keys)
         clouds_at_once = max(1, chunk // queries.size)
 
         def spread(work: Callable[[int], None], firsts: range) -> None:

@@ -9,6 +9,7 @@ from swarmfield.errors import InputError
 from swarmfield.notes import printable
 from swarmfield.tracks.table import FRAMES, Units
 
+_LINE = 34  # characters that fit beside small axes
 _DRAWN: WeakKeyDictionary[Axes, pd.DataFrame] = WeakKeyDictionary()
 
 
@@ -42,7 +43,8 @@ def labelled(name: str, units: Units, length: int = 0, time: int = 0) -> str:
         for sign in (1, -1)
     )
     unit = f"{above or 1} / {below}" if below else above
-    return as_typed(f"{name} ({unit})" if unit else name)
+    space = "\n" if len(name + unit) > _LINE else " "
+    return as_typed(f"{name}{space}({unit})" if unit else name)
 
 
 def as_typed(text: object) -> str:

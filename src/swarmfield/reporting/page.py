@@ -1,5 +1,6 @@
 """`report`: one offline page that says what a model learned, and how far to trust it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -76,7 +77,9 @@ def report(
             "film": player_data(found),
         }
     files = [origin.source for origin in recorded.origins] or [recorded.source]
-    name = repr(field).splitlines()[0] if isinstance(model, Field) else str(model)
+    folder = printable(_shared_folder(files))  # is left out, since a page gets passed on
+    found.left_out = {part: why.replace(folder, "") for part, why in found.left_out.items()}
+    name = repr(field).splitlines()[0] if isinstance(model, Field) else Path(model).resolve().name
     templates = Environment(
         loader=PackageLoader("swarmfield.reporting", "assets"),
         autoescape=True,
@@ -89,9 +92,9 @@ def report(
         headline=headline,
         reasons=reasons,
         found=found,
-        notes=notes,
+        notes=[note.replace(folder, "") for note in notes],
         name=printable(name),
-        files=list(map(printable, files)),
+        files=[printable(file).removeprefix(folder) for file in files],
         choices=found.model.choices() if found.model else {},
         settings=asdict(found.model.record.settings) if found.model else {},
         made={"version": __version__, "seed": seed, "fits": len(fits)},
@@ -99,3 +102,11 @@ def report(
     with replacing(Path(out)) as scratch:
         scratch.write_text(page, encoding="utf-8")
     return "\n".join([headline, *reasons])
+
+
+def _shared_folder(sources: list[str]) -> str:
+    """With its separator; empty if there is none."""
+    folder = sources[0].rpartition(os.sep)[0]
+    while folder and not all(source.startswith(folder + os.sep) for source in sources):
+        folder = folder.rpartition(os.sep)[0]
+    return folder and folder + os.sep

@@ -117,4 +117,4 @@ def _pairwise(found: Findings) -> str | None:
         return None
     if share < 0.005:
         return "The interaction is a sum of effects between pairs."
-    return f"No pairwise law explains {percent(share)} of the interaction."
+    return f"Of the interaction, {percent(share)} goes beyond effects between pairs."
