@@ -24,6 +24,8 @@ def test_threads_change_no_value_and_lose_no_gradient(design, shape, small_chunk
     alone = field(0.0, sf.Cloud(states))
     torch.set_num_threads(3)
     assert torch.allclose(field(0.0, sf.Cloud(states)), alone, atol=1e-6)
+    with torch.inference_mode():
+        assert torch.allclose(field(0.0, sf.Cloud(states)), alone, atol=1e-6)
     assert torch.get_num_threads() == 3
     assert field(0.0, sf.Cloud(states.requires_grad_())).requires_grad
 

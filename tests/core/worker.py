@@ -38,6 +38,8 @@ def work(folder):
         main(f"simulate aggregation --until 1 --every 1 --out {folder}/cli.csv".split())
     with pytest.raises(sf.InputError, match="different data"):
         sf.fit(flock_table(runs=6, seed=rank), steps=1)
+    with pytest.raises(sf.InputError, match="different data"):
+        sf.simulate("cucker-smale", flock_table(runs=1, frames=1, seed=rank), until=1, every=1)
     sf.fit(folder / "flock.parquet", **FIT).save(folder / f"{rank}.model")
 
     loop._SAVE_EVERY, loop._SAVING_SHARE, step = 0.05, 1.0, Run.step

@@ -91,6 +91,7 @@ def test_an_arena_is_given_in_the_files_own_coordinates():
         (Flat(), "LINESTRING (0 0, 1 1)", "not one polygon"),
         (Periodic((1, 1)), "box:0,0,1,1", "no wall"),
         (Periodic((1, None)), "circle:0,0,1", "Only a box"),
+        (Periodic((9, None)), "box:0,0,4,2", "Make them equal"),
         (Sphere(), "box:0,0,1,1", "cannot be in"),
     ],
 )

@@ -126,3 +126,13 @@ def test_states_far_from_the_training_data_are_mentioned_unless_a_symmetry_cover
     assert not caplog.text
     sf.predict(flock_model, states_table(states * 1000))
     assert "far outside" in caplog.text
+
+
+def test_every_fresh_run_has_a_rare_kind_where_it_was():
+    states = states_table(np.random.default_rng(0).random((16, 2)), 1).assign(kind="sheep")
+    states.loc[0] = (8.0, 8.0, "wolf")
+    still = sf.CallableField(lambda t, cloud, at: 0 * at.states, order=1, step=1)
+    run = sf.simulate(still, states, until=1, every=1, particles=6, runs=5).to_pandas()
+    wolves = run[(run.kind == "wolf") & (run.time == 0)]
+    assert list(wolves.trial) == list(range(5))
+    assert np.abs(wolves[["x", "y"]] - 8).max(axis=None) < 2

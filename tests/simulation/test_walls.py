@@ -53,3 +53,18 @@ def test_a_model_that_ignores_position_runs_in_another_box(flock_model):
     states = pd.DataFrame({"x": [49.9, 0.1], "y": 0, "vx": [1, 0], "vy": 0})
     found = sf.predict(flock_model, sf.read(states, periodic="50,none"))
     assert_allclose(found.ax, np.array([-0.5, 0.5]) / 1.04, rtol=0.05)
+
+
+def test_a_ball_that_bounces_under_gravity_keeps_its_energy():
+    down = torch.tensor([0, -1.0]).double()
+    gravity = sf.CallableField(lambda t, c, at: 0 * at.states[..., :2] + down, order=2, step=0.05)
+    start = pd.DataFrame({"x": 0.5, "y": [0.5, 0], "vx": 0, "vy": 0})
+    run = sf.simulate(gravity, sf.read(start, arena="box:0,0,1,1"), until=15, every=0.33)
+    energy = run.positions[:, 1] + run.velocities[:, 1] ** 2 / 2
+    assert_allclose(energy.reshape(-1, 2), np.tile([0.5, 0], (run.frame_count, 1)), atol=3e-3)
+
+
+def test_a_fresh_sample_takes_its_dimension_from_the_arena():
+    field = sf.CallableField(lambda t, cloud, at: 0 * at.states, order=1, step=1)
+    assert sf.simulate(field, until=1, every=1, arena="circle:0,0,0,1").dimension == 3
+    assert field.dimension is None

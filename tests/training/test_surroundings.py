@@ -76,6 +76,8 @@ def test_forces_that_add_up_hold_at_four_times_the_density():
     assert field_error(model, truths.soft_discs, *start(2, 120)) < 0.02
     with pytest.raises(sf.InputError, match="Drop --lift"):
         sf.predict(model, tracks, lift=5)
+    with pytest.raises(sf.InputError, match="half the shortest period"):
+        sf.simulate(model, until=1, every=1, periodic="1,1")
 
 
 def test_following_a_wall_is_not_attraction_and_a_stray_point_does_no_harm(caplog):
@@ -88,6 +90,14 @@ def test_following_a_wall_is_not_attraction_and_a_stray_point_does_no_harm(caplo
     assert model.scores.interaction == "not detected"
     assert model.scores.skill > 0.3
     assert np.hypot(*sf.simulate(model, until=5, every=0.1).positions.T).max() <= 1
+
+
+def test_bounces_are_not_taken_for_noise():
+    law = sf.CallableField(lambda t, c, at: 0 * at.states[..., :2], order=2, noise=0.3, step=0.025)
+    run = sf.simulate(law, until=5, every=0.05, particles=1, runs=60, arena="box:0,0,3,3")
+    assert sf.fit(run, steps=10, quiet=True).noise == pytest.approx(0.3, rel=0.12)
+    scores = sf.evaluate(law, run, horizon=1)
+    assert scores.skill == pytest.approx(scores.coasting_skill)
 
 
 @pytest.mark.parametrize(

@@ -100,11 +100,15 @@ def score(
             "The baseline forecast is already exact on these tracks, so there is no skill to score."
         )
         return scores
+    coasted, space = motion.coasted(forecasts.rows, duration), motion.tracks.space
+    if space.walled:  # forecasts bounce, and that is no merit of the field
+        began = motion.tracks.positions[forecasts.rows]
+        coasted += space.displacement(began + coasted, space.shift(began, coasted))
     scores = replace(
         scores,
         skill=gain(own, baseline),
         skill_interval=gain_interval(own, baseline, blocks, independent, seed),
-        coasting_skill=gain(errors(motion.coasted(forecasts.rows, duration)), baseline),
+        coasting_skill=gain(errors(coasted), baseline),
     )
     if twin is None:
         return scores

@@ -14,6 +14,7 @@ from torch import Tensor
 from swarmfield.arrays import Floats
 from swarmfield.core.cloud import Cloud, normalised
 from swarmfield.core.field import PAIRS_PER_CHUNK, Response
+from swarmfield.errors import InputError
 from swarmfield.geometry import Space
 
 _FAR = 1e100
@@ -95,6 +96,15 @@ class PairFinder:
             return torch.cat(answers, dim=-1)
 
         return respond
+
+
+def require_unambiguous(radius: float | None, space: Space) -> None:
+    periods = space.periods(space.dimension or 0)
+    if radius and (2 * radius > periods[periods > 0]).any():
+        raise InputError(
+            f"The --radius is {radius:g}, so in {space} it would reach one particle from both "
+            "sides. It can be at most half the shortest period."
+        )
 
 
 class NearestIndex:

@@ -23,9 +23,15 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], *inputs: torch.Tenso
     recorded = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
     if min(threads, len(items)) < 2 or recorded or any(each.is_cuda for each in inputs):
         return [work(item) for item in items]
+    inferring = torch.is_inference_mode_enabled()
+
+    def in_mode(item: T) -> R:
+        with torch.inference_mode(inferring), torch.no_grad():
+            return work(item)
+
     pool = ThreadPoolExecutor(min(threads, len(items), _MOST_THREADS), initializer=_begin)
     try:
-        return list(pool.map(work, items))
+        return list(pool.map(in_mode, items))
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)  # the workers have also changed it for threads yet to start
@@ -34,7 +40,6 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], *inputs: torch.Tenso
 def _begin() -> None:
     torch.get_num_threads()  # a thread's first call would undo the next line
     torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
 
 
 @contextmanager

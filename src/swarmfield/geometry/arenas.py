@@ -19,9 +19,12 @@ _LARGEST_FILE = 10_000_000
 
 
 def walled(
-    space: Space, arena: str | os.PathLike[str], dimension: int, y_down: bool = False
+    space: Space, arena: str | os.PathLike[str], dimension: int | None, y_down: bool = False
 ) -> Space:
-    """An open or periodic space, with walls. `arena` is in the file's own coordinates."""
+    """An open or periodic space, with walls. `arena` is in the file's own coordinates.
+
+    Without a `dimension`, it has the arena's.
+    """
     text = os.fspath(arena) if isinstance(arena, os.PathLike) else str(arena)
     shape, _, numbers = text.partition(":")
     shape, flip = shape.strip().lower(), -1.0 if y_down else 1.0
@@ -41,13 +44,13 @@ def walled(
     else:
         found = _polygon(Path(text), flip)
     _require_axes(text, found.axes, dimension)
-    if found.axes < dimension:
+    if found.axes < (dimension or 0):
         note(f"The arena has {found.axes} axes and the data {dimension}, so the rest are open.")
     return found
 
 
-def _require_axes(text: str, axes: int, dimension: int) -> None:
-    if axes > dimension:
+def _require_axes(text: str, axes: int, dimension: int | None) -> None:
+    if axes > (dimension or axes):
         raise InputError(
             f"The arena {text} has {axes} axes, but the data has {dimension}. Give it as many."
         )
@@ -63,14 +66,21 @@ def _numbers(text: str, numbers: str) -> list[float]:
     return values
 
 
-def _box(text: str, numbers: list[float], space: Space, dimension: int, flip: float) -> Box:
+def _box(text: str, numbers: list[float], space: Space, dimension: int | None, flip: float) -> Box:
     if len(numbers) % 2:
         raise InputError(f"--arena is {text!r}, which is not two corners. {_FORMS}")
     corners = np.reshape(numbers, (2, -1))
     _require_axes(text, corners.shape[1], dimension)
     if flip < 0 and corners.shape[1] > 1:
         corners[:, 1] = 0.0 - corners[::-1, 1]
-    lengths = [length or None for length in space.periods(dimension).tolist()]
+    lengths = [length or None for length in space.periods(dimension or corners.shape[1]).tolist()]
+    for axis, (length, (low, high)) in enumerate(zip(lengths, corners.T, strict=False)):
+        if length and not math.isclose(high - low, length, rel_tol=1e-6):
+            raise InputError(
+                f"The arena {text} is {high - low:g} long on an axis whose period is {length:g}. "
+                "Make them equal."
+            )
+        corners[:, axis] = (0, length) if length else (low, high)
     return Box(lengths, tuple(corners[0].tolist()), tuple(corners[1].tolist()))
 
 

@@ -1,6 +1,7 @@
 """An arena with any outline, and with holes for obstacles."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from swarmfield.geometry.walls import MARGIN, Walled
 MOST_CORNERS = 5000
 _PAIRS_AT_ONCE = 2**18  # of a point and an edge
 _SAME_WALL = 0.7  # the cosine between two normals above which they belong to one wall
+_ONE_AT_A_TIME = threading.Lock()  # a prepared shape builds its index as it is asked
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ class Polygon(Walled):
     def outside(self, points: Floats) -> Flags:
         import shapely
 
-        return np.asarray(~shapely.intersects_xy(self._shape, points[:, 0], points[:, 1]))
+        with _ONE_AT_A_TIME:
+            return np.asarray(~shapely.intersects_xy(self._shape, points[:, 0], points[:, 1]))
 
     def _walls(self, points: Floats) -> tuple[Floats, Floats]:
         return self._in_parts(self._nearest_walls, points)

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from swarmfield.core.field import Field
+from swarmfield.core.pairs import require_unambiguous
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike
 from swarmfield.formats.reading import on_sphere
@@ -105,6 +106,7 @@ def placed_in(field: Field, space: Space, source: str) -> Field:
         )
     if space.dimension and field.dimension not in (None, space.dimension):
         raise InputError(f"The field has {field.dimension} dimensions. Give --periodic as many.")
+    require_unambiguous(unlifted(field).radius, space)
     if movable and isinstance(field, Model):
         return relocated(field, space, source)
     placed = copy.copy(field)

@@ -77,6 +77,11 @@ class ExpectedTransformer(Field):
                     f"The model feels its {model.neighbours} nearest. Lifted, those are the "
                     f"nearest of {context} random particles, which is another law."
                 )
+            if model.radius is not None:
+                note(
+                    f"The model feels those within {model.radius:g}. Lifted, those are among "
+                    f"{context} random particles, which is another law if few of them are near."
+                )
             self.span, self.trials = model.span, model.trials
         else:
             require_choice("The order of a model that is not a Field", order, (1, 2))

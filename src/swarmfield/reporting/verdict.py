@@ -80,7 +80,7 @@ def _here(found: Findings) -> str | None:
     skill, here = _skill_of(found.held_out), _skill_of(found.scores)
     if skill is None or here is None or here > skill - 0.1:
         return None
-    return f"It does worse on this recording, with {_compared(here)} error than doing nothing."
+    return f"It does worse on this recording, where its skill is {here:.2g}."
 
 
 def _gain_survives(found: Findings) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from swarmfield.core.field import Field
 from swarmfield.errors import DivergenceError
-from swarmfield.geometry import Walled
+from swarmfield.geometry.walls import MARGIN, Walled
 from swarmfield.simulation.piece import NOT_FINITE, Piece
 from swarmfield.simulation.stepping import Phase, advance
 
@@ -23,6 +23,7 @@ class _Step:
     length: float
     first: Phase
     last: Phase  # not settled, so that outputs within the step bounce when they should
+    slope: Tensor  # at its end
     bend: Tensor  # the length times the change of slope
     kick: Tensor
     shaped: Callable[[Tensor], Tensor]
@@ -56,7 +57,7 @@ def run_fixed(
                     kicked, noise, (1 - reached) * share * step.length, bridges
                 )
             fraction = reached
-            yield step.at(fraction, kicked).settled(field)
+            yield _settled(field, step.at(fraction, kicked), step.slope)
             output = next(outputs, math.inf)
 
 
@@ -85,8 +86,8 @@ def _steps(
             size, finite = max(usual, *sizes), bent < math.inf
             # A start at rest gives no size to compare with.
             if finite and (not size or bent <= size / 2):
-                yield _Step(began, length, phase, last, bend, kick, shaped)
-                phase, slope = last.settled(field), last_slope
+                yield _Step(began, length, phase, last, last_slope, bend, kick, shaped)
+                phase, slope = _settled(field, last, last_slope), last_slope
             elif length < whole / 2**_MOST_HALVINGS:
                 fast = f"the field changes faster than steps of {length:.3g} can follow"
                 raise DivergenceError(piece.time(began), fast if finite else NOT_FINITE)
@@ -96,6 +97,22 @@ def _steps(
                     (began + length / 2, length / 2, kick - early),
                     (began, length / 2, early),
                 ]
+
+
+def _settled(field: Field, phase: Phase, slope: Tensor) -> Phase:
+    """A reflection moves a particle against the force for nothing, so its speed pays for that.
+
+    Otherwise each bounce would add energy, and what rests on a floor would hop ever higher.
+    """
+    settled = phase.settled(field)
+    if not isinstance(field.space, Walled) or field.order == 1:
+        return settled
+    moved = settled.travelled - phase.travelled
+    length = moved.norm(dim=-1, keepdim=True)
+    normal = torch.where(length > MARGIN * field.space.size, moved / length, 0.0)
+    speed, work = ((each * normal).sum(-1, keepdim=True) for each in (settled.velocity, slope))
+    paid = (speed.square() + 2 * work * length).clamp_min(0).sqrt().copysign(speed)
+    return settled.nudged((paid - speed) * normal)
 
 
 def _usual_size(field: Field, phase: Phase, piece: Piece) -> float:
@@ -127,5 +144,6 @@ def _safe_step(field: Field, phase: Phase, piece: Piece, slope: Tensor, noise: f
         rate = max(response(positions, velocities + shake), math.sqrt(moved / longest))
     if isinstance(field.space, Walled):
         speed = largest(velocities if field.order == 2 else slope)[0]
-        rate = max(speed / field.space.size, rate)
+        falling = math.sqrt(largest(slope)[0] / field.space.size) * (field.order - 1)
+        rate = max(speed / field.space.size, falling, rate)
     return min(longest, share / rate) if 0 < rate < math.inf else longest

@@ -17,24 +17,41 @@ def resample(
     dimension: int,
     count: int,
     rng: np.random.Generator,
+    runs: int = 1,
 ) -> tuple[Floats, Ints]:
-    """Distinct draws from a smoothed copy of the states, and the state that each came from.
+    """`count` distinct draws a run from a smoothed copy of the states, and the parent of each.
 
-    Kinds keep their shares as nearly as `count` allows, and each imitates its own states.
+    Every run has each kind, in about its share, and each kind imitates its own states.
     """
     if len(states) < 2:
         raise InputError("A fresh sample needs at least 2 particles to imitate. Drop --particles.")
     labels = np.zeros(len(states), dtype=np.int64) if kinds is None else kinds
     groups = [np.flatnonzero(labels == kind) for kind in np.unique(labels)]
-    ends = np.round(np.cumsum([len(group) for group in groups]) * count / len(states)).astype(int)
+    if count < len(groups):
+        raise InputError(f"There are {len(groups)} kinds, so give --particles at least that many.")
     drawn, parents = [], []
-    for group, share in zip(groups, np.diff(ends, prepend=0), strict=True):
-        # A lone member has no spread of its own, so it takes that of the whole cloud.
+    for group, share in zip(groups, _shares(np.array(list(map(len, groups))), count), strict=True):
         imitated = states[group] if len(group) > 1 else states
-        sample, parent = _imitated(imitated, space, dimension, int(share), rng)
-        drawn.append(states[group] if share == len(group) == 1 else sample)
-        parents.append(group[parent % len(group)])
-    return np.concatenate(drawn), np.concatenate(parents)
+        sample, parent = _imitated(imitated, space, dimension, runs * share, rng)
+        if len(group) == 1:  # it has no spread of its own, so it borrows that of the others
+            moved = space.displacement(states[parent, :dimension], sample[:, :dimension])
+            origin = space.brought_inside(states[group, :dimension]).repeat(len(sample), axis=0)
+            moving = states[group, dimension:] + (sample - states[parent])[:, dimension:]
+            sample = np.hstack(space.travel(origin, moved, moving))
+        drawn.append(sample.reshape(runs, share, -1))
+        parents.append(group[parent % len(group)].reshape(runs, share))
+    return np.hstack(drawn).reshape(runs * count, -1), np.hstack(parents).ravel()
+
+
+def _shares(sizes: Ints, count: int) -> list[int]:
+    wanted = sizes * count / sizes.sum()
+    shares = np.maximum(wanted.astype(np.int64), 1)
+    while excess := shares.sum() - count:
+        candidates = np.where(
+            (shares > 1) | (excess < 0), np.sign(excess) * (shares - wanted), -np.inf
+        )
+        shares[candidates.argmax()] -= np.sign(excess)
+    return [int(share) for share in shares]
 
 
 def _imitated(

@@ -1,5 +1,6 @@
 """`simulate`: a Field and a start to Tracks."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,14 +18,13 @@ from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.files import PathLike
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.formats.writing import require_table_path
-from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled
+from swarmfield.geometry import Flat, Periodic, Space, Sphere, Walled, walled
 from swarmfield.models.binding import FieldLike, as_field, bind, placed_in
 from swarmfield.models.familiarity import note_group_size
 from swarmfield.simulation.cost import foresee
 from swarmfield.simulation.runner import Runner
 from swarmfield.simulation.spool import require_room
 from swarmfield.simulation.starts import default_size, fresh_states, last_states, repeated
-from swarmfield.systems.known import System
 from swarmfield.tracks.table import Tracks
 
 MOST_STEPS = 100_000_000
@@ -103,6 +103,8 @@ def simulate(
                 "to `read`."
             )
         field = placed_in(field, _space(field, periodic, arena, sphere), "A fresh sample")
+        if isinstance(field.space, Walled) and field.dimension is None:
+            field.dimension = field.space.axes  # on the copy that was placed there
     path = None if out is None else Path(out)
     if path is not None:
         team.led(lambda: require_table_path(path))
@@ -123,7 +125,8 @@ def simulate(
         start = repeated(start, particles, runs, rng)
     if not start.has_times:
         start = replace(start, time=start.time + field.earliest)
-    team.require_same((len(start), start.frame_count, until, every, no_noise, seed, repr(field)))
+    if team.size > 1:
+        team.require_same((_digest(field, start), until, every, no_noise, seed))
     field.require_within(float(start.time.min()), float(start.time.max()) + until)
     _require_steppable(field, start, until, every)
     note_group_size(field, start.frame_sizes)
@@ -147,8 +150,15 @@ def _space(
     if sphere and periodic is not None:
         raise InputError("A sample cannot be on the sphere and in a box. Drop --periodic.")
     space = Sphere() if sphere else Flat() if periodic is None else Periodic.parse(periodic)
-    dimension = space.dimension or field.dimension or System.usual_dimension
-    return space if arena is None else walled(space, arena, dimension)
+    return space if arena is None else walled(space, arena, space.dimension or field.dimension)
+
+
+def _digest(field: Field, start: Tracks) -> str:
+    digest = hashlib.sha256(f"{field!r} {field.noise} {field.space}".encode())
+    weights = (each.cpu().numpy() for each in field.state_dict().values())
+    for array in (start.frame_sizes, start.positions.astype(np.float32), *weights):
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()
 
 
 def _output_count(until: float, every: float) -> int:

@@ -111,17 +111,10 @@ def fresh_states(
     if isinstance(source, System):
         states = source.sample(runs * size, rng)
     elif isinstance(source, Model):
-        d, seen, known = (
-            source.field.blueprint.dimension,
-            source.parts.starting_states,
-            source.parts.starting_kinds,
-        )
-        states, parents = resample(seen, known, field.space, d, runs * size, rng)
-        dealt = (
-            np.arange(runs * size).reshape(size, runs).T.ravel()
-        )  # so that each run has each kind
-        states = states[dealt]
-        kinds = None if known is None else kind_labels(known[parents[dealt]], field.kinds)
+        seen, known = source.parts.starting_states, source.parts.starting_kinds
+        d = source.field.blueprint.dimension
+        states, parents = resample(seen, known, field.space, d, size, rng, runs)
+        kinds = None if known is None else kind_labels(known[parents], field.kinds)
     else:
         states = uniform_states(field, field.dimension or System.usual_dimension, runs * size, rng)
     d = states.shape[1] // field.order

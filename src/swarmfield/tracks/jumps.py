@@ -19,6 +19,7 @@ _TOO_SUDDEN = 20.0
 _SLIGHT = 0.1  # a change of velocity below this share of the usual speed is never a jump
 _RECENT = 3
 _NO_FASTER = 1.1
+_OVERSHOOT = 1.25
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,14 @@ def find_breaks(tracks: Tracks, order: Ints, steps: Floats, intervals: Floats) -
     bounces = sudden.copy()
     bounces[sudden] = speeds[sudden] <= _NO_FASTER * np.fmax.reduce(_recent(speeds, sudden), axis=1)
     jumps = _stands_out(speeds, usual_speed, _TOO_FAST) | (sudden & ~bounces)
+
+    if tracks.space.walled:
+        # Noise hides a bounce from that test, but the step before one already heads through a wall.
+        began = np.roll(tracks.positions[order], 1, axis=0)
+        onward = _OVERSHOOT * np.roll(velocities, 1, axis=0) * intervals[:, None]
+        moving = np.isfinite(onward[:, 0])
+        inside = ~tracks.space.outside(began[moving])
+        bounces[moving] |= inside & tracks.space.outside((began + onward)[moving])
 
     def swaps_after(earlier: Floats) -> Ints:
         misses = steps - earlier * intervals[:, None]

@@ -141,8 +141,12 @@ def _errors(teacher: Teacher, model: Model, test: Tracks, seed: int) -> Distilla
     student = as_field(model, device)
 
     def relative_error(tracks: Tracks) -> float:
-        true = teacher.values(tracks)
-        return rms(field_values(student, tracks, device) - true) / (rms(true) or 1.0)
+        """Of the kind that is copied worst."""
+        true, kinds = teacher.values(tracks), tracks.kind_codes
+        errors = field_values(student, tracks, device) - true
+        kinds = np.zeros(len(tracks), dtype=np.int64) if kinds is None else kinds
+        groups = (kinds == kind for kind in np.unique(kinds))
+        return max(rms(errors[g]) / (rms(true[g]) or rms(true) or 1.0) for g in groups)
 
     @silenced()
     def travelled(field: Field) -> Floats:

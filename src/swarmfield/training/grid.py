@@ -16,7 +16,7 @@ from swarmfield.training.settings import checked
 Grid = PathLike | Mapping[str, Any]
 
 SIZES = ("depth", "width", "heads", "learning_rate")
-KEYS = (*SIZES, "neighbours", "symmetry")
+KEYS = (*SIZES, "neighbours", "symmetry", "pooling", "radius")
 _MOST_POINTS = 10_000
 
 

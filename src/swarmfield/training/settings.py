@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from swarmfield.core.pairs import require_unambiguous
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
 from swarmfield.models import MODELS
 from swarmfield.models.blueprint import LARGEST, POOLINGS, SYMMETRIES
@@ -114,12 +115,7 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
             f"{subject} tells at most {traits.most_kinds} apart. Merge some, or rename the kind "
             "column."
         )
-    periods = tracks.space.periods(tracks.dimension)
-    if settings.radius and (2 * settings.radius > periods[periods > 0]).any():
-        raise InputError(
-            f"--radius is {settings.radius:g}, so in {tracks.space} it would reach one particle "
-            "from both sides. Give at most half the shortest period."
-        )
+    require_unambiguous(settings.radius, tracks.space)
     confined = (tracks.space.wraps or tracks.space.curved) and traits.confined_symmetries
     if confined and settings.symmetry not in ("auto", *confined):
         raise InputError(

@@ -116,7 +116,8 @@ class TwinStages(Stages):
         if self.trainer.validate(twin, regression).mean() > _NEARLY_EXACT:
             return False
         own = self.trainer.validate(field, regression).mean()
-        return bool(regression.losses_among_strangers(field).mean() <= 1.25 * own + 1e-6)
+        among_strangers = self.trainer.team.agreed(regression.losses_among_strangers(field))
+        return bool(among_strangers.mean() <= 1.25 * own + 1e-6)
 
     def _noise(self, field: LearnedField) -> float | None:
         if self.data.schedule is None or not isinstance(rollouts := self.finish(field), Rollouts):

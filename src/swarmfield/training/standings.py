@@ -29,9 +29,9 @@ def standings(
     rows += [{"model": name, "seeds": 0, "note": reason} for name, reason in refusals.items()]
 
     table = pd.DataFrame(rows).reindex(columns=_COLUMNS).fillna({"note": ""})
-    table = table.astype(dict.fromkeys([*_MEASURES, "learning_rate"], float))
+    table = table.astype(dict.fromkeys([*_MEASURES, "learning_rate", "radius"], float))
     table = table.astype(dict.fromkeys(["seeds", "depth", "width", "heads"], "Int64"))
-    table = table.astype({"neighbours": "string", "symmetry": "string"})
+    table = table.astype(dict.fromkeys(["neighbours", "symmetry", "pooling"], "string"))
     for rival in ("transformer", "paper-transformer"):
         if not (skill := table.skill[table.model == rival]).empty:
             better = table.skill > skill.iloc[0]
@@ -60,6 +60,8 @@ def _row(settings: Settings, outcomes: list[Outcome]) -> dict[str, object]:
         **{name: getattr(settings, name) or getattr(traits, name) or None for name in SIZES},
         "neighbours": None if settings.neighbours == "auto" else str(settings.neighbours),
         "symmetry": None if settings.symmetry == "auto" else settings.symmetry,
+        "pooling": settings.pooling if settings.radius else None,
+        "radius": settings.radius,
         "note": f"{count} {failures[0]}" if failures else "",
     }
 

@@ -11,6 +11,7 @@ from swarmfield.core.field import Field
 from swarmfield.errors import InputError
 from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.models.binding import bind, model_in
+from swarmfield.models.expected import unlifted
 from swarmfield.notes import silenced
 from swarmfield.simulation.prediction import field_values
 from swarmfield.simulation.runs import simulate
@@ -24,6 +25,7 @@ EXACT = Estimator(smooth=True, measured=True)
 FRAMES = 40  # in each run
 _SIZES = (20, 64)  # small clouds are cheap, and differ enough to show how the law depends on them
 _MOST_STARTS, _MOST_IMITATED = 20, 4000
+_FEWEST_OF_A_KIND = 50
 _TOLERANCE = 1e-4  # the runs only find states; the labels there are exact
 _TIME_SCALES = 5
 
@@ -40,7 +42,7 @@ class Teacher:
     def of(
         cls, field: Field, initial: Recording | None, until: float | None, device: torch.device
     ) -> "Teacher":
-        if field.local:
+        if unlifted(field).local:
             raise InputError(
                 "The field feels only those nearby, which a summary of the whole cloud cannot "
                 "express, and its cost is already close to linear. Simulate it as it is."
@@ -107,6 +109,8 @@ def _thinned(start: Tracks) -> Tracks:
     frames = spread_evenly(np.arange(start.frame_count), _MOST_STARTS)
     chances = _MOST_IMITATED / start.frame_sizes[start.frame_of_row]
     drawn = np.random.default_rng(0).random(len(start)) < chances
+    if (kinds := start.kind_codes) is not None:  # a rare kind is kept whole
+        drawn |= np.bincount(kinds + 1)[kinds + 1] * chances < _FEWEST_OF_A_KIND * len(frames)
     return start.select(drawn & np.isin(start.frame_of_row, frames))
 
 
