@@ -6,13 +6,16 @@ The forecasts are scored here, not by `evaluate`, and each is given nothing but 
 """
 
 import os
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial import KDTree
 
 import swarmfield as sf
+from benchmarks.measuring import fastest, peak_gigabytes
 from benchmarks.simulated import Figures, chosen
 from swarmfield.arrays import Floats
 
@@ -55,7 +58,26 @@ def school(seed: int) -> Figures:
             f"by evaluate: {name}": scores.to_dict()[name]
             for name in ("skill", "social_gain", "social_gain_interval", "interaction")
         },
+        **_report(model, path),
     }
+
+
+def _report(model: sf.Model, path: Path) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "a.model"))
+        words = [
+            sys.executable,
+            "-m",
+            "swarmfield",
+            "report",
+            "a.model",
+            path.resolve(),
+            "--out",
+            "a.html",
+        ]
+        taken = fastest(lambda: subprocess.run(words, cwd=folder, check=True), 1)
+        size = Path(folder, "a.html").stat().st_size / 1e6
+    return {"report, s": taken, "report, GB": peak_gigabytes(children=True), "report, MB": size}
 
 
 def mill_rollout(seed: int) -> Figures:

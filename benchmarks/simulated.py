@@ -23,6 +23,13 @@ def flock(seed: int) -> Figures:
         x, v = rng.random((2, clouds, size, 2))
         figures[f"relative error, {size} particles"] = field_error(model, truths.flock, x, v)
 
+    probes = sf.probe(model, flock_recording(rng.spawn(1)[0]))
+    found = probes.curves.query("quantity == 'alignment'").dropna()
+    figures["probed alignment, worst relative error"] = (
+        (found.value * (1 + found.distance**2) - 1).abs().max()
+    )
+    figures["non-pairwise share"] = probes.non_pairwise[0]
+
     x, v = rng.random((2, 10, 30, 2))
     true, _ = truths.solve(truths.flock, x, v, every=0.5, frames=41)
     rollout = sf.simulate(model, truths.table(x[:, None], v[:, None]), until=20, every=0.5)
@@ -41,6 +48,7 @@ def normalised(seed: int) -> Figures:
     x, v = truths.solve(truths.normalised, *rng.random((2, 100, 24, 3)), every=0.05, frames=101)
     model = sf.fit(truths.table(x, v, every=0.05), seconds=120, seed=seed)
     figures, (peer, _) = chosen(model), sfi_peer.infer(x, 0.05, widths=(0.15, 0.3, 0.6, 1.2))
+    figures["non-pairwise share"] = sf.probe(model, truths.table(x, v, 0.05)).non_pairwise[0]
     for runs, size in ((50, 24), (4, 300)):
         x, v = truths.solve(truths.normalised, *rng.random((2, runs, size, 3)), every=0.5, frames=3)
         figures[f"relative error, {size} particles"] = field_error(model, truths.normalised, x, v)

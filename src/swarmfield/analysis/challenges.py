@@ -113,7 +113,7 @@ class Challenges:
             1, round((field.step or 0) / interval), int(until / interval / _MOST_OUTPUTS + 1)
         )
         every, past = min(span * interval, until), trial.select(trial.time <= began)
-        diverged = False
+        past, diverged = replace(past, source="The start of the long simulation"), False
         try:
             run = simulate(
                 field,

@@ -33,7 +33,7 @@ class Picture:
         figure, svg = Figure(figsize=(4.4, 3.3), layout="constrained"), io.BytesIO()
         table = with_inert_labels(plots.numbers(draw(ax=figure.add_subplot())))
         with rc_context({"svg.hashsalt": name}):  # so that one input gives one page
-            figure.savefig(svg, format="svg", metadata={"Date": None})
+            figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
         files = (svg.getvalue(), table.to_csv(index=False).encode())
         return cls(name, caption, *(base64.b64encode(each).decode() for each in files))
 

@@ -13,7 +13,7 @@ def verdict(found: Findings) -> list[str]:
         _skill(found, scores),
         _gain(scores),
         _here(found),
-        _strangers(found),
+        _strangers(found) if scores and scores.interaction == "detected" else None,
         _long_run(found),
         _pairwise(found),
     ]

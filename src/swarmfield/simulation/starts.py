@@ -50,8 +50,8 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
         )
     if borrowed := int((~motion.known[last]).sum()):
         note(
-            f"{tracks.source}: {counted(borrowed, 'particle')} in the last frame had no past to "
-            "take a velocity from, and start with that of their nearest neighbours."
+            f"{tracks.source}: {counted(borrowed, 'particle')} had no past to take a velocity "
+            "from, and will start with that of their nearest neighbours."
         )
     velocities = []
     for frame in last_frames:

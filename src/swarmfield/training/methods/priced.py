@@ -18,17 +18,17 @@ class PricedStages(TwinStages):
     def fit_field(self, twin: LearnedField) -> Fitted:
         steps_before = self.trainer.steps
         field = self._choose(twin)
-        if self.trainer.steps - steps_before >= _STEPS_TO_JUDGE and (noisy := self._reread(field)):
+        if (noisy := self._reread(field, steps_before)) is None:
+            self.monitor.say(f"Using {Design.of(field)}.")
+            if not self.monitor.interrupted:
+                field = self._first_pass(field)
+            noisy = self._reread(field, steps_before)  # a short choice may not have told
+        if noisy is not None:
             self.monitor.say("The states explain little of these smooth tracks; starting again.")
-            again = PricedStages(
-                noisy, self.settings, self.budget.rest(), self.trainer, self.device
-            )
-            return again.run()
+            rest = self.budget.rest()
+            return PricedStages(noisy, self.settings, rest, self.trainer, self.device).run()
 
-        self.monitor.say(f"Using {Design.of(field)}.")
-        if not self.monitor.interrupted:
-            field = self._first_pass(field)
-            self.second_pass(field, "fitting", until=_POLISH if self.smooth else 1.0)
+        self.second_pass(field, "fitting", until=_POLISH if self.smooth else 1.0)
         if self.smooth:
             field = polished(field, self.regression(field), self.trainer)
         return self.conclude(field, self._best_twin(field, twin))
@@ -44,13 +44,14 @@ class PricedStages(TwinStages):
             choices, self.group_size, make, self.regression_for, self.trainer, self.budget
         )
 
-    def _reread(self, field: LearnedField) -> Data | None:
+    def _reread(self, field: LearnedField, steps_before: int) -> Data | None:
         """The data as noisy, if it is smooth and yet its states explain little of the motion.
 
         Such are tracks that a tracker has smoothed. Their true derivatives are dominated by
         forcing that no state shows, and fitting those would erase the damping.
         """
-        if not self.smooth or self.data.exact or self.monitor.interrupted:
+        early = self.trainer.steps - steps_before < _STEPS_TO_JUDGE
+        if not self.smooth or self.data.exact or early or self.monitor.interrupted:
             return None
         loss = self.trainer.validate(field, self.regression(field)).mean()
         return as_noisy(self.data) if loss > _UNEXPLAINED else None
