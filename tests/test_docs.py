@@ -1,36 +1,73 @@
 import re
+from functools import partial
 from pathlib import Path
 
+import matplotlib
+import numpy as np
 import pytest
 
 import swarmfield as sf
+from swarmfield.analysis import encounters
+from swarmfield.cli import main
 from tests.samples import flock_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/theory.md", "docs/steering.md"]
-)
-def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def small_work(tmp_path, monkeypatch):
+    """A folder with small stand-ins for the recordings, and a few steps for every budget."""
     monkeypatch.chdir(tmp_path)
-    table = flock_table(runs=6, particles=5, velocities=False)
+    table = flock_table(runs=6, particles=5, frames=20, velocities=False)
     table = table.assign(frame=(table.pop("time") * 10).round())
     for name in ("school.csv", "other_day.csv"):
         table.to_csv(name, index=False)
-    fit = sf.fit
-    monkeypatch.setattr(sf, "fit", lambda tracks: fit(tracks, steps=30, symmetry="galilean"))
-    steer = sf.steer
+    np.save("fish.npy", flock_table(1, 8, 60)[["x", "y"]].to_numpy().reshape(60, 8, 2))
+    fit, steer = sf.fit, sf.steer
+    brief = {"seconds": None, "steps": 3, "symmetry": "galilean"}
+    monkeypatch.setattr(sf, "fit", lambda tracks, **flags: fit(tracks, **flags | brief))
     monkeypatch.setattr(sf, "steer", lambda *a, seconds, **k: steer(*a, steps=1, **k))
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})
-    assert re.search("skill|Theorem|W1", capsys.readouterr().out)
+    monkeypatch.setattr(sf, "animate", partial(animate_briefly, sf.animate))
+    monkeypatch.setattr(encounters, "_MOST", 1500)
+    matplotlib.use("agg")
+
+
+def animate_briefly(animate, *arguments, **flags):
+    animate(*arguments, **flags | {"frames": 2})
+
+
+@pytest.mark.parametrize("name", ["README.md", "tutorial.md"])
+def test_the_commands_run_in_order(name, small_work, capsys):
+    text = next(page for page in PAGES if page.name == name).read_text()
+    commands = [line.split() for line in re.findall(r"^swarmfield (.* --?.*|inspect .*)$", text, re.M)]
+    assert len(commands) >= 5
+    for words in commands:
+        with pytest.raises(SystemExit, match="0"):
+            main(words)
+        assert "--out" not in words or Path(words[words.index("--out") + 1]).exists()
+    capsys.readouterr()
+    run_python(text)
+    assert re.search("skill|alignment", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("name", ["python.md", "theory.md", "steering.md", "report.md"])
+def test_the_python_examples_run(name, small_work, capsys):
+    run_python((ROOT / "docs" / name).read_text())
+    assert re.search("skill|Theorem|W1|polarisation", capsys.readouterr().out)
+
+
+def run_python(text):
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 def test_every_public_name_is_documented():

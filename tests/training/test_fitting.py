@@ -245,3 +245,22 @@ def test_real_zebrafish_interact_and_can_be_simulated_for_long(recordings):
         blueprint.speed_limit.speed + blueprint.force_limit / blueprint.speed_limit.rate
     )
     assert np.linalg.norm(future.velocities, axis=1).max() < 1.3 * terminal_speed  # noise adds
+
+
+def test_a_least_squares_finish_makes_a_few_steps_enough():
+    assert field_error(sf.fit(flock_table(), steps=3, **FIXED), truths.flock, *FRESH) < 0.01
+
+
+def test_trials_of_different_sizes_and_frame_rates_make_one_fit():
+    slow, fast = flock_table(runs=8, particles=6), flock_table(runs=8, particles=12, seed=1)
+    slow = slow[(slow.time * 10).round() % 2 == 0].drop(columns=["vx", "vy"])
+    model = sf.fit([slow, fast], steps=3, **FIXED)
+    assert field_error(model, truths.flock, *FRESH) < 0.01
+
+
+def test_a_fit_with_swapped_identities_is_the_clean_one():
+    table = flock_table(runs=12)
+    swapped = table.id.mask((table.time > 1.5) & (table.id < 2), 1 - table.id)
+    clean, cut = (sf.fit(each, steps=3, **FIXED) for each in (table, table.assign(id=swapped)))
+    cloud = sf.Cloud(np.concatenate(FRESH, axis=-1))
+    assert truths.relative_error(cut(0.0, cloud).numpy(), clean(0.0, cloud).numpy()) < 0.01
