@@ -40,7 +40,9 @@ def animate_briefly(animate, *arguments, **flags):
 @pytest.mark.parametrize("name", ["README.md", "tutorial.md"])
 def test_the_commands_run_in_order(name, small_work, capsys):
     text = next(page for page in PAGES if page.name == name).read_text()
-    commands = [line.split() for line in re.findall(r"^swarmfield (.* --?.*|inspect .*)$", text, re.M)]
+    commands = [
+        line.split() for line in re.findall(r"^swarmfield (.* --?.*|inspect .*)$", text, re.M)
+    ]
     assert len(commands) >= 5
     for words in commands:
         with pytest.raises(SystemExit, match="0"):

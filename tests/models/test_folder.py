@@ -12,7 +12,7 @@ from tests.samples import flock_table
 
 # Written by the release that introduced each format. Never regenerate them.
 KEPT = sorted((Path(__file__).parent / "format_1").glob("*.model"))
-KEPT_2 = sorted((Path(__file__).parent / "format_2").glob("*.model"))
+KEPT_SINCE = sorted(Path(__file__).parent.glob("format_[23]/*.model"))
 
 
 @pytest.fixture
@@ -32,12 +32,14 @@ def test_models_of_format_1_open_whole_and_predict_the_same(path):
     assert len(sf.simulate(model, until=0.1, every=0.1, particles=7)) == 14
 
 
-@pytest.mark.parametrize("path", KEPT_2, ids=lambda path: path.stem)
-def test_models_of_format_2_open_and_predict_the_same(path):
+@pytest.mark.parametrize("path", KEPT_SINCE, ids=lambda path: path.stem)
+def test_models_of_later_formats_open_whole_and_predict_the_same(path, tmp_path):
     model, expected = sf.load(path), pd.read_csv(path.with_suffix(".csv"))
     found = sf.predict(model, expected).filter(regex="^a" if model.order == 2 else "^v")
     assert_allclose(found, expected.filter(like="field_"), rtol=1e-4, atol=1e-5)
     assert str(model)
+    model.save(tmp_path / "a.model")
+    assert sf.load(tmp_path / "a.model").record == model.record
 
 
 def test_a_saved_model_is_the_same_model(noisy_model, tmp_path):

@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 import swarmfield as sf
 from benchmarks import truths
 from benchmarks.simulated import field_error
+from swarmfield.training import stages
 from tests.samples import flock_table
 
 HUNTER = (np.arange(10) < 3).astype(float)
@@ -80,7 +81,8 @@ def test_forces_that_add_up_hold_at_four_times_the_density():
         sf.simulate(model, until=1, every=1, periodic="1,1")
 
 
-def test_following_a_wall_is_not_attraction_and_a_stray_point_does_no_harm(caplog):
+def test_following_a_wall_is_not_attraction_and_a_stray_point_does_no_harm(monkeypatch):
+    monkeypatch.setattr(stages, "_FEWEST_TWIN_STEPS", 1)  # the field's own term then outlearns it
     rng = np.random.default_rng(0)
     x, v = rng.uniform(-0.5, 0.5, (2, 12, 8, 2))
     x, v = truths.solve_noisy(truths.along_the_wall, x, v, 0.25, every=0.05, frames=150, rng=rng)

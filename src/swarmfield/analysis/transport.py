@@ -16,6 +16,7 @@ from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.geometry import Flat, Space
 from swarmfield.notes import counted, note
 from swarmfield.tracks.table import Tracks
+from swarmfield.tracks.units import converted
 
 MOST_PAIRS = 36_000_000  # a solve then takes about 2 GB and a minute
 _MOST_PIVOTS = 2_000_000_000
@@ -104,15 +105,17 @@ def flow_distance(
 ) -> pd.DataFrame:
     """W1 between two recordings or runs, with a row for each `trial` and `time` that both have.
 
-    Ids play no part. At `order` 2 the states include the velocities. `sample` is as in
-    `wasserstein`.
+    It is in the units of the first. Ids play no part. At `order` 2 the states include the
+    velocities. `sample` is as in `wasserstein`.
     """
     require_choice("order", order, (1, 2))
-    one, other = as_tracks(first), as_tracks(second)
+    one = as_tracks(first)
+    other = converted(as_tracks(second), one.units)
     spaces = {one.space, other.space} - {Flat()}
-    conflict = one.units.conflict(other.units) or (len(spaces) > 1 and "in another Space")
-    if conflict:
-        raise InputError(f"{one.source} measures {conflict}, unlike {other.source}. Convert one.")
+    if len(spaces) > 1:
+        raise InputError(
+            f"{one.source} is in {one.space}, and {other.source} in {other.space}. Read both alike."
+        )
     if one.trial_count == other.trial_count == 1:
         other = replace(other, trial=one.trial[np.zeros(len(other), dtype=np.int64)])
     shared = _shared_frames(one, other)

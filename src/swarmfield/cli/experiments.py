@@ -14,7 +14,6 @@ from swarmfield.cli.options import (
     reads_recordings,
 )
 from swarmfield.cli.output import show_table, tell
-from swarmfield.errors import InputError
 from swarmfield.notes import printable
 
 
@@ -49,8 +48,7 @@ def reproduce(
     quiet: Quiet = False,
 ) -> None:
     """Write a paper's table or figure, with its numbers and its settings."""
-    if data is None and read != Reader():
-        raise InputError("The reading flags describe --data, which is not given. Drop them.")
+    read.require_source("--data", data)
     # As a path, Katz et al.'s file keeps the headings that the paper used. Its time is in frames.
     recording = data if data is None or read == Reader(fps=read.fps) else read(data)
     table = sf.reproduce(

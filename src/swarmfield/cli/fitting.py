@@ -167,8 +167,7 @@ def distil(
     as_json: Json = False,
 ) -> None:
     """Turn a slow field into a linear-attention model, and report the error added."""
-    if initial is None and read != Reader():
-        raise InputError("The reading flags describe --initial, which is not given. Drop them.")
+    read.require_source("--initial", initial)
     if out.exists() and Path(field).exists() and out.samefile(field):
         raise InputError(f"{out} is the model to distil, and would be lost. Choose another --out.")
     model = sf.distil(

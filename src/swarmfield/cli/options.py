@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import swarmfield as sf
+from swarmfield.errors import InputError
 
 Command = Callable[..., None]
 
@@ -72,6 +73,11 @@ class Reader:
     normalise: Annotated[
         bool, _reading_flag("--normalise", help="Scale every point onto the unit sphere.")
     ] = False
+
+    def require_source(self, flag: str, path: Path | None, but: "Reader | None" = None) -> None:
+        """Refuse reading flags, other than those of `but`, when there is nothing to read."""
+        if path is None and self != (but or Reader()):
+            raise InputError(f"The reading flags describe {flag}, which is not given. Drop them.")
 
     def __call__(self, paths: Path | Sequence[Path]) -> "sf.Tracks":
         return sf.read(paths, **asdict(self))

@@ -19,7 +19,6 @@ from swarmfield.cli.options import (
     reads_recordings,
 )
 from swarmfield.cli.output import require_output, show, tell
-from swarmfield.errors import InputError
 from swarmfield.notes import counted
 
 
@@ -88,8 +87,7 @@ def simulate(
     require_output(out, initial)
     law = choose(field, seed)
     geometry = Reader(periodic=read.periodic, arena=read.arena, sphere=read.sphere)
-    if initial is None and read != geometry:
-        raise InputError("The reading flags describe --initial, which is not given. Drop them.")
+    read.require_source("--initial", initial, but=geometry)
     fresh = Reader() if initial else geometry
     rows = sf.simulate(
         law,

@@ -28,6 +28,7 @@ from swarmfield.models.record import Parts, Record, Seen, Settings, Steering, St
 from swarmfield.notes import counted, note, once_each
 from swarmfield.tracks.estimator import Estimator
 from swarmfield.training.budget import Budget, Clock
+from swarmfield.training.settings import with_checked_budget
 
 _PIECES = 8
 _MOST_DOUBLED = 32  # pieces; a budget is spread over the doublings up to this
@@ -103,22 +104,13 @@ def steer(
 
 def _checked(settings: Settings, tolerance: float | None) -> Settings:
     require_positive("--tolerance", tolerance)
-    require_positive("--seconds", settings.seconds)
-    require_whole("--steps", settings.steps)
-    require_whole("--seed", settings.seed, least=0)
     sizes: dict[str, Any] = {}
     for name, flag in (("depth", "--pieces"), ("width", "--width"), ("heads", "--heads")):
         require_whole(flag, size := getattr(settings, name), most=LARGEST[name])
         sizes[name] = size and int(size)
     if settings.depth and tolerance:
         raise InputError("--pieces and --tolerance are both given. Give one of them.")
-    if settings.seconds and settings.steps:
-        raise InputError("--seconds and --steps are both given. Give one of them.")
-    seconds, steps = (
-        settings.seconds and float(settings.seconds),
-        settings.steps and int(settings.steps),
-    )
-    return replace(settings, seconds=seconds, steps=steps, seed=int(settings.seed), **sizes)
+    return replace(with_checked_budget(settings), **sizes)
 
 
 def _doublings(

@@ -7,16 +7,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from swarmfield.core.chunks import fill_in_chunks, with_finite_padding
 from swarmfield.core.cloud import Cloud
-from swarmfield.core.threads import in_parallel
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Space
 
 # Takes a chunk of queries and, where they belong to the cloud, their indices in it.
 Response = Callable[[Cloud, Tensor | None], Tensor]
-
-PAIRS_PER_CHUNK = 2**15  # small enough that a network's activations stay in cache
-_GPU_CHUNKS = 64  # a GPU needs this many at once to be busy
 
 
 class Field(torch.nn.Module, ABC):
@@ -163,44 +160,12 @@ class Field(torch.nn.Module, ABC):
             cloud = Cloud(cloud.states.new_zeros(len(cloud), 1, dimension * self.order))
             cloud = Cloud(cloud.states, cloud.weights * 0, cloud.weights.long() * 0)
         self._require_kinds(cloud, queries)
-        given, cloud = cloud, _with_finite_padding(cloud)
+        given, cloud = cloud, with_finite_padding(cloud)
         unpadded = cloud is given if queries is given else bool(queries.present.all())
-        queries = cloud if queries is given else _with_finite_padding(queries)
-        answer = self._answers(t, cloud, queries, members, answer)
+        queries = cloud if queries is given else with_finite_padding(queries)
+        fill_in_chunks(answer, self, t, cloud, queries, members)
         answer = self.space.constrained(queries.states, answer)
         return answer if unpadded else torch.where(queries.present[..., None], answer, 0.0)
-
-    def _answers(
-        self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None, answer: Tensor
-    ) -> Tensor:
-        keys, threads = self.keys_per_query(cloud.size), torch.get_num_threads()
-        share = -(-len(queries) * queries.size // threads) * keys
-        pairs = PAIRS_PER_CHUNK * (_GPU_CHUNKS if answer.is_cuda else 1)
-        if self.concurrent and not (answer.is_cuda or torch.is_grad_enabled()):
-            pairs = min(pairs, max(share, pairs // 4))  # so that each thread gets a chunk
-        chunk = max(1, pairs // keys)
-        clouds_at_once = max(1, chunk // queries.size)
-
-        def spread(work: Callable[[int], None], firsts: range) -> None:
-            if self.concurrent and len(firsts) > 1:
-                in_parallel(
-                    work, firsts, cloud.states, cloud.weights, queries.states, *self.parameters()
-                )
-            else:
-                list(map(work, firsts))
-
-        def serve(first_cloud: int) -> None:
-            batch = slice(first_cloud, first_cloud + clouds_at_once)
-            respond = self.prepare(t, cloud[batch])
-
-            def fill(first: int) -> None:
-                part = (batch, slice(first, first + chunk))
-                answer[part] = respond(queries[part], None if members is None else members[part])
-
-            spread(fill, range(0, queries.size, chunk))
-
-        spread(serve, range(0, len(cloud), clouds_at_once))
-        return answer
 
     def _require_kinds(self, *clouds: Cloud) -> None:
         for kinds in (cloud.kinds for cloud in clouds) if self.kinds else ():
@@ -225,13 +190,3 @@ def require_matching(cloud: Cloud, at: Cloud) -> None:
             f"Probes of shape {tuple(at.states.shape)} do not suit a cloud of shape "
             f"{tuple(cloud.states.shape)}. Give them the same batch and the same state."
         )
-
-
-def _with_finite_padding(cloud: Cloud) -> Cloud:
-    present = cloud.present
-    if bool(present.all()):
-        return cloud
-    # Copies of a real state, since zeros could lie far from the data and overflow a network.
-    real = cloud.take(present.to(torch.uint8).argmax(dim=1, keepdim=True))
-    filler = torch.where(real.present[..., None], real.states.detach(), 0.0)
-    return cloud.with_states(torch.where(present[..., None], cloud.states, filler))

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats
+from swarmfield.core.chunks import PAIRS_PER_CHUNK
 from swarmfield.core.cloud import Cloud, normalised
-from swarmfield.core.field import PAIRS_PER_CHUNK, Response
+from swarmfield.core.field import Response
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
 

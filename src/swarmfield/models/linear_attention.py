@@ -15,6 +15,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from swarmfield.core.chunks import GPU_CHUNKS
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
 from swarmfield.core.threads import in_parallel
@@ -59,7 +60,7 @@ class LinearAttention(LearnedField):
         return share
 
     def interaction(self, cloud: Cloud) -> Response:
-        chunk = _CHUNK * (64 if cloud.states.is_cuda else 1)
+        chunk = _CHUNK * (GPU_CHUNKS if cloud.states.is_cuda else 1)
         parts = [cloud[:, first : first + chunk] for first in range(0, cloud.size, chunk)]
         weights = cloud.weights.double()[:, None]
         sums = self._total(torch.cat([weights @ cloud.states.double(), weights.sum(2, True)], 2))

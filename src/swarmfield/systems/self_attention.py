@@ -13,8 +13,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from swarmfield.core.chunks import PAIRS_PER_CHUNK
 from swarmfield.core.cloud import Cloud, normalised
-from swarmfield.core.field import PAIRS_PER_CHUNK, Response
+from swarmfield.core.field import Response
 from swarmfield.errors import InputError
 from swarmfield.geometry import Sphere
 from swarmfield.systems.known import System

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
 from swarmfield.arrays import Floats, reordered
+from swarmfield.core.chunks import PAIRS_PER_CHUNK
 from swarmfield.core.cloud import Cloud, gather_cloud
-from swarmfield.core.field import PAIRS_PER_CHUNK
 from swarmfield.core.pairs import Pairs
 from swarmfield.models import build
 from swarmfield.models.learned_field import LearnedField

@@ -18,15 +18,10 @@ def checked(settings: Settings) -> Settings:
     require_choice("--symmetry", settings.symmetry, ("auto", *SYMMETRIES))
     require_choice("--pooling", settings.pooling, POOLINGS)
     require_positive("--radius", settings.radius)
-    require_positive("--seconds", settings.seconds)
     require_positive("--horizon", settings.horizon)
     require_positive("--learning-rate", settings.learning_rate)
-    require_whole("--steps", settings.steps)
-    require_whole("--seed", settings.seed, least=0)
     for name, largest in LARGEST.items():
         require_whole(f"--{name}", getattr(settings, name), most=largest)
-    if settings.seconds is not None and settings.steps is not None:
-        raise InputError("--seconds and --steps are both given. Give one of them.")
     if settings.symmetry == "galilean" and settings.order == 1:
         raise InputError(
             "--symmetry galilean is about velocities, which the states of --order 1 do not hold. "
@@ -40,13 +35,10 @@ def checked(settings: Settings) -> Settings:
             )
         neighbours = int(neighbours)
     settings = replace(
-        settings,
+        with_checked_budget(settings),
         order=int(settings.order),
-        seconds=settings.seconds and float(settings.seconds),
-        steps=settings.steps and int(settings.steps),
         horizon=settings.horizon and float(settings.horizon),
         neighbours=neighbours,
-        seed=int(settings.seed),
         depth=settings.depth and int(settings.depth),
         width=settings.width and int(settings.width),
         heads=settings.heads and int(settings.heads),
@@ -56,6 +48,18 @@ def checked(settings: Settings) -> Settings:
     _require_one_neighbourhood(settings)
     _require_honoured(settings)
     return settings
+
+
+def with_checked_budget(settings: Settings) -> Settings:
+    """The part of `checked` that steering shares: the seconds, the steps and the seed."""
+    seconds, steps = settings.seconds, settings.steps
+    require_positive("--seconds", seconds)
+    require_whole("--steps", steps)
+    require_whole("--seed", settings.seed, least=0)
+    if seconds is not None and steps is not None:
+        raise InputError("--seconds and --steps are both given. Give one of them.")
+    seconds, steps = seconds and float(seconds), steps and int(steps)
+    return replace(settings, seconds=seconds, steps=steps, seed=int(settings.seed))
 
 
 def _require_one_neighbourhood(settings: Settings) -> None:

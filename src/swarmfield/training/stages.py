@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import torch
 
+from swarmfield.models import build
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.record import Settings
 from swarmfield.training.budget import Budget
@@ -82,6 +83,7 @@ class TwinStages(Stages):
         """Fit the model in what is left of the budget, and `conclude`."""
 
     def conclude(self, field: LearnedField, twin: LearnedField) -> Fitted:
+        twin = self._best_twin(field, twin)
         if self._neighbours_are_idle(field, twin):
             self.monitor.say("The neighbours explain nothing, so the model is the own term alone.")
             field = twin
@@ -104,6 +106,16 @@ class TwinStages(Stages):
         if data.schedule is None:
             return self.regression(field)
         return Rollouts(data.training.motion, data.validation.motion, data.schedule, field)
+
+    def _best_twin(self, field: LearnedField, twin: LearnedField) -> LearnedField:
+        """The field's own term has trained for longer, and that must not pass for a social gain."""
+        if not field.own:
+            return twin
+        blueprint = replace(twin.blueprint, polynomial=field.blueprint.polynomial)
+        rival, objective = build(blueprint).to(self.device), self.finish(twin)
+        rival.own.load_state_dict(field.own.state_dict(), strict=False)  # the rest stays zero
+        rival.noise = twin.noise
+        return min((twin, rival), key=lambda each: self.trainer.validate(each, objective).mean())
 
     def _neighbours_are_idle(self, field: LearnedField, twin: LearnedField) -> bool:
         """Whether the twin is all but exact, and the field does as well among strangers.

@@ -20,8 +20,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from swarmfield.arrays import Floats, Ints, spread_evenly
+from swarmfield.core.chunks import PAIRS_PER_CHUNK
 from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import PAIRS_PER_CHUNK
 from swarmfield.core.pairs import PairFinder
 from swarmfield.models.weak_form import WeakForm
 from swarmfield.tracks.table import Tracks

@@ -1,7 +1,5 @@
 """For an own term plus attention: choose a design, match the labels, shed what is not needed."""
 
-import copy
-
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.choices import Design, choose, options
 from swarmfield.training.preparation import Data, as_noisy
@@ -31,7 +29,7 @@ class PricedStages(TwinStages):
         self.second_pass(field, "fitting", until=_POLISH if self.smooth else 1.0)
         if self.smooth:
             field = polished(field, self.regression(field), self.trainer)
-        return self.conclude(field, self._best_twin(field, twin))
+        return self.conclude(field, twin)
 
     def _choose(self, twin: LearnedField) -> LearnedField:
         def make(design: Design) -> LearnedField:
@@ -62,11 +60,3 @@ class PricedStages(TwinStages):
         self.trainer.train(field, Priced(regression), allowance, "fitting", CHECKS)
         settled = began + (FIRST_PASS + _RECOVERY) * (1 - began)
         return simplify(field, regression, self.trainer, self.budget.share(settled, 1, _RECOVERY))
-
-    def _best_twin(self, field: LearnedField, twin: LearnedField) -> LearnedField:
-        """The field's own term has trained for longer, and that must not pass for a social gain."""
-        if field.blueprint.own_term != "full":
-            return twin
-        rival, objective = copy.deepcopy(twin), self.finish(twin)
-        rival.own.load_state_dict(field.own.state_dict())
-        return min((twin, rival), key=lambda each: self.trainer.validate(each, objective).mean())
