@@ -67,6 +67,7 @@ def test_figure_1_has_the_frozen_baseline(tmp_path):
     assert gaps["linear-attention"].iloc[-1] < gaps["frozen weights"].iloc[-1] == pytest.approx(1)
 
 
+@pytest.mark.extended
 def test_the_flock_figures_and_the_bounds(tmp_path):
     errors = reproduced("figure-2", tmp_path).query("time == 20").groupby("series")["median"].max()
     assert errors["transformer"] < errors["constant velocity"]

@@ -233,6 +233,7 @@ def test_bad_settings_are_refused(options):
         sf.fit(flock_table(runs=5), **options)
 
 
+@pytest.mark.extended
 def test_real_zebrafish_interact_and_can_be_simulated_for_long(recordings):
     tracks = sf.read(recordings / "zebrafish" / "hundred.npy")
     model = sf.fit(tracks, steps=150, symmetry="euclidean", neighbours=8, quiet=True)

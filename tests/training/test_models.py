@@ -64,6 +64,7 @@ def test_the_pair_kernel_finds_a_first_order_law_in_a_box():
     assert truths.relative_error(*(sf.predict(each, fresh).vx for each in (model, law))) < 0.01
 
 
+@pytest.mark.extended
 def test_the_pair_kernel_recovers_a_noisy_drift():
     model = sf.fit(noisy_table(blur=0.004), model="pair-kernel", steps=60, quiet=True)
     assert field_error(model, truths.cohesive, *(z[:, ::50] for z in noisy_states(seed=1))) < 0.2
@@ -92,7 +93,7 @@ def test_linear_attention_as_a_gradient_flow_learns_one(monkeypatch):
     monkeypatch.setattr(priced, "options", lambda *_: Options([None], ["translation"], [True]))
     law = sf.system("aggregation", Cr=0)
     run = sf.simulate(law, until=1, every=0.1, particles=10, runs=12)
-    model = sf.fit(run, model="linear-attention", order=1, width=16, steps=200, quiet=True)
+    model = sf.fit(run, model="linear-attention", order=1, width=16, steps=400, quiet=True)
     cloud = sf.Cloud(np.random.default_rng(1).random((100, 2)))
     assert truths.relative_error(model(0.0, cloud).numpy(), law(0.0, cloud).numpy()) < 0.05
     assert model.summary()["gradient_flow"]

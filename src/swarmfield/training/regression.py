@@ -56,7 +56,9 @@ class Regression:
         self._idle_loss = float(idle.mean()) or 1.0
 
     def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
-        batch = self.draw(field, rng)
+        return self.loss(field, self.draw(field, rng))
+
+    def loss(self, field: LearnedField, batch: Batch) -> Tensor:
         return self._losses(batch, self.predict(field, batch)).mean()
 
     def draw(self, field: LearnedField, rng: np.random.Generator) -> Batch:
@@ -73,15 +75,7 @@ class Regression:
         return self._relative(self.predict(field, self._held_out))
 
     def losses_among_strangers(self, field: LearnedField) -> Floats:
-        """The validation losses when each frame's particles feel the cloud of a distant frame."""
-        batch = self._held_out
-        # An irrational share of the way round, or it could be the same moment of another trial.
-        shift = max(1, int(0.382 * len(batch.cloud)))
-        others = torch.arange(len(batch.cloud), device=self.device).roll(shift)
-        with torch.no_grad():
-            return self._relative(
-                field(0.0, batch.cloud[others], batch.cloud[:, : batch.labels.shape[1]])
-            )
+        return self._relative(among_strangers(field, self._held_out))
 
     def useful_steps(self, field: LearnedField) -> float:
         if self.smooth:
@@ -141,6 +135,16 @@ class Regression:
 
     def _relative(self, predicted: Tensor) -> Floats:
         return np.asarray(self._losses(self._held_out, predicted).cpu().numpy() / self._idle_loss)
+
+
+@torch.no_grad()
+def among_strangers(field: LearnedField, batch: Batch) -> Tensor:
+    """The field when each frame's particles feel the cloud of a distant frame."""
+    # An irrational share of the way round, or it could be the same moment of another trial.
+    shift = max(1, int(0.382 * len(batch.cloud)))
+    others = torch.arange(len(batch.cloud), device=batch.labels.device).roll(shift)
+    found: Tensor = field(0.0, batch.cloud[others], batch.cloud[:, : batch.labels.shape[1]])
+    return found
 
 
 def softened_length(squared: Tensor) -> Tensor:

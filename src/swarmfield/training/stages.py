@@ -1,5 +1,6 @@
 """The stages of one fit: the twin, the field and the noise. A subclass fits the field."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -20,11 +21,14 @@ from swarmfield.training.preparation import Data
 from swarmfield.training.regression import Regression
 from swarmfield.training.rollouts import Rollouts
 from swarmfield.training.run import Objective
+from swarmfield.training.strangers import Lesson
 
 FIRST_PASS = 0.3  # of a field's training
+FIELD_ENDS = 0.97  # of the budget; the rest is for a least-squares finish and the twin's last pass
 CHECKS = 12
 _TWIN_SHARE = 0.12  # of the budget
 _FEWEST_TWIN_STEPS = 150
+_LESSON_STEPS = 1.0  # for each of the field's, under a step count
 _NEARLY_EXACT = 0.05
 
 
@@ -108,14 +112,26 @@ class TwinStages(Stages):
         return Rollouts(data.training.motion, data.validation.motion, data.schedule, field)
 
     def _best_twin(self, field: LearnedField, twin: LearnedField) -> LearnedField:
-        """The field's own term has trained for longer, and that must not pass for a social gain."""
-        if not field.own:
-            return twin
-        blueprint = replace(twin.blueprint, polynomial=field.blueprint.polynomial)
-        rival, objective = build(blueprint).to(self.device), self.finish(twin)
-        rival.own.load_state_dict(field.own.state_dict(), strict=False)  # the rest stays zero
-        rival.noise = twin.noise
-        return min((twin, rival), key=lambda each: self.trainer.validate(each, objective).mean())
+        """The field has trained for longer, and that must not pass for a social gain."""
+        heir = build(replace(twin.blueprint, polynomial=field.blueprint.polynomial)).to(self.device)
+        heir.own.load_state_dict(field.own.state_dict(), strict=False)  # the rest stays zero
+        heir.noise, judge = twin.noise, self.finish(twin)
+        losses = {each: self.trainer.validate(each, judge).mean() for each in (twin, heir)}
+        if self._could_teach(field, min(losses.values())):
+            pupil = copy.deepcopy(min(losses, key=losses.__getitem__))
+            lesson = Lesson(field, self.regression(field), judge)
+            rest = self.budget.share(1.0, 1, _LESSON_STEPS)
+            losses[pupil] = self.trainer.train(pupil, lesson, rest, "own term, last pass", 1).mean()
+        return min(losses, key=losses.__getitem__)
+
+    def _could_teach(self, field: LearnedField, twin_loss: float) -> bool:
+        if field.blueprint.particles or self.monitor.interrupted:
+            return False
+        return not self.smooth or self._among_strangers(field) < twin_loss
+
+    def _among_strangers(self, field: LearnedField) -> float:
+        losses = self.regression(field).losses_among_strangers(field)
+        return float(self.trainer.team.agreed(losses).mean())
 
     def _neighbours_are_idle(self, field: LearnedField, twin: LearnedField) -> bool:
         """Whether the twin is all but exact, and the field does as well among strangers.
@@ -128,8 +144,7 @@ class TwinStages(Stages):
         if self.trainer.validate(twin, regression).mean() > _NEARLY_EXACT:
             return False
         own = self.trainer.validate(field, regression).mean()
-        among_strangers = self.trainer.team.agreed(regression.losses_among_strangers(field))
-        return bool(among_strangers.mean() <= 1.25 * own + 1e-6)
+        return bool(self._among_strangers(field) <= 1.25 * own + 1e-6)
 
     def _noise(self, field: LearnedField) -> float | None:
         if self.data.schedule is None or not isinstance(rollouts := self.finish(field), Rollouts):

@@ -7,7 +7,7 @@ from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.choices import Design, first_good_enough, options
 from swarmfield.training.least_squares import solutions
 from swarmfield.training.regression import Regression
-from swarmfield.training.stages import Fitted, TwinStages
+from swarmfield.training.stages import FIELD_ENDS, Fitted, TwinStages
 
 _TWIN_STEPS = 600
 
@@ -33,7 +33,7 @@ class KernelStages(TwinStages):
         if field.blueprint.own_term == "none" and field.blueprint.symmetry == "galilean":
             field.blueprint = replace(field.blueprint, speed_limit=None)  # it cannot tell its speed
         if self.data.schedule is not None:
-            self.second_pass(field, "fitting", until=1.0)
+            self.second_pass(field, "fitting", until=FIELD_ENDS)
         return self.conclude(field, twin)
 
     def _solved(self, drafts: list[LearnedField], regression: Regression) -> LearnedField:

@@ -4,12 +4,11 @@ from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.choices import Design, choose, options
 from swarmfield.training.preparation import Data, as_noisy
 from swarmfield.training.simplicity import Priced, polished, simplify
-from swarmfield.training.stages import CHECKS, FIRST_PASS, Fitted, TwinStages
+from swarmfield.training.stages import CHECKS, FIELD_ENDS, FIRST_PASS, Fitted, TwinStages
 
 _RECOVERY = 0.15  # of a field's training, and only if it is needed
 _UNEXPLAINED = 0.75  # a validation loss above this is mostly hidden forcing
 _STEPS_TO_JUDGE = 200
-_POLISH = 0.98  # of the budget has passed by the least-squares finish
 
 
 class PricedStages(TwinStages):
@@ -26,7 +25,7 @@ class PricedStages(TwinStages):
             rest = self.budget.rest()
             return PricedStages(noisy, self.settings, rest, self.trainer, self.device).run()
 
-        self.second_pass(field, "fitting", until=_POLISH if self.smooth else 1.0)
+        self.second_pass(field, "fitting", until=FIELD_ENDS)
         if self.smooth:
             field = polished(field, self.regression(field), self.trainer)
         return self.conclude(field, twin)

@@ -7,7 +7,7 @@ from swarmfield.errors import InputError
 from swarmfield.models.basis import Basis
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.choices import Design, Options, choose, options
-from swarmfield.training.stages import CHECKS, Fitted, TwinStages
+from swarmfield.training.stages import CHECKS, FIELD_ENDS, Fitted, TwinStages
 from swarmfield.training.whole_clouds import WholeClouds
 
 _NOISY_FIRST_PASS = 0.5  # of the training; these networks learn slowly from forecasts
@@ -23,7 +23,7 @@ class SequenceStages(TwinStages):
     def fit_field(self, twin: LearnedField) -> Fitted:
         field = self.first_pass(options(self.settings, self.group_size, self.data))
         if self.data.schedule is not None:
-            self.second_pass(field, "fitting", until=1.0)
+            self.second_pass(field, "fitting", until=FIELD_ENDS)
         return self.conclude(field, twin)
 
     def first_pass(self, choices: Options) -> LearnedField:
