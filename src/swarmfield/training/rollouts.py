@@ -23,6 +23,7 @@ LARGEST_WHOLE_CLOUD = int(_MOST_PAIRS**0.5)
 _LONERS = 64  # taken from each frame for a field with no interaction
 _VALIDATION_PAIRS = 400_000
 _EPOCHS = 20
+_WITH_NOISE = 1 / 3  # of the loss; one field serves long runs with noise, and forecasts without
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ class Batch:
         The path without noise is not the mean path: kicks across the heading slow the mean, and
         slow no particle. A field trained without them would learn that as a drag.
         """
-        if not field.noise:
-            return self.forecast(field)
+        assert field.noise
         one = self.forecast(field, (field.noise, torch.Generator().manual_seed(seed)))
         with torch.no_grad():  # the gradient of one run is as fair, and cheaper
             other = self.forecast(field, (-field.noise, torch.Generator().manual_seed(seed)))
@@ -110,11 +110,17 @@ class Rollouts:
     def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
         frames = rng.choice(self._origins, self._frames_per_batch(field))
         batch = self._batch(field, self.training, frames, rng)
-        seed = int(rng.integers(2**62)) if field.noise else 0
-        return self._errors(batch, batch.mean_forecast(field, seed)).mean() / self._idle_loss
+        if field.noise and rng.random() < _WITH_NOISE:
+            forecast = batch.mean_forecast(field, int(rng.integers(2**62)))
+        else:
+            forecast = batch.forecast(field)
+        return self._errors(batch, forecast).mean() / self._idle_loss
 
     def validation_losses(self, field: LearnedField) -> Floats:
-        losses = self._errors(self.held_out, self.held_out.mean_forecast(field, 0))
+        batch = self.held_out
+        losses = self._errors(batch, batch.forecast(field))
+        if field.noise:
+            losses = losses.lerp(self._errors(batch, batch.mean_forecast(field, 0)), _WITH_NOISE)
         return np.asarray(losses.cpu().numpy() / self._idle_loss)
 
     def useful_steps(self, field: LearnedField) -> float:
