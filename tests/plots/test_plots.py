@@ -33,6 +33,7 @@ def test_the_law_is_labelled_in_the_users_units_and_masked_where_there_is_no_dat
     probes = sf.probe("cucker-smale", TRACKS)
     assert sf.plots.attraction(probes, axes()).get_ylabel() == "attraction (cm / s²)"
     assert sf.plots.alignment(probes, axes()).get_ylabel() == "alignment (1 / s)"
+    assert sf.plots.attraction(probes, axes()).get_ylim()[1] > 0.01  # flat, not rounding magnified
     ax = sf.plots.turning(probes, axes())
     assert ax.collections[0].get_array().mask.sum() == (sf.plots.numbers(ax).pairs < 8).sum() > 0
 

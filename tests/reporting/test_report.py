@@ -105,6 +105,7 @@ def test_a_steered_model_on_a_single_frame_says_what_is_left_out(tmp_path):
         ({"skill": -0.2}, "do not rely on it.*20% more squared error"),
         ({"skill": 0.1, "skill_interval": (-0.1, 0.3)}, "do not rely on it"),
         ({"skill": 0.5, "interaction": "not detected"}, "no interaction was detected"),
+        ({"skill": 0.5, "social_gain": -0.05}, "remove none of the error.*-5.0%"),
         ({"skill": 0.999999}, "not tested.*over 99.99% less"),
     ],
 )

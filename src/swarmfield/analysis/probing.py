@@ -33,7 +33,8 @@ class Probes:
     """In the user's units. A value is NaN where the recording has too few such pairs.
 
     Attributes:
-        curves: `attraction` and, at order 2, `alignment` by `distance`.
+        curves: `attraction` and, at order 2, `alignment` by `distance`. `scale` is the value at
+            which either alone would be as strong as both are in a typical pair.
         maps: `turning` and `speeding` by where the neighbour is, `ahead` and to the `side`. It is
             empty at order 1 and in one dimension.
         non_pairwise: The share of the interaction that no pairwise law explains, for each field.
@@ -107,16 +108,20 @@ def _tables(
     pull = (lost(x + dx - 2 * along, w) / 2 * _unit(along)).sum(axis=1)
     kinds = _kinds(field, encounters)
     curves = [_curve("attraction", kinds, distance, pull, np.ones(len(x)))]
+    scales = {"attraction": rms(pull)}
     maps = pd.DataFrame(columns=["quantity", *_KINDS, "ahead", "side", "pairs", "value"])
     if field.order == 2:
         dv = space.tangent(x, w) - v
         weights = np.square(dv).sum(axis=1)
         rates = (lost(y, v) * dv).sum(axis=1) / np.where(weights > 0, weights, 1.0)
         curves.append(_curve("alignment", kinds, distance, rates, weights))
+        whole = float(np.hypot(rms(pull), rms(rates * np.sqrt(weights))))
+        scales = {"attraction": whole, "alignment": whole / (rms(np.sqrt(weights)) or np.inf)}
     if field.order == 2 and d > 1:
         without = Encounters(encounters.motion, np.delete(encounters.rows, 1, axis=1))
         maps = _maps(kinds, along, _unit(v), (observed - without.felt(field, device)) / shares)
-    return pd.concat(curves, ignore_index=True), maps
+    table = pd.concat(curves, ignore_index=True)
+    return table.assign(scale=table.quantity.map(scales)), maps
 
 
 def _kinds(field: Field, encounters: Encounters) -> pd.DataFrame:

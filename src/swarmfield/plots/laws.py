@@ -46,6 +46,8 @@ def _curves(probes: Probes, quantity: str, ax: Axes | None, length: int, time: i
     table = _rows(probes.curves, quantity)
     ax, known = begun(ax, table), table.distance[table.value.notna()]
     ax.axhline(0, color=GREY, linewidth=0.6)
+    least = 0.1 * table.scale.max()  # or a force that is absent would be magnified into a pattern
+    ax.update_datalim([(0, -least), (0, least)])
     for index, ((own, other), rows) in enumerate(table.groupby(["kind", "neighbour_kind"])):
         style, name = line_style(index), as_typed(f"{own}, feeling {other}")
         ax.plot(rows.distance, rows.value, marker=".", markersize=4, label=name, **style)

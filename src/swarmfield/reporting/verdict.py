@@ -71,9 +71,10 @@ def _gain(scores: Scores | None) -> str | None:
         return None
     interval = scores.social_gain_interval
     bounds = "" if interval is None else " (95%: {} to {})".format(*map(percent, interval))
-    return (
-        f"Neighbours remove {percent(scores.social_gain)} of the error left without them{bounds}."
-    )
+    gain = percent(scores.social_gain)
+    if scores.social_gain <= 0:
+        return f"Neighbours remove none of the error: their gain is {gain}{bounds}."
+    return f"Neighbours remove {gain} of the error left without them{bounds}."
 
 
 def _here(found: Findings) -> str | None:
