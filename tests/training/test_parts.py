@@ -1,11 +1,17 @@
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
+import swarmfield as sf
+from swarmfield.core.team import ALONE
 from swarmfield.training import budget as budget_module
 from swarmfield.training.budget import Allowance, Budget, Clock
-from swarmfield.training.choices import first_good_enough
+from swarmfield.training.run import Run
 from swarmfield.training.soap import Soap
+from swarmfield.training.ties import first_good_enough
 
 
 def test_soap_solves_badly_conditioned_least_squares_where_adam_crawls():
@@ -41,3 +47,15 @@ def test_ties_go_to_the_first_option():
     clear = close | {"rich": close["rich"] - 0.1}
     assert first_good_enough(clear, lambda loss: 0.0) == "rich"
     assert first_good_enough(clear, lambda loss: 0.2 * loss) == "simple"
+
+
+def test_later_weights_win_a_tie_but_cannot_creep_upwards():
+    wobble = np.tile([0.02, -0.02], 10)
+    validations = iter([np.ones(20), 1.003 + wobble, 1.006 + wobble])
+    objective = SimpleNamespace(pace=1.0, validation_losses=lambda _: next(validations))
+    field = sf.load(Path(__file__).parents[1] / "models/format_3/sum.model").field
+    run = Run(field, objective, 0.01, ALONE)
+    for mark in (1.0, 2.0, 3.0):
+        next(run.average.parameters()).data.fill_(mark)
+        run.check()
+    assert (next(run.best.parameters()) == 2).all()

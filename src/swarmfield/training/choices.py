@@ -1,13 +1,11 @@
 """Settle the neighbours and the symmetry on validation data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeVar
 
 import numpy as np
 
-from swarmfield.arrays import Floats
 from swarmfield.geometry import Flat
 from swarmfield.models import MODELS
 from swarmfield.models.learned_field import LearnedField
@@ -16,9 +14,8 @@ from swarmfield.training.budget import Budget
 from swarmfield.training.loop import Trainer
 from swarmfield.training.preparation import Data
 from swarmfield.training.regression import Regression
+from swarmfield.training.ties import first_good_enough
 from swarmfield.training.whole_clouds import WholeClouds
-
-T = TypeVar("T")
 
 _SHARE = 0.24  # of the budget
 _FEWEST_STEPS = 50  # below this a comparison is a coin toss
@@ -96,19 +93,3 @@ def options(settings: Settings, group_size: int, data: Data) -> Options:
         symmetries if settings.symmetry == "auto" else [settings.symmetry],
         [False, True] if gradient else [False],
     )
-
-
-def first_good_enough(losses: Mapping[T, Floats], luck: Callable[[float], float]) -> T:
-    """The first option that the best does not beat by more than sampling error and luck."""
-    best = min(losses.values(), key=np.mean)
-
-    def beaten(own: Floats) -> bool:
-        if not np.isfinite(own).all():
-            return own is not best
-        blocks = [block.mean() for block in np.array_split(own - best, min(20, len(own)))]
-        sampling = np.std(blocks) / np.sqrt(max(len(blocks) - 1, 1))
-        loss = float(own.mean())
-        # However little validation data there is, a lead of over 5% is not put down to it.
-        return bool((own - best).mean() > max(min(1.5 * sampling, 0.05 * loss), luck(loss)))
-
-    return next(option for option, own in losses.items() if not beaten(own))

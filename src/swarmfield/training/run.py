@@ -19,8 +19,10 @@ from swarmfield.models.sequence import SequenceField
 from swarmfield.training.adam import Adam
 from swarmfield.training.checkpoint import Snapshot
 from swarmfield.training.soap import Soap
+from swarmfield.training.ties import beaten
 
 _NARROW = 64  # the width up to which a step is no faster on several threads
+_TIE = 0.005  # of the loss, at most
 _ALIGN_EVERY = 50  # steps; unlike processors round differently, and their weights would drift apart
 
 
@@ -50,6 +52,7 @@ class Run:
     """What is validated is a running average of the weights.
 
     It is good at any moment, where the raw weights are good only once the rate has fallen.
+    A tie goes to the later weights, since the lowest of many noisy validations is partly luck.
     """
 
     def __init__(self, field: LearnedField, objective: Objective, rate: float, team: Team) -> None:
@@ -57,7 +60,7 @@ class Run:
         team.add_up(list(field.parameters()), weight=team.leads)
         self.field, self.objective, self.rate = field, objective, rate * objective.pace
         self.average, self.best = copy.deepcopy(field), copy.deepcopy(field)
-        self.losses: Floats = np.array([math.inf])  # of the best
+        self.losses: Floats = np.array([math.inf])  # the lowest so far
         self.progress = Progress()
         self._weights: list[Tensor] = list(field.parameters())
         self._averaged: list[Tensor] = list(self.average.parameters())
@@ -92,8 +95,9 @@ class Run:
         losses, seconds = self.team.agreed((losses, time.monotonic() - began))
         self.progress.seconds_per_check = seconds
         if losses.mean() < self.losses.mean():
-            self.best.load_state_dict(self.average.state_dict())
             self.losses = losses
+        if np.isfinite(losses).all() and not beaten(losses, self.losses, _TIE):
+            self.best.load_state_dict(self.average.state_dict())
 
     def snapshot(self) -> Snapshot:
         tensors = {str(n): tensor for n, tensor in enumerate(self._state())}

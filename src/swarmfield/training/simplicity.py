@@ -16,10 +16,10 @@ from swarmfield.models import build
 from swarmfield.models.blueprint import OWN_TERMS, Blueprint
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.budget import Allowance
-from swarmfield.training.choices import first_good_enough
 from swarmfield.training.last_layers import solved
 from swarmfield.training.loop import Trainer
 from swarmfield.training.regression import Regression, softened_length
+from swarmfield.training.ties import first_good_enough
 
 # For each unit of a term's mean size. Those that hold in any place are the cheapest.
 _PRICES = {

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from swarmfield.models import build
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.training.choices import Design, first_good_enough, options
+from swarmfield.training.choices import Design, options
 from swarmfield.training.least_squares import solutions
 from swarmfield.training.regression import Regression
 from swarmfield.training.stages import FIELD_ENDS, Fitted, TwinStages
+from swarmfield.training.ties import first_good_enough
 
 _TWIN_STEPS = 600
 
