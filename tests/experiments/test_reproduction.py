@@ -35,6 +35,7 @@ def reproduced(name, out, **options):
     return pd.read_csv(out / f"{name}.csv")
 
 
+@pytest.mark.extended
 def test_table_1_has_its_baselines_and_a_second_run_trains_nothing(tmp_path, monkeypatch):
     school = circling_school(tmp_path / "school.json")
     table = reproduced("table-1", tmp_path, data=school)

@@ -35,6 +35,7 @@ def test_drift_and_noise_are_recovered_from_blurred_positions(noisy_model):
     assert noisy_model.scores.interaction == "detected"
 
 
+@pytest.mark.extended
 def test_a_shared_current_is_no_interaction():
     model = sf.fit(noisy_table(truths.current), steps=150, **FIXED)
     assert model.scores.skill > 0.2
@@ -49,6 +50,7 @@ def test_exact_data_without_interaction_is_no_interaction_either():
     assert model.scores.interaction == "not detected"
 
 
+@pytest.mark.extended
 def test_noisy_tracks_that_were_smoothed_are_still_fitted_as_noisy():
     x = gaussian_filter1d(noisy_states()[0][:8], 3, axis=1)[:, 15:-15]
     table = truths.table(x, every=0.04)
