@@ -9,8 +9,8 @@ import pytest
 import swarmfield as sf
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "geometry tracks formats core systems models simulation analysis training control plots"
-LAYERS += " reporting experiments cli"
+LAYERS = "geometry data io core dynamics systems models training analysis control reporting"
+LAYERS += " papers cli"
 
 
 def test_every_public_name_resolves_and_has_a_docstring():

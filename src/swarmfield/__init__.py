@@ -25,23 +25,23 @@ if TYPE_CHECKING:
     from swarmfield.core.cloud import Cloud as Cloud
     from swarmfield.core.field import Field as Field
     from swarmfield.core.scores import Scores as Scores
+    from swarmfield.data.audit import inspect as inspect
+    from swarmfield.data.tracks import Tracks as Tracks
+    from swarmfield.dynamics.prediction import predict as predict
+    from swarmfield.dynamics.runs import simulate as simulate
     from swarmfield.errors import DivergenceError as DivergenceError
     from swarmfield.errors import InputError as InputError
-    from swarmfield.experiments.demonstration import demo as demo
-    from swarmfield.experiments.reproduction import reproduce as reproduce
-    from swarmfield.formats.reading import read as read
-    from swarmfield.formats.writing import write as write
     from swarmfield.geometry.space import Space as Space
+    from swarmfield.io.reading import read as read
+    from swarmfield.io.writing import write as write
     from swarmfield.models.expected import ExpectedTransformer as ExpectedTransformer
     from swarmfield.models.model import Model as Model
     from swarmfield.models.model import load as load
+    from swarmfield.papers.demonstration import demo as demo
+    from swarmfield.papers.reproduction import reproduce as reproduce
     from swarmfield.reporting.animation import animate as animate
     from swarmfield.reporting.page import report as report
-    from swarmfield.simulation.prediction import predict as predict
-    from swarmfield.simulation.runs import simulate as simulate
     from swarmfield.systems import system as system
-    from swarmfield.tracks.audit import inspect as inspect
-    from swarmfield.tracks.table import Tracks as Tracks
     from swarmfield.training.comparison import compare as compare
     from swarmfield.training.distillation import distil as distil
     from swarmfield.training.fitting import fit as fit
@@ -58,34 +58,34 @@ _HOMES = {
     "Model": "models.model",
     "Scores": "core.scores",
     "Space": "geometry.space",
-    "Tracks": "tracks.table",
+    "Tracks": "data.tracks",
     "animate": "reporting.animation",
     "bounds": "analysis.error_bounds",
     "challenge": "analysis.challenges",
     "compare": "training.comparison",
     "control_bounds": "control.limits",
-    "demo": "experiments.demonstration",
+    "demo": "papers.demonstration",
     "distil": "training.distillation",
     "evaluate": "analysis.evaluation",
     "fit": "training.fitting",
     "flow_distance": "analysis.transport",
     "freeze": "control.freezing",
     "freezing_errors": "control.freezing",
-    "inspect": "tracks.audit",
+    "inspect": "data.audit",
     "load": "models.model",
-    "predict": "simulation.prediction",
+    "predict": "dynamics.prediction",
     "probe": "analysis.probing",
-    "read": "formats.reading",
+    "read": "io.reading",
     "regularity": "analysis.regularity",
     "report": "reporting.page",
-    "reproduce": "experiments.reproduction",
-    "simulate": "simulation.runs",
+    "reproduce": "papers.reproduction",
+    "simulate": "dynamics.runs",
     "statistics": "analysis.statistics",
     "steer": "control.steering",
     "sup_error": "analysis.regularity",
     "system": "systems",
     "wasserstein": "analysis.transport",
-    "write": "formats.writing",
+    "write": "io.writing",
 }
 
 if not TYPE_CHECKING:

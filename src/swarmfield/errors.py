@@ -1,12 +1,13 @@
-"""The ways a command can fail, and the checks on arguments that raise the first."""
+"""The ways a command can fail, and the checks on arguments that raise the first.
+
+A message names a keyword in backticks, as `until` or `model='mlp'`. The command line respells those
+as its flags.
+"""
 
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from swarmfield.tracks.table import Tracks
+from typing import Any
 
 
 class InputError(ValueError):
@@ -16,7 +17,7 @@ class InputError(ValueError):
 class DivergenceError(RuntimeError):
     """A run stopped at `time`. From `simulate`, `tracks` holds the output up to then."""
 
-    def __init__(self, time: float, reason: str, tracks: "Tracks | None" = None) -> None:
+    def __init__(self, time: float, reason: str, tracks: Any = None) -> None:
         super().__init__(time, reason, tracks)
         self.time = time
         self.reason = reason

@@ -1,6 +1,8 @@
 """Notes tell the user what was assumed, cut or left out. They go to the `swarmfield` logger."""
 
+import html
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -83,3 +85,26 @@ def aligned(values: Mapping[str, object]) -> str:
     """One name and its value to a line."""
     width = max(19, *map(len, values)) + 2
     return printable("\n".join(f"{name:<{width}}{value}" for name, value in values.items()))
+
+
+def html_table(values: Mapping[str, object]) -> str:
+    """As `aligned`, for a notebook. The class stops it from typesetting a label with $ signs."""
+    rows = "".join(
+        f'<tr><th style="text-align: left; white-space: pre">{html.escape(printable(name))}</th>'
+        f'<td style="text-align: left">{html.escape(printable(str(value)))}</td></tr>'
+        for name, value in values.items()
+    )
+    return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
+
+
+class Tabulated(ABC):
+    """A result that prints as names beside values, and shows in a notebook as a table of them."""
+
+    @abstractmethod
+    def lines(self) -> Mapping[str, object]: ...
+
+    def __str__(self) -> str:
+        return aligned(self.lines())
+
+    def _repr_html_(self) -> str:
+        return html_table(self.lines())

@@ -9,8 +9,8 @@ import pytest
 import swarmfield as sf
 from swarmfield.cli import main
 from swarmfield.cli.fields import FieldName
-from swarmfield.experiments.reproduction import EXPERIMENTS
 from swarmfield.models import MODELS
+from swarmfield.papers.reproduction import EXPERIMENTS
 from swarmfield.systems import SYSTEMS
 from tests.samples import flock_table
 

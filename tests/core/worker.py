@@ -45,7 +45,7 @@ def work(folder):
     loop._SAVE_EVERY, loop._SAVING_SHARE, step = 0.05, 1.0, Run.step
 
     def fatal(run, *arguments):
-        if rank == 1 and run.field.blueprint.model and run.progress.steps == 30:
+        if rank == 1 and run.field.config.model and run.progress.steps == 30:
             os._exit(9)
         step(run, *arguments)
 

@@ -5,7 +5,7 @@ import torch
 
 from swarmfield.geometry import Flat
 from swarmfield.models import MODELS, build
-from swarmfield.models.blueprint import Blueprint, Scales
+from swarmfield.models.config import ModelConfig, Scales
 
 
 def random_field(seed=0, order=2, dimension=2, space=None, model="transformer", **design):
@@ -20,7 +20,7 @@ def random_field(seed=0, order=2, dimension=2, space=None, model="transformer", 
         "depth": min(traits.depth, 2),
         "heads": 2 * traits.heads,
     } | design
-    field = build(Blueprint(model, order, dimension, space, scales, **design))
+    field = build(ModelConfig(model, order, dimension, space, scales, **design))
     rng = torch.Generator().manual_seed(seed)
     for weight in field.parameters():
         weight.data = 0.2 * torch.randn(weight.shape, generator=rng).to(weight)

@@ -46,7 +46,7 @@ def test_a_saved_model_is_the_same_model(noisy_model, tmp_path):
     noisy_model.save(tmp_path / "new" / "a.model")
     again = sf.load(tmp_path / "new" / "a.model")
     assert again.record == noisy_model.record
-    assert again.field.blueprint == noisy_model.field.blueprint
+    assert again.field.config == noisy_model.field.config
     runs = [sf.simulate(m, until=0.5, every=0.1).to_pandas() for m in (again, noisy_model)]
     assert_frame_equal(*runs, check_exact=True)
 

@@ -11,7 +11,7 @@ from scipy.stats import ortho_group
 import swarmfield as sf
 from swarmfield.core import chunks
 from swarmfield.geometry import Periodic
-from swarmfield.models.blueprint import SYMMETRIES, SpeedLimit
+from swarmfield.models.config import SYMMETRIES, SpeedLimit
 from tests.models.fields import random_field
 
 
@@ -68,7 +68,7 @@ def test_with_all_pairs_only_the_measure_matters(case):
 @given(cases(own_term="none"))
 def test_the_declared_symmetries_hold(case):
     field, states, rng = case
-    d, symmetry = field.dimension, field.blueprint.symmetry
+    d, symmetry = field.dimension, field.config.symmetry
     moved = states.reshape(2, -1, field.order, d).copy()
     turn = np.eye(d)
     if symmetry != "none":

@@ -12,7 +12,7 @@ import swarmfield as sf
 from benchmarks import truths
 from benchmarks.simulated import field_error
 from swarmfield.analysis.forecasts import Forecasts
-from swarmfield.core.monitor import Monitor
+from swarmfield.core.progress import Monitor
 from swarmfield.training.preparation import prepare_data
 from tests.samples import flock_table, noisy_states, noisy_table, walk
 
@@ -243,10 +243,8 @@ def test_real_zebrafish_interact_and_can_be_simulated_for_long(recordings):
     assert model.scores.skill > 0.2
     assert model.scores.social_gain > 0
     future = sf.simulate(model, tracks, until=1000, every=50)
-    blueprint = model.field.blueprint
-    terminal_speed = (
-        blueprint.speed_limit.speed + blueprint.force_limit / blueprint.speed_limit.rate
-    )
+    config = model.field.config
+    terminal_speed = config.speed_limit.speed + config.force_limit / config.speed_limit.rate
     assert np.linalg.norm(future.velocities, axis=1).max() < 1.3 * terminal_speed  # noise adds
 
 

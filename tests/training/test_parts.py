@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import swarmfield as sf
-from swarmfield.core.team import ALONE
+from swarmfield.core.processes import ALONE
 from swarmfield.training import budget as budget_module
 from swarmfield.training.budget import Allowance, Budget, Clock
 from swarmfield.training.run import Run

@@ -14,14 +14,14 @@ from swarmfield.analysis.strangers import run_among_strangers
 from swarmfield.arrays import Floats
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
+from swarmfield.data.horizon import natural_horizon
+from swarmfield.data.motion import Motion
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.runs import simulate
 from swarmfield.errors import DivergenceError, InputError, require_positive, require_whole
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind, model_in, motion_for
 from swarmfield.notes import note
-from swarmfield.simulation.runs import simulate
-from swarmfield.tracks.horizon import natural_horizon
-from swarmfield.tracks.motion import Motion
-from swarmfield.tracks.table import Tracks
 
 _HORIZONS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 3)  # times the model's own
 _FORECAST_PAIRS = 1e5  # in one evaluation of all origins
@@ -65,7 +65,7 @@ class Challenges:
     def social_gain(self) -> pd.DataFrame:
         """With the true `neighbours`, and with those of another time or trial; 95% intervals."""
         model, twin = model_in(self.field), self._twin
-        if model is None or twin is None or model.field.blueprint.particles:
+        if model is None or twin is None or model.field.config.particles:
             raise InputError(
                 "Only a fitted model of any count has a twin to measure the social gain against."
             )
@@ -190,8 +190,8 @@ def challenge(
     device: str = "auto",
 ) -> Challenges:
     """Try to disprove a field on a recording, by `horizons`, `social_gain` and a `long_run`."""
-    require_positive("--horizon", horizon)
-    require_whole("--seed", seed, least=0)
+    require_positive("`horizon`", horizon)
+    require_whole("`seed`", seed, least=0)
     where = choose_device(device)
     field, tracks = bind(as_field(field, where), as_tracks(tracks))
     model = model_in(field)

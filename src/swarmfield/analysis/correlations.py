@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Floats, Ints, spread_evenly
+from swarmfield.data.tracks import Tracks
 from swarmfield.geometry import Space, Walled
-from swarmfield.tracks.table import Tracks
 
 _BINS = 30
 _PAIRS = 3_000_000  # about so many are counted

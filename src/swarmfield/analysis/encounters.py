@@ -8,11 +8,11 @@ import torch
 from swarmfield.arrays import Floats, Ints, spread_evenly
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
+from swarmfield.data.motion import Motion
 from swarmfield.errors import InputError
 from swarmfield.models.binding import model_in
 from swarmfield.models.expected import ExpectedTransformer
 from swarmfield.models.sequence import SequenceField
-from swarmfield.tracks.motion import Motion
 
 _MOST, _FEWEST = 30_000, 1500
 _PAIRS = 1_500_000  # in one evaluation of them all

@@ -16,14 +16,14 @@ from swarmfield.arrays import Floats, fixed_sample
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.runs import simulate
 from swarmfield.errors import InputError, require_positive
-from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.geometry import Flat
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind
 from swarmfield.models.expected import ExpectedTransformer
 from swarmfield.notes import aligned
-from swarmfield.simulation.runs import simulate
-from swarmfield.tracks.table import Tracks
 
 _FRAMES, _PROBES, _DRAWS = 6, 32, 8
 _SEQUENCES = 256  # from each frame

@@ -12,13 +12,13 @@ from swarmfield.arrays import Floats
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
 from swarmfield.core.scores import DETECTION_THRESHOLD, Scores
+from swarmfield.data.horizon import natural_horizon, require_reachable, snapshot_horizon
+from swarmfield.data.motion import Motion
+from swarmfield.data.segments import find_segments
 from swarmfield.errors import InputError, require_positive, require_whole
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind, model_in, motion_for
 from swarmfield.notes import note
-from swarmfield.tracks.horizon import natural_horizon, require_reachable, snapshot_horizon
-from swarmfield.tracks.motion import Motion
-from swarmfield.tracks.segments import find_segments
 
 
 def evaluate(
@@ -38,8 +38,8 @@ def evaluate(
         lift: Use the field as the expected transformer with so many context particles.
         seed: For the resampling behind the intervals, and for any draws of the field.
     """
-    require_positive("--horizon", horizon)
-    require_whole("--seed", seed, least=0)
+    require_positive("`horizon`", horizon)
+    require_whole("`seed`", seed, least=0)
     where = choose_device(device)
     field, tracks = bind(as_field(field, where, lift, seed), as_tracks(tracks))
     model = model_in(field)

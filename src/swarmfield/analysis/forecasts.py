@@ -12,13 +12,13 @@ from swarmfield.analysis.intervals import FEWEST_BLOCKS, resampling_blocks
 from swarmfield.arrays import Flags, Floats, Ints, reordered, spread_evenly
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
+from swarmfield.data.horizon import frames_ahead
+from swarmfield.data.motion import Motion
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.batching import law_of, similar_sizes
+from swarmfield.dynamics.integration import integrate
+from swarmfield.dynamics.stepping import caught_up
 from swarmfield.notes import counted, note
-from swarmfield.simulation.batching import law_of, similar_sizes
-from swarmfield.simulation.integration import integrate
-from swarmfield.simulation.stepping import caught_up
-from swarmfield.tracks.horizon import frames_ahead
-from swarmfield.tracks.motion import Motion
-from swarmfield.tracks.table import Tracks
 
 # These bound the time that scoring takes, whatever the size of the group.
 _PAIR_BUDGET = 1e7

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from swarmfield.arrays import Floats, Ints, run_starts
-from swarmfield.tracks.table import Tracks
+from swarmfield.data.tracks import Tracks
 
 FEWEST_BLOCKS = 10
 _MOST_BLOCKS = 40

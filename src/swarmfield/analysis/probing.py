@@ -17,10 +17,10 @@ from swarmfield.analysis.pairwise import non_pairwise_share
 from swarmfield.arrays import Floats, rms
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
+from swarmfield.data.tracks import Units
 from swarmfield.errors import InputError, require_whole
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind, model_in, motion_for
-from swarmfield.tracks.table import Units
 
 _BINS, _CELLS = 28, 15
 _FEWEST_IN_BIN, _FEWEST_IN_CELL = 20, 8
@@ -59,7 +59,7 @@ def probe(
     device: str = "auto",
 ) -> Probes:
     """Measure a field's interaction among the states of a recording. Several fits give bands."""
-    require_whole("--seed", seed, least=0)
+    require_whole("`seed`", seed, least=0)
     where, tracks = choose_device(device), as_tracks(tracks)
     given = field if isinstance(field, Sequence) and not isinstance(field, str) else [field]
     bound = [bind(as_field(each, where), tracks) for each in given]
@@ -79,12 +79,12 @@ def _require_comparable(fields: list[Field]) -> None:
     if len({(f.order, f.neighbours, f.radius, f.pooling, f.kinds) for f in fields}) != 1:
         raise InputError(
             "Fits share a band only if they have one order and feel the same neighbours. Fit "
-            "them with the same --order, --neighbours, --radius and --pooling."
+            "them with the same `order`, `neighbours`, `radius` and `pooling`."
         )
     for model in map(model_in, fields):
-        if model is not None and model.field.blueprint.particles:
+        if model is not None and model.field.config.particles:
             raise InputError(
-                f"The model {model.field.blueprint.model} is tied to one list of particles, so no "
+                f"The model {model.field.config.model} is tied to one list of particles, so no "
                 "neighbour can be probed alone. Fit a model of any count, such as transformer."
             )
 

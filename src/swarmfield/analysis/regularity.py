@@ -15,12 +15,12 @@ from swarmfield.arrays import spread_evenly
 from swarmfield.core.cloud import Cloud, gather_cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.stepping import Phase
 from swarmfield.errors import InputError, require_whole
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind
 from swarmfield.notes import aligned
-from swarmfield.simulation.stepping import Phase
-from swarmfield.tracks.table import Tracks
 
 _FRAMES = 24
 _PARTICLES = 48  # in a larger cloud, moving one would change the field by less than its rounding
@@ -58,7 +58,7 @@ def regularity(
     field: FieldLike, states: Recording, *, seed: int = 0, device: str = "auto"
 ) -> Regularity:
     """Estimate a field's Lipschitz and growth constants, over up to 24 frames of the states."""
-    require_whole("--seed", seed, least=0)
+    require_whole("`seed`", seed, least=0)
     where = choose_device(device)
     field, tracks = bind(as_field(field, where), as_tracks(states))
     if field.local or field.space.walled:

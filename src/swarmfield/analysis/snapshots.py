@@ -11,11 +11,11 @@ from swarmfield.arrays import Floats, spread_evenly
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
 from swarmfield.core.scores import Scores
+from swarmfield.data.horizon import frames_ahead
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.batching import law_of
+from swarmfield.dynamics.integration import integrate
 from swarmfield.notes import note
-from swarmfield.simulation.batching import law_of
-from swarmfield.simulation.integration import integrate
-from swarmfield.tracks.horizon import frames_ahead
-from swarmfield.tracks.table import Tracks
 
 _ORIGINS = 8
 _UNCONFIRMED = 0.9

@@ -8,11 +8,11 @@ import pandas as pd
 
 from swarmfield.analysis import correlations
 from swarmfield.arrays import Floats, fixed_sample
+from swarmfield.data.estimator import vet_velocities
+from swarmfield.data.segments import Segments, find_segments
+from swarmfield.data.tracks import Tracks
 from swarmfield.errors import require_positive, require_whole
-from swarmfield.formats.reading import Recording, as_tracks
-from swarmfield.tracks.estimator import vet_velocities
-from swarmfield.tracks.segments import Segments, find_segments
-from swarmfield.tracks.table import Tracks
+from swarmfield.io.reading import Recording, as_tracks
 
 _LAGS, _ORIGINS = 24, 100_000
 

@@ -8,10 +8,10 @@ from swarmfield.analysis.forecasts import TOLERANCE, Forecasts
 from swarmfield.arrays import Floats
 from swarmfield.core.cloud import Cloud, gather_cloud
 from swarmfield.core.field import Field, Response
+from swarmfield.dynamics.integration import integrate
+from swarmfield.dynamics.stepping import caught_up
 from swarmfield.geometry import Flat
 from swarmfield.models.model import Model
-from swarmfield.simulation.integration import integrate
-from swarmfield.simulation.stepping import caught_up
 
 _SHIFT = 0.382  # of the origins; with a rational share it could be the same moment of another trial
 
@@ -43,7 +43,7 @@ def run_among_strangers(model: Model, forecasts: Forecasts, device: torch.device
     d, own = tracks.dimension, forecasts.clouds
     rows = np.hstack([own, np.roll(own, max(1, int(_SHIFT * len(own))), axis=0)])
     cloud = gather_cloud(motion.states, rows, device, motion.kinds)
-    if model.space == Flat() and model.field.blueprint.own_term != "full":
+    if model.space == Flat() and model.field.config.own_term != "full":
         states, weights = cloud.states[..., :d].chunk(2, 1), cloud.weights[..., None].chunk(2, 1)
         here, there = ((x * w).sum(1) / w.sum(1) for x, w in zip(states, weights, strict=True))
         states[1].add_((here - there)[:, None])

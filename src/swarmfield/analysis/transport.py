@@ -11,12 +11,12 @@ from torch import Tensor
 
 from swarmfield.arrays import Floats
 from swarmfield.core.cloud import Cloud
+from swarmfield.data.tracks import Tracks
+from swarmfield.data.units import converted
 from swarmfield.errors import InputError, require_choice, require_whole
-from swarmfield.formats.reading import Recording, as_tracks
 from swarmfield.geometry import Flat, Space
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.notes import counted, note
-from swarmfield.tracks.table import Tracks
-from swarmfield.tracks.units import converted
 
 MOST_PAIRS = 36_000_000  # a solve then takes about 2 GB and a minute
 _MOST_PIVOTS = 2_000_000_000

@@ -1,6 +1,7 @@
 """Results go to stdout, and everything else to stderr."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,9 +14,23 @@ from swarmfield.notes import printable
 if TYPE_CHECKING:
     import pandas as pd
 
+FLAGS: set[str] = set()  # of every command; `main` fills it
+
+
+def with_flags(message: str) -> str:
+    """A message of the library's, with `fps` spelled --fps and `model='mlp'` --model mlp."""
+
+    def respell(keyword: re.Match[str]) -> str:
+        flag = "--" + keyword["name"].replace("_", "-")
+        if flag not in FLAGS:
+            return keyword[0]
+        return flag if keyword["value"] is None else f"{flag} {keyword['value']}"
+
+    return printable(re.sub(r"`(?P<name>[a-z_]+)(=('?)(?P<value>.*?)\3)?`", respell, message))
+
 
 def require_output(out: Path, *inputs: Path | None) -> None:
-    from swarmfield.formats.writing import require_table_path
+    from swarmfield.io.writing import require_table_path
 
     require_table_path(out)
     require_no_input(out, *inputs)
@@ -68,4 +83,4 @@ def _cell(value: object) -> str:
         return f"{value:.{7 if 0.999 < value < 1 else 3}g}"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "" if value is None else printable(str(value))
+    return "" if value is None else with_flags(str(value))

@@ -11,11 +11,11 @@ from swarmfield.analysis.transport import flow_distance
 from swarmfield.core.cloud import Cloud, gather_cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field, Response
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.runs import simulate
 from swarmfield.errors import require_whole
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind
-from swarmfield.simulation.runs import simulate
-from swarmfield.tracks.table import Tracks
 
 _MOST_LEVELS = 10
 

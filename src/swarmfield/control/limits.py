@@ -17,7 +17,7 @@ import torch
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.errors import InputError, require_whole
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind, model_in
 from swarmfield.models.controlled import ControlledField
 from swarmfield.systems.known import uniform_states
@@ -36,7 +36,7 @@ def control_bounds(
     The samples lie all over the sphere and on the particles, within a few clouds of the `states`,
     or by default within the model's own starting cloud.
     """
-    require_whole("--seed", seed, least=0)
+    require_whole("`seed`", seed, least=0)
     steered = model_in(as_field(model, choose_device("cpu")))
     if steered is None or not isinstance(field := steered.field, ControlledField):
         raise InputError("This field has no controls. Give the model that `steer` made.")
@@ -52,7 +52,7 @@ def control_bounds(
     size = norm(W) * (reach * norm(V).sum(1) + b.norm(dim=-1))
     lipschitz = 2 * norm(W) * (norm(Q) * norm(M) * norm(V)).sum(1) + 2 * size
     rows = []
-    for piece, (start, end) in enumerate(pairwise(field.blueprint.times)):
+    for piece, (start, end) in enumerate(pairwise(field.config.times)):
         fields = [field.for_trial(trial) for trial in field.trials or ("",)]
         found = np.max([_sampled(f, start, Cloud(c), rng) for f in fields for c in clouds], axis=0)
         rows.append((start, end, found[0], float(size[piece]), found[1], float(lipschitz[piece])))

@@ -12,9 +12,9 @@ from swarmfield.arrays import Floats, rms, spread_evenly
 from swarmfield.control.targets import Flow, Target
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
+from swarmfield.dynamics.integration import integrate
 from swarmfield.geometry import Sphere
 from swarmfield.models.record import SteeringErrors
-from swarmfield.simulation.integration import integrate
 from swarmfield.systems.known import uniform_states
 
 _FOLLOWED_FRAMES, _OTHER_FRAMES, _FIELD_FRAMES = 33, 17, 16

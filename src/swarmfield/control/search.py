@@ -12,7 +12,7 @@ from swarmfield.arrays import Floats
 from swarmfield.control.parameters import Layout
 from swarmfield.control.paths import Paths, paths_for
 from swarmfield.control.targets import Flow, Target
-from swarmfield.core.monitor import Monitor
+from swarmfield.core.progress import Monitor
 from swarmfield.notes import counted
 from swarmfield.training.adam import Adam
 from swarmfield.training.budget import Allowance

@@ -14,19 +14,19 @@ from swarmfield.control.scoring import steering_errors
 from swarmfield.control.search import Search
 from swarmfield.control.targets import Target, TargetLike, make_target
 from swarmfield.core.devices import choose_device
-from swarmfield.core.monitor import Monitor
+from swarmfield.core.progress import Monitor
 from swarmfield.core.scores import Scores
+from swarmfield.data.estimator import Estimator
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.files import PathLike
-from swarmfield.formats.reading import Recording
 from swarmfield.geometry import Sphere
-from swarmfield.models.blueprint import LARGEST, Blueprint, Scales
+from swarmfield.io.reading import Recording
+from swarmfield.models.config import LARGEST, ModelConfig, Scales
 from swarmfield.models.controlled import NAME, ControlledField
 from swarmfield.models.folder import require_model_path
 from swarmfield.models.model import Model
-from swarmfield.models.record import Parts, Record, Seen, Settings, Steering, SteeringErrors
+from swarmfield.models.record import FitRecord, Parts, Seen, Settings, Steering, SteeringErrors
 from swarmfield.notes import counted, note, once_each
-from swarmfield.tracks.estimator import Estimator
 from swarmfield.training.budget import Budget, Clock
 from swarmfield.training.settings import with_checked_budget
 
@@ -73,8 +73,8 @@ def steer(
     """
     settings = Settings(NAME, 1, seconds, steps, None, "none", "all", seed, pieces, width, heads)
     settings, where = _checked(settings, tolerance), choose_device(device)
-    require_whole("--heads", heads or 0)
-    require_positive("--until", until)
+    require_whole("`heads`", heads or 0)
+    require_positive("`until`", until)
     if out is not None:
         require_model_path(Path(out))
     with once_each():
@@ -103,13 +103,13 @@ def steer(
 
 
 def _checked(settings: Settings, tolerance: float | None) -> Settings:
-    require_positive("--tolerance", tolerance)
+    require_positive("`tolerance`", tolerance)
     sizes: dict[str, Any] = {}
-    for name, flag in (("depth", "--pieces"), ("width", "--width"), ("heads", "--heads")):
+    for name, flag in (("depth", "`pieces`"), ("width", "`width`"), ("heads", "`heads`")):
         require_whole(flag, size := getattr(settings, name), most=LARGEST[name])
         sizes[name] = size and int(size)
     if settings.depth and tolerance:
-        raise InputError("--pieces and --tolerance are both given. Give one of them.")
+        raise InputError("`pieces` and `tolerance` are both given. Give one of them.")
     return replace(with_checked_budget(settings), **sizes)
 
 
@@ -139,7 +139,7 @@ def _doublings(
 
 def _as_field(rows: Tensor, layout: Layout, target: Target) -> ControlledField:
     d = layout.dimension
-    blueprint = Blueprint(
+    config = ModelConfig(
         model=NAME,
         order=1,
         dimension=d,
@@ -154,7 +154,7 @@ def _as_field(rows: Tensor, layout: Layout, target: Target) -> ControlledField:
         times=tuple(np.linspace(*target.span, len(rows) + 1).tolist()),
         trials=tuple(flow.trial for flow in target.flows[: layout.measures]),
     )
-    field = ControlledField(blueprint)
+    field = ControlledField(config)
     field.load_state_dict(layout.controls(rows.double())._asdict())
     return field
 
@@ -176,8 +176,8 @@ def _verdict(
         )
         note(
             f"The target was not reached: W1 is {last.worst_w1:.3g} with "
-            f"{counted(last.pieces, 'piece')}, {asked}. More --seconds, --pieces or --width may "
-            "help, and equal clouds need --shifts to move apart."
+            f"{counted(last.pieces, 'piece')}, {asked}. More `seconds`, `pieces` or `width` may "
+            "help, and equal clouds need `shifts` to move apart."
         )
     stop = "interrupt" if interrupted and not reached else stop
     return Steering(target.kind, tolerance and float(tolerance), reached, stop, idle, history)
@@ -193,7 +193,7 @@ def _as_model(
     starts = [flow.clouds[0] for flow in target.flows]
     sizes, d = [len(points) for points in starts], target.tracks.dimension
     seen = Seen((-1.0,) * d, (1.0,) * d, (min(sizes), max(sizes)), sizes[0], None, ())
-    record = Record(
+    record = FitRecord(
         units=target.tracks.units,
         estimator=Estimator(smooth=True),
         horizon=None,

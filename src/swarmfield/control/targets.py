@@ -13,15 +13,15 @@ from swarmfield.arrays import Flags, Floats, Ints, rms, spread_evenly
 from swarmfield.core.callable_field import CallableField
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.integration import integrate
+from swarmfield.dynamics.resampling import resample
 from swarmfield.errors import InputError
-from swarmfield.formats.reading import Recording, as_tracks, on_sphere
 from swarmfield.geometry import Sphere
+from swarmfield.io.reading import Recording, as_tracks, on_sphere
 from swarmfield.models.binding import FieldLike, as_field, bind
 from swarmfield.notes import note
-from swarmfield.simulation.integration import integrate
-from swarmfield.simulation.resampling import resample
 from swarmfield.systems import SYSTEMS
-from swarmfield.tracks.table import Tracks
 
 TargetLike = FieldLike | Recording | Callable[..., Any]
 
@@ -77,7 +77,7 @@ def make_target(
     if is_field(target):
         if start is None or until is None:
             raise InputError(
-                "A field to follow needs a start and a duration. Give --initial and --until."
+                "A field to follow needs a start and a duration. Give `initial` and `until`."
             )
         return _from_field(target, start, until, rng, device)
     tracks = on_sphere(as_tracks(cast(Recording, target)), normalise)
@@ -138,7 +138,7 @@ def _from_recording(tracks: Tracks, until: float | None, rng: np.random.Generato
         if len(frames) < 2:
             raise InputError(
                 f"{tracks.source}: trial '{trial}' is one cloud, not a flow. To end there, give "
-                "the start with --initial; to follow a flow, give several times."
+                "the start with `initial`; to follow a flow, give several times."
             )
         if np.ptp(times) < span * (1 - 1e-6):
             raise InputError(
@@ -161,7 +161,7 @@ def _from_recording(tracks: Tracks, until: float | None, rng: np.random.Generato
 def _from_ends(start: Tracks, end: Tracks, until: float | None, rng: np.random.Generator) -> Target:
     if end.frame_count > end.trial_count:
         raise InputError(
-            f"{end.source} is a flow, which has its own start. Drop --initial, or give only the "
+            f"{end.source} is a flow, which has its own start. Drop `initial`, or give only the "
             "states to end at."
         )
     if start.dimension != end.dimension:

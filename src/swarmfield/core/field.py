@@ -130,7 +130,7 @@ class Field(torch.nn.Module, ABC):
             raise InputError(
                 f"The field is defined from t = {start:.12g} to {end:.12g}, where its last control "
                 f"ends, and t = {first if first < start - slack else last:.12g} is outside that. "
-                "Shorten --until, or start within that time."
+                "Shorten `until`, or start within that time."
             )
 
     def _by_trial(self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None) -> Tensor:

@@ -103,7 +103,7 @@ def require_unambiguous(radius: float | None, space: Space) -> None:
     periods = space.periods(space.dimension or 0)
     if radius and (2 * radius > periods[periods > 0]).any():
         raise InputError(
-            f"The --radius is {radius:g}, so in {space} it would reach one particle from both "
+            f"The `radius` is {radius:g}, so in {space} it would reach one particle from both "
             "sides. It can be at most half the shortest period."
         )
 

@@ -1,4 +1,4 @@
-"""From the value of `--arena` to a Space with walls."""
+"""From the value of `arena` to a Space with walls."""
 
 import math
 import os
@@ -31,7 +31,7 @@ def walled(
     if space.curved or (space.wraps and shape != "box"):
         raise InputError(
             f"The arena {text} cannot be in {space}. Only a box can have an axis that wraps; "
-            "drop one of the two flags."
+            "drop `arena` or the other."
         )
     found: Walled
     if shape == "box":
@@ -39,7 +39,7 @@ def walled(
     elif shape == "circle":
         *centre, radius = _numbers(text, numbers)
         if len(centre) < 2:
-            raise InputError(f"--arena is {text!r}, which has too few numbers. {_FORMS}")
+            raise InputError(f"`arena` is {text!r}, which has too few numbers. {_FORMS}")
         found = Circle((centre[0], flip * centre[1] + 0.0, *centre[2:]), radius)
     else:
         found = _polygon(Path(text), flip)
@@ -62,13 +62,13 @@ def _numbers(text: str, numbers: str) -> list[float]:
     except ValueError:
         values = [math.nan]
     if not all(map(math.isfinite, values)):
-        raise InputError(f"--arena is {text!r}, which is not a list of finite numbers. {_FORMS}")
+        raise InputError(f"`arena` is {text!r}, which is not a list of finite numbers. {_FORMS}")
     return values
 
 
 def _box(text: str, numbers: list[float], space: Space, dimension: int | None, flip: float) -> Box:
     if len(numbers) % 2:
-        raise InputError(f"--arena is {text!r}, which is not two corners. {_FORMS}")
+        raise InputError(f"`arena` is {text!r}, which is not two corners. {_FORMS}")
     corners = np.reshape(numbers, (2, -1))
     _require_axes(text, corners.shape[1], dimension)
     if flip < 0 and corners.shape[1] > 1:
@@ -93,7 +93,7 @@ def _polygon(path: Path, flip: float) -> Polygon:
     except (OSError, ValueError, shapely.errors.ShapelyError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(
-            f"--arena is {str(path)!r}, which cannot be read ({cause}). {_FORMS}"
+            f"`arena` is {str(path)!r}, which cannot be read ({cause}). {_FORMS}"
         ) from None
     parts = shapely.get_parts(shape)
     if len(parts) != 1 or parts[0].geom_type != "Polygon" or parts[0].is_empty:

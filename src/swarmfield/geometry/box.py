@@ -24,7 +24,7 @@ class Box(Walled, Periodic):
                 "lowest corner first and the highest second, as in box:0,0,10,5."
             )
         if not len(self._walled_axes):
-            raise InputError("Every axis of the arena wraps, so it has no wall. Drop --arena.")
+            raise InputError("Every axis of the arena wraps, so it has no wall. Drop `arena`.")
 
     @property
     def bounds(self) -> tuple[Floats, Floats]:

@@ -21,7 +21,7 @@ class Periodic(Flat):
 
     def __post_init__(self) -> None:
         for length in self.lengths:
-            require_positive("A length in --periodic", length)
+            require_positive("A length in `periodic`", length)
         object.__setattr__(self, "lengths", tuple(n and float(n) for n in self.lengths))
 
     @classmethod
@@ -34,7 +34,7 @@ class Periodic(Flat):
             parsed = [None if word == "none" else float(word) for word in words]
         except ValueError:
             raise InputError(
-                f"--periodic is {lengths!r}. Give one length an axis, or none for an open axis, "
+                f"`periodic` is {lengths!r}. Give one length an axis, or none for an open axis, "
                 "as in 4,4 or 10,none."
             ) from None
         return cls(parsed)

@@ -4,7 +4,7 @@ import torch
 
 from swarmfield.models import controlled
 from swarmfield.models.basis import Basis
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.config import ModelConfig
 from swarmfield.models.cylindrical import Cylindrical
 from swarmfield.models.graphs import GraphConv, TransformerConv
 from swarmfield.models.learned_field import LearnedField
@@ -36,8 +36,8 @@ ARCHITECTURES: dict[str | None, type[LearnedField]] = {
 ARCHITECTURES.update(MODELS.items())
 
 
-def build(blueprint: Blueprint, seed: int = 0) -> LearnedField:
-    """The field that a blueprint describes, with fresh weights. The caller's seed is untouched."""
+def build(config: ModelConfig, seed: int = 0) -> LearnedField:
+    """The field that a config describes, with fresh weights. The caller's seed is untouched."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return ARCHITECTURES[blueprint.model](blueprint)
+        return ARCHITECTURES[config.model](config)

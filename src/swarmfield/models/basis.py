@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.errors import InputError
-from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.sequence import OneCountField
 
 # The choices of their Appendix E.
@@ -24,13 +24,13 @@ MOST_NUMBERS = 400  # in the concatenated state; the solve takes time as the cub
 class Basis(OneCountField):
     traits = Traits("basis", one_count=True)
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
         self.numbers = self.count * self.inputs
         if self.numbers > MOST_NUMBERS:
             raise InputError(
                 f"The model basis takes at most {MOST_NUMBERS} numbers a frame, and "
-                f"{self.count:,} particles have {self.numbers:,}. Use --model mlp or transformer."
+                f"{self.count:,} particles have {self.numbers:,}. Use `model='mlp'` or transformer."
             )
         size = 1 + self.numbers * (_DEGREES[-1] + 2 * _HARMONICS[-1])
         self.coefficients = nn.Parameter(torch.zeros(size, self.count * self.outputs).double())

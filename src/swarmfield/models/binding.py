@@ -9,21 +9,21 @@ import torch
 
 from swarmfield.core.field import Field
 from swarmfield.core.pairs import require_unambiguous
+from swarmfield.data.estimator import choose_estimator, looks_smooth, vet_velocities
+from swarmfield.data.kinds import with_kinds
+from swarmfield.data.motion import Motion, estimate_motion
+from swarmfield.data.segments import find_segments
+from swarmfield.data.tracks import FRAMES, Tracks
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike
-from swarmfield.formats.reading import on_sphere
 from swarmfield.geometry import Flat, Space
+from swarmfield.io.reading import on_sphere
 from swarmfield.models.expected import ExpectedTransformer, unlifted
 from swarmfield.models.familiarity import Strangeness
 from swarmfield.models.model import Model, load
 from swarmfield.models.relocation import relocated
 from swarmfield.notes import counted, note
 from swarmfield.systems import SYSTEMS, system
-from swarmfield.tracks.estimator import choose_estimator, looks_smooth, vet_velocities
-from swarmfield.tracks.kinds import with_kinds
-from swarmfield.tracks.motion import Motion, estimate_motion
-from swarmfield.tracks.segments import find_segments
-from swarmfield.tracks.table import FRAMES, Tracks
 
 FieldLike = Field | PathLike
 
@@ -69,7 +69,7 @@ def bind(field: Field, tracks: Tracks) -> tuple[Field, Tracks]:
     if (model := model_in(field)) and (conflict := _unit_conflict(model, tracks)):
         raise InputError(
             f"{tracks.source}: the model measures {conflict}. Convert the data, or read both "
-            "with the same --fps."
+            "with the same `fps`."
         )
     if field.space.curved and not tracks.space.curved:
         tracks = on_sphere(tracks)
@@ -102,10 +102,10 @@ def placed_in(field: Field, space: Space, source: str) -> Field:
     if field.space != Flat() and not movable:
         raise InputError(
             f"{source} is in {space}, but the field lives in {field.space}. "
-            "Drop --periodic, --arena or --sphere, or fit a model there."
+            "Drop `periodic`, `arena` or `sphere`, or fit a model there."
         )
     if space.dimension and field.dimension not in (None, space.dimension):
-        raise InputError(f"The field has {field.dimension} dimensions. Give --periodic as many.")
+        raise InputError(f"The field has {field.dimension} dimensions. Give `periodic` as many.")
     require_unambiguous(unlifted(field).radius, space)
     if movable and isinstance(field, Model):
         return relocated(field, space, source)

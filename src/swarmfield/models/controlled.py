@@ -19,7 +19,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from swarmfield.arrays import Floats
 from swarmfield.core.cloud import Cloud, normalised
 from swarmfield.core.field import Response
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.config import ModelConfig
 from swarmfield.models.learned_field import LearnedField
 
 NAME = "controlled"
@@ -46,22 +46,22 @@ def attend(queries: Tensor, tokens: Tensor, log_weights: Tensor, products: Tenso
 
 
 class ControlledField(LearnedField):
-    """Its blueprint's `depth` counts the pieces, as each stands for a layer."""
+    """Its config's `depth` counts the pieces, as each stands for a layer."""
 
     autonomous = False
     tolerance = 1e-6
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        times = blueprint.times
-        if not 1 < len(times) == blueprint.depth + 1 or not (np.diff(times) > 0).all():
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        times = config.times
+        if not 1 < len(times) == config.depth + 1 or not (np.diff(times) > 0).all():
             raise ValueError("the times of the controls do not rise through their pieces")
         self.span, self.switch_times = (times[0], times[-1]), times[1:-1]
-        self.trials = blueprint.trials
-        d, width, heads = blueprint.dimension, blueprint.width, blueprint.heads
+        self.trials = config.trials
+        d, width, heads = config.dimension, config.width, config.heads
         shapes = [(d, width), (heads, width, d), (heads, d, d), (heads, d, d), (width,)]
         for name, shape in zip(Controls._fields, [*shapes, (len(self.trials), d)], strict=True):
-            values = torch.zeros(blueprint.depth, *shape, dtype=torch.float64)
+            values = torch.zeros(config.depth, *shape, dtype=torch.float64)
             self.register_parameter(name, torch.nn.Parameter(values, requires_grad=False))
 
     @property
@@ -73,7 +73,7 @@ class ControlledField(LearnedField):
         controls = {
             k: v.cpu().numpy().copy() for k, v in self.controls._asdict().items() if v.numel()
         }
-        return {"times": np.array(self.blueprint.times), **controls}
+        return {"times": np.array(self.config.times), **controls}
 
     def for_trial(self, label: str) -> "ControlledField":
         if len(self.trials) < 2:
@@ -89,7 +89,7 @@ class ControlledField(LearnedField):
         self.require_within(t, t)
         piece = bisect.bisect_right(self.switch_times, t)
         W, V, Q, M, b, omega = (each[piece].to(cloud.states) for each in self.controls)
-        shift = omega[self.blueprint.trials.index(self.trials[0])] if self.trials else 0.0
+        shift = omega[self.config.trials.index(self.trials[0])] if self.trials else 0.0
         tokens, products = cloud.states + shift, Q.mT @ M
         log_weights = normalised(cloud.weights).log().clamp_min(-1e30)
 

@@ -6,16 +6,16 @@ After Pham and Warin, "Mean-field neural networks: learning mappings on Wasserst
 import torch
 from torch import Tensor
 
-from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.sequence import Probe, SequenceField, feed_forward
 
 
 class Cylindrical(SequenceField):
     traits = Traits("sequence", width=128, depth=3, learning_rate=1e-3)
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        width, depth = blueprint.width, blueprint.depth
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        width, depth = config.width, config.depth
         self.inner = feed_forward(self.inputs, width, depth, width)
         self.outer = feed_forward(self.inputs + width, width, depth, self.outputs)
 

@@ -56,10 +56,10 @@ class ExpectedTransformer(Field):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        require_whole("--lift", context or 0)
-        require_whole("--lift-samples", samples, least=2)
-        require_choice("--lift-estimator", estimator, ("auto", "literal", "grouped"))
-        require_whole("--seed", seed, least=0)
+        require_whole("`lift`", context or 0)
+        require_whole("`lift_samples`", samples, least=2)
+        require_choice("`lift_estimator`", estimator, ("auto", "literal", "grouped"))
+        require_whole("`seed`", seed, least=0)
         if not callable(model):
             raise InputError(f"{model!r} is no sequence model. Open it with `load` or `system`.")
         if isinstance(model, Field):
@@ -70,7 +70,7 @@ class ExpectedTransformer(Field):
             if model.pooling == "sum":
                 raise InputError(
                     "The model's forces add up, so a sample of the cloud would thin them out. "
-                    "Drop --lift."
+                    "Drop `lift`."
                 )
             if model.neighbours is not None and model.neighbours < context:
                 note(

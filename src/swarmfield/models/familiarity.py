@@ -4,10 +4,10 @@ import numpy as np
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core.field import Field
+from swarmfield.data.tracks import Tracks
 from swarmfield.models.expected import unlifted
 from swarmfield.models.model import Model
 from swarmfield.notes import counted, note
-from swarmfield.tracks.table import Tracks
 
 _UNLIKE = 1.5  # the factor in the size of a group
 
@@ -24,11 +24,11 @@ class Strangeness:
         if (model := self._model) is None:
             return self
         states = tracks.states(model.order) if states is None else states
-        blueprint, seen, d = model.field.blueprint, model.record.seen, tracks.dimension
+        config, seen, d = model.field.config, model.record.seen, tracks.dimension
         low, high = np.array(seen.lowest), np.array(seen.highest)
         free = np.zeros(len(low), dtype=bool)
-        free[:d] = blueprint.own_term != "full" and blueprint.symmetry != "none"
-        free[d:] = not model.field.own and blueprint.symmetry == "galilean"
+        free[:d] = config.own_term != "full" and config.symmetry != "none"
+        free[d:] = not model.field.own and config.symmetry == "galilean"
         means = np.add.reduceat(states, tracks.frame_starts) / tracks.frame_sizes[:, None]
         offsets = np.abs(states - np.where(free, means[tracks.frame_of_row], (low + high) / 2))
         # The size of a group is nothing to a model that feels only those nearby.
@@ -52,7 +52,7 @@ def note_group_size(field: Field, sizes: Ints) -> None:
         return
     fewest, most = model.record.seen.group_sizes
     unlike = sizes[(sizes > _UNLIKE * most) | (sizes < fewest / _UNLIKE)]
-    if not len(unlike) or model.field.blueprint.model is None:
+    if not len(unlike) or model.field.config.model is None:
         return
     if model.pooling == "sum":
         assumed = f"the forces of all within {model.radius:g} add up, at any density"

@@ -16,13 +16,13 @@ from swarmfield import __version__
 from swarmfield.errors import InputError
 from swarmfield.files import replacing, require_writable
 from swarmfield.models import ARCHITECTURES, build
-from swarmfield.models.blueprint import LARGEST, OWN_TERMS, POOLINGS, SYMMETRIES, Blueprint, Traits
+from swarmfield.models.config import LARGEST, OWN_TERMS, POOLINGS, SYMMETRIES, ModelConfig, Traits
 from swarmfield.models.controlled import ControlledField
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.migrations import upgraded
 from swarmfield.models.noise_shape import require_shape
 from swarmfield.models.plain_data import from_plain, to_plain
-from swarmfield.models.record import Parts, Record
+from swarmfield.models.record import FitRecord, Parts
 
 FORMAT_VERSION = 3
 DESCRIPTION = "model.json"
@@ -45,7 +45,7 @@ def write(path: Path, parts: Parts) -> None:
         "format_version": FORMAT_VERSION,
         "written_by": f"swarmfield {__version__}",
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
-        **{role: field and to_plain(field.blueprint) for role, field in fields.items()},
+        **{role: field and to_plain(field.config) for role, field in fields.items()},
         **to_plain(parts.record),
     }
     with replacing(path) as scratch:
@@ -120,16 +120,16 @@ def _read_tensors(path: Path, checksum: object) -> dict[str, Tensor]:
 
 def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
     def field(role: str) -> LearnedField:
-        blueprint = from_plain(Blueprint, description.get(role), role)
-        _require_sound(blueprint, role)
-        built = build(blueprint)
-        require_shape(blueprint)
+        config = from_plain(ModelConfig, description.get(role), role)
+        _require_sound(config, role)
+        built = build(config)
+        require_shape(config)
         own = {k.removeprefix(f"{role}."): v for k, v in tensors.items() if k.startswith(role)}
         built.load_state_dict(own)
         return built
 
     twin = None if description["twin"] is None else field("twin")
-    record = from_plain(Record, description, "the top level")
+    record = from_plain(FitRecord, description, "the top level")
     if record.settings.model not in ARCHITECTURES:
         raise ValueError(f"settings.model is {record.settings.model!r}")
     main = field("field")
@@ -137,28 +137,28 @@ def _parts(description: dict[str, Any], tensors: dict[str, Tensor]) -> Parts:
     return Parts(main, twin, record, tensors["starting_states"].numpy(), kinds)
 
 
-def _require_sound(blueprint: Blueprint, role: str) -> None:
-    sizes = [size for size in astuple(blueprint.scales) if isinstance(size, float)]
+def _require_sound(config: ModelConfig, role: str) -> None:
+    sizes = [size for size in astuple(config.scales) if isinstance(size, float)]
     sound = {
-        "model": blueprint.model in ARCHITECTURES,
-        "order": blueprint.order in (1, 2),
-        "dimension": 0 < blueprint.dimension <= len(blueprint.scales.centre),
-        "symmetry": blueprint.symmetry in SYMMETRIES,
-        "own_term": blueprint.own_term in OWN_TERMS,
-        "neighbours": blueprint.neighbours is None or blueprint.neighbours > 0,
-        "pooling": blueprint.pooling in (POOLINGS if blueprint.radius else ("mean",)),
-        "radius": blueprint.radius is None or blueprint.radius > 0,
-        "crowd": blueprint.crowd > 0,
-        "kinds": len(set(blueprint.kinds)) == len(blueprint.kinds) <= Traits.most_kinds,
-        "step": blueprint.step is None or blueprint.step > 0,
-        "force_limit": blueprint.force_limit is None or blueprint.force_limit > 0,
-        **{name: 0 <= getattr(blueprint, name) <= largest for name, largest in LARGEST.items()},
-        "particles": blueprint.particles is None or blueprint.particles > 0,
+        "model": config.model in ARCHITECTURES,
+        "order": config.order in (1, 2),
+        "dimension": 0 < config.dimension <= len(config.scales.centre),
+        "symmetry": config.symmetry in SYMMETRIES,
+        "own_term": config.own_term in OWN_TERMS,
+        "neighbours": config.neighbours is None or config.neighbours > 0,
+        "pooling": config.pooling in (POOLINGS if config.radius else ("mean",)),
+        "radius": config.radius is None or config.radius > 0,
+        "crowd": config.crowd > 0,
+        "kinds": len(set(config.kinds)) == len(config.kinds) <= Traits.most_kinds,
+        "step": config.step is None or config.step > 0,
+        "force_limit": config.force_limit is None or config.force_limit > 0,
+        **{name: 0 <= getattr(config, name) <= largest for name, largest in LARGEST.items()},
+        "particles": config.particles is None or config.particles > 0,
         "scales": min(sizes) > 0,
     }
     for name, holds in sound.items():
         if not holds:
-            raise ValueError(f"{role}.{name} is {getattr(blueprint, name)!r}")
+            raise ValueError(f"{role}.{name} is {getattr(config, name)!r}")
 
 
 def _damaged(path: Path, fault: str) -> InputError:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.config import ModelConfig
 from swarmfield.models.layers import Dense
 
 _GAIN = 10.0  # a mean over a cloud varies far less than the features in it
@@ -18,10 +18,10 @@ _GAIN = 10.0  # a mean over a cloud varies far less than the features in it
 class GradientFlow(nn.Module):
     """Each key is a gated unit, (u . z + c) silu(w . z + e)."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.factors = Dense(blueprint.dimension, 2 * blueprint.width)
-        self.energy = nn.Parameter(torch.zeros(blueprint.width, 2, dtype=torch.float32))
+        self.factors = Dense(config.dimension, 2 * config.width)
+        self.energy = nn.Parameter(torch.zeros(config.width, 2, dtype=torch.float32))
 
     def summary(self, features: Tensor, weights: Tensor) -> Tensor:
         """(width, batch, 1)."""

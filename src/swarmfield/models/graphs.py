@@ -15,7 +15,7 @@ from torch.nn.functional import embedding, embedding_bag
 from swarmfield.core.cloud import Cloud, normalised
 from swarmfield.core.pairs import NearestIndex
 from swarmfield.geometry import Flat
-from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.sequence import Probe, SequenceField, linear
 
 
@@ -89,11 +89,11 @@ class _GraphNetwork(SequenceField):
     traits = Traits("sequence", neighbours=(3, 20), width=128, depth=3, learning_rate=1e-3)
     layer: type[Layer]
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        sizes = [self.inputs] + [blueprint.width] * (blueprint.depth - 1)
-        self.layers = nn.ModuleList(self.layer(size, blueprint.width) for size in sizes)
-        self.output = linear(blueprint.width, self.outputs)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        sizes = [self.inputs] + [config.width] * (config.depth - 1)
+        self.layers = nn.ModuleList(self.layer(size, config.width) for size in sizes)
+        self.output = linear(config.width, self.outputs)
 
     def keys_per_query(self, size: int) -> int:
         return min(size, self.neighbours or size) + super().keys_per_query(size)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field, Response
 from swarmfield.core.pairs import PairFinder
-from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.layers import Dense
 from swarmfield.models.noise_shape import shaped
 from swarmfield.models.own_term import own_terms
@@ -26,21 +26,21 @@ class LearnedField(Field):
     concurrent = True
     tolerance = 1e-6
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        self.order, self.dimension = blueprint.order, blueprint.dimension
-        self.space, self.neighbours = blueprint.space, blueprint.neighbours
-        self.step, self.kinds = blueprint.step, blueprint.kinds
-        self.radius, self.pooling = blueprint.radius, blueprint.pooling
-        self.own = own_terms(blueprint)
+        self.config = config
+        self.order, self.dimension = config.order, config.dimension
+        self.space, self.neighbours = config.space, config.neighbours
+        self.step, self.kinds = config.step, config.kinds
+        self.radius, self.pooling = config.radius, config.pooling
+        self.own = own_terms(config)
 
     def interaction(self, cloud: Cloud) -> Response | None:
         """Like `prepare`, for answers (d, batch, queries) in units of `scales.output`."""
         return None
 
     def optional_terms(self) -> dict[str, nn.Module]:
-        """Modules whose outputs add to the field, and which a simpler blueprint goes without."""
+        """Modules whose outputs add to the field, and which a simpler config goes without."""
         return dict(self.own.items())
 
     def linear_layers(self) -> list[Dense]:
@@ -52,21 +52,21 @@ class LearnedField(Field):
         return None
 
     def keys_per_query(self, size: int) -> int:
-        if self.blueprint.model is None:
+        if self.config.model is None:
             return 4
-        fullest = math.ceil(1.5 * self.blueprint.crowd + 4)  # a batch is padded to its fullest
+        fullest = math.ceil(1.5 * self.config.crowd + 4)  # a batch is padded to its fullest
         return super().keys_per_query(min(size, fullest) if self.radius else size)
 
     def pair_finder(self, cloud: Cloud) -> PairFinder:
-        sum_over = self.blueprint.crowd if self.pooling == "sum" else None
+        sum_over = self.config.crowd if self.pooling == "sum" else None
         return PairFinder(cloud, self.space, self.order, self.neighbours, self.radius, sum_over)
 
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
-        return shaped(self.blueprint, cloud, kicks)
+        return shaped(self.config, cloud, kicks)
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         interact = self.interaction(self._within_limit(cloud))
-        d, limit = self.blueprint.dimension, self.blueprint.speed_limit
+        d, limit = self.config.dimension, self.config.speed_limit
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:
             familiar = self._within_limit(queries)
@@ -75,9 +75,9 @@ class LearnedField(Field):
                 total = total + interact(familiar, members)
             for term in self.own.values():
                 total = total + term(familiar)
-            total = total.movedim(0, -1) * self.blueprint.scales.output
-            if self.blueprint.force_limit is not None:
-                total = _no_longer_than(total, self.blueprint.force_limit)
+            total = total.movedim(0, -1) * self.config.scales.output
+            if self.config.force_limit is not None:
+                total = _no_longer_than(total, self.config.force_limit)
             if limit is None:
                 return total
             return total - limit.rate * (queries.states - familiar.states)[..., d:]
@@ -90,7 +90,7 @@ class LearnedField(Field):
         Noise carries particles past the speeds in the data, where a network could speed them up
         for ever. So the networks never see such a speed, and a brake acts on the excess.
         """
-        limit = self.blueprint.speed_limit
+        limit = self.config.speed_limit
         if limit is None:
             return cloud
         positions, velocities = cloud.states.chunk(2, dim=-1)

@@ -19,7 +19,7 @@ from swarmfield.core.chunks import GPU_CHUNKS
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
 from swarmfield.core.threads import in_parallel
-from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.gradient_flow import GradientFlow
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, hidden_layers
 from swarmfield.models.learned_field import LearnedField
@@ -41,10 +41,10 @@ class LinearAttention(LearnedField):
         learning_rate=0.01,
     )
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.attention = GradientFlow(blueprint) if blueprint.gradient else _Attention(blueprint)
-        self.collective = None if blueprint.pairwise else _Collective(blueprint)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.attention = GradientFlow(config) if config.gradient else _Attention(config)
+        self.collective = None if config.pairwise else _Collective(config)
         self._total: Callable[[Tensor], Tensor] = torch.clone
 
     def optional_terms(self) -> dict[str, nn.Module]:
@@ -91,27 +91,27 @@ class LinearAttention(LearnedField):
         return attend
 
     def _features(self, mean: Tensor) -> Callable[[Cloud], Tensor]:
-        blueprint = self.blueprint
-        if blueprint.symmetry == "none":
-            return lambda cloud: state_features(blueprint, cloud)
-        sizes = [blueprint.scales.pair_distance, blueprint.scales.relative_speed]
-        scale = mean.new_tensor(sizes[: self.order]).repeat_interleave(blueprint.dimension)
+        config = self.config
+        if config.symmetry == "none":
+            return lambda cloud: state_features(config, cloud)
+        sizes = [config.scales.pair_distance, config.scales.relative_speed]
+        scale = mean.new_tensor(sizes[: self.order]).repeat_interleave(config.dimension)
 
         def about_the_mean(cloud: Cloud) -> Tensor:
             offsets = ((cloud.states - mean) / scale).movedim(-1, 0).float()
-            return torch.cat([offsets, kind_features(blueprint, cloud)]).contiguous()
+            return torch.cat([offsets, kind_features(config, cloud)]).contiguous()
 
         return about_the_mean
 
 
 class _Attention(nn.Module):
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        inputs, width = state_feature_count(blueprint), blueprint.width
-        self.key_encoder = _Encoder(inputs, blueprint)
+        inputs, width = state_feature_count(config), config.width
+        self.key_encoder = _Encoder(inputs, config)
         self.keys = Dense(2 * width, width)
-        self.query_encoder = _Encoder(inputs, blueprint)
-        self.heads = _Heads(blueprint, 2 * width)
+        self.query_encoder = _Encoder(inputs, config)
+        self.heads = _Heads(config, 2 * width)
 
     def summary(self, features: Tensor, weights: Tensor) -> Tensor:
         """(batch, width, 1 + features). The keys' last layer is linear, so it follows the sum."""
@@ -123,10 +123,10 @@ class _Attention(nn.Module):
 class _Encoder(nn.Module):
     """A network's features, and beside them products, which a network learns only slowly."""
 
-    def __init__(self, inputs: int, blueprint: Blueprint) -> None:
+    def __init__(self, inputs: int, config: ModelConfig) -> None:
         super().__init__()
-        self.network = hidden_layers(inputs, blueprint.width, blueprint.depth)
-        self.factors = Dense(inputs, 2 * blueprint.width)
+        self.network = hidden_layers(inputs, config.width, config.depth)
+        self.factors = Dense(inputs, 2 * config.width)
 
     def forward(self, features: Tensor) -> list[Tensor]:
         """In two parts, since joining them would take a tenth of the time."""
@@ -135,15 +135,15 @@ class _Encoder(nn.Module):
 
 
 class _Heads(nn.Module):
-    def __init__(self, blueprint: Blueprint, inputs: int) -> None:
+    def __init__(self, config: ModelConfig, inputs: int) -> None:
         super().__init__()
-        d, places = blueprint.dimension, len(blueprint.scales.centre)
+        d, places = config.dimension, len(config.scales.centre)
         # Where each head's vector lies among the features. A place on a circle gives no dx.
         self.vectors = [slice(0, d)] * (places == d) + [slice(places, places + d)] * (
-            blueprint.order - 1
+            config.order - 1
         )
-        self.queries = Dense(inputs, blueprint.width * (len(self.vectors) + 1), gain=0.0)
-        self.mix = Dense(blueprint.width, d)
+        self.queries = Dense(inputs, config.width * (len(self.vectors) + 1), gain=0.0)
+        self.mix = Dense(config.width, d)
         nn.init.zeros_(self.mix.weight[:, -1])
 
     def readout(self, summary: Tensor) -> Tensor:
@@ -179,19 +179,19 @@ class _Collective(nn.Module):
     A gate sees what the heads found, so it can divide one by a density.
     """
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        inputs = state_feature_count(blueprint) + blueprint.dimension * (blueprint.order - 1)
-        self.encoder = hidden_layers(inputs, blueprint.width)
-        self.heads = _Heads(blueprint, blueprint.width)
+        self.config = config
+        inputs = state_feature_count(config) + config.dimension * (config.order - 1)
+        self.encoder = hidden_layers(inputs, config.width)
+        self.heads = _Heads(config, config.width)
         count = 2 * (len(self.heads.vectors) + 1)
         self.feed_forward = Perceptron(2 * count, 16, count)
 
     def forward(
         self, states: Tensor, features: Tensor, readout: Tensor, heads: Tensor, densities: Tensor
     ) -> Tensor:
-        d, speed = self.blueprint.dimension, self.blueprint.scales.speed
+        d, speed = self.config.dimension, self.config.scales.speed
         seen = torch.cat([features, channels_first(states[..., d:], (), speed)])
         added, their_densities = self.heads([self.encoder(compressed(seen))], features, readout)
         heads = torch.cat([heads, added])

@@ -13,12 +13,12 @@ def upgraded(description: Description) -> Description:
 
 def _from_format_1(old: Description) -> Description:
     """It had one model, of depth 2."""
-    blueprint: Description = {"depth": 2, "heads": 0, "particles": None, "times": [], "trials": []}
-    blueprint |= {"gradient": False, "polynomial": False}
+    config: Description = {"depth": 2, "heads": 0, "particles": None, "times": [], "trials": []}
+    config |= {"gradient": False, "polynomial": False}
     old = {"steering": None, **old}
     added: dict[str, Description] = {
-        "field": blueprint,
-        "twin": blueprint,
+        "field": config,
+        "twin": config,
         "scores": {"transport_skill": None},
         "settings": dict.fromkeys(["depth", "width", "heads", "learning_rate"]),
     }
@@ -28,9 +28,9 @@ def _from_format_1(old: Description) -> Description:
 def _from_format_2(old: Description) -> Description:
     """It had means over the group, one law for all kinds, and even noise."""
     pooling: Description = {"pooling": "mean", "radius": None}
-    blueprint = pooling | {"crowd": 1.0, "kinds": [], "noise_shape": []}
+    config = pooling | {"crowd": 1.0, "kinds": [], "noise_shape": []}
     old = {"distillation": None, **old}
-    return _with(old, {"field": blueprint, "twin": blueprint, "settings": pooling})
+    return _with(old, {"field": config, "twin": config, "settings": pooling})
 
 
 def _with(old: Description, added: dict[str, Description]) -> Description:

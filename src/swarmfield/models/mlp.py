@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor
 
-from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.sequence import OneCountField, feed_forward
 
 
 class Mlp(OneCountField):
     traits = Traits("sequence", one_count=True, width=256, depth=3, learning_rate=1e-3)
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
         self.network = feed_forward(
-            self.count * self.inputs, blueprint.width, blueprint.depth, self.count * self.outputs
+            self.count * self.inputs, config.width, config.depth, self.count * self.outputs
         )
 
     def transform_flat(self, flat: Tensor) -> Tensor:

@@ -85,23 +85,23 @@ class Model(Field):
         }
 
     def _choices(self) -> dict[str, object]:
-        blueprint, estimator = self.field.blueprint, self.record.estimator
-        social = blueprint.model is not None
+        config, estimator = self.field.config, self.record.estimator
+        social = config.model is not None
         undivided = isinstance(self.field, SequenceField)
         return {
-            "model": blueprint.model or "own term alone",
+            "model": config.model or "own term alone",
             "order": self.order,
-            "symmetry": blueprint.symmetry if social else None,
+            "symmetry": config.symmetry if social else None,
             "neighbours": (self.neighbours or "all") if social else None,
             "radius": self.radius if social else None,
             "pooling": self.pooling if social else None,
             "kinds": list(self.kinds) or None,
-            "pairwise": blueprint.pairwise if social else None,
-            "gradient_flow": blueprint.gradient or None,
-            "own_term": None if undivided else blueprint.own_term,
+            "pairwise": config.pairwise if social else None,
+            "gradient_flow": config.gradient or None,
+            "own_term": None if undivided else config.own_term,
             "data": ("smooth" if estimator.smooth else "noisy") if self._followed else "snapshots",
             "velocities": str(estimator) if self.order == 2 else None,
-            "noise_varies": bool(blueprint.noise_shape) if self.noise else None,
+            "noise_varies": bool(config.noise_shape) if self.noise else None,
             "split": self.record.split,
         }
 
@@ -130,7 +130,7 @@ class Model(Field):
         )
 
     def __repr__(self) -> str:
-        name = self.field.blueprint.model or "own term alone"
+        name = self.field.config.model or "own term alone"
         return f"<Model: {name}, order {self.order}, {self.dimension}-D>"
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.core.cloud import Cloud
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.config import ModelConfig
 from swarmfield.models.state_features import kind_features
 from swarmfield.models.wall_term import walls_around
 
@@ -16,39 +16,39 @@ _KNOTS = (0.0, 0.5, 1.0, 1.5)  # times the typical speed
 _FASTEST = 2.5  # beyond which the strength stays as it is
 
 
-def noise_features(blueprint: Blueprint, cloud: Cloud) -> Tensor:
+def noise_features(config: ModelConfig, cloud: Cloud) -> Tensor:
     """(batch, particles, features). The first is the number 1."""
-    features = [torch.ones_like(cloud.weights), *kind_features(blueprint, cloud)[1:]]
-    if blueprint.order == 2:
-        speed = cloud.states[..., blueprint.dimension :].norm(dim=-1) / blueprint.scales.speed
+    features = [torch.ones_like(cloud.weights), *kind_features(config, cloud)[1:]]
+    if config.order == 2:
+        speed = cloud.states[..., config.dimension :].norm(dim=-1) / config.scales.speed
         features += [(speed.clamp_max(_FASTEST) - knot).relu() for knot in _KNOTS]
-    if blueprint.space.walled:
-        features.append((-10 * walls_around(blueprint, cloud.states)[0][0].amin(-1)).exp())
+    if config.space.walled:
+        features.append((-10 * walls_around(config, cloud.states)[0][0].amin(-1)).exp())
     return torch.stack([each.to(cloud.states) for each in features], dim=-1)
 
 
-def noise_parts(blueprint: Blueprint, cloud: Cloud, vectors: Tensor) -> list[Tensor]:
+def noise_parts(config: ModelConfig, cloud: Cloud, vectors: Tensor) -> list[Tensor]:
     """The vectors split into the directions that each have a strength of their own."""
-    if blueprint.order == 1 or blueprint.dimension == 1:
+    if config.order == 1 or config.dimension == 1:
         return [vectors]
     heading = torch.nn.functional.normalize(
-        cloud.states[..., blueprint.dimension :], eps=1e-300, dim=-1
+        cloud.states[..., config.dimension :], eps=1e-300, dim=-1
     )
     along = (vectors * heading).sum(-1, keepdim=True) * heading
     return [along, vectors - along]
 
 
-def shaped(blueprint: Blueprint, cloud: Cloud, kicks: Tensor) -> Tensor:
-    if not blueprint.noise_shape:
+def shaped(config: ModelConfig, cloud: Cloud, kicks: Tensor) -> Tensor:
+    if not config.noise_shape:
         return kicks
-    factors = (noise_features(blueprint, cloud) @ kicks.new_tensor(blueprint.noise_shape).T).exp()
-    return (torch.stack(noise_parts(blueprint, cloud, kicks), -1) * factors[..., None, :]).sum(-1)
+    factors = (noise_features(config, cloud) @ kicks.new_tensor(config.noise_shape).T).exp()
+    return (torch.stack(noise_parts(config, cloud, kicks), -1) * factors[..., None, :]).sum(-1)
 
 
-def require_shape(blueprint: Blueprint) -> None:
+def require_shape(config: ModelConfig) -> None:
     """Raise ValueError unless there is one weight for each direction and feature."""
-    cloud = Cloud(torch.ones(1, blueprint.order * blueprint.dimension).double(), kinds=[0])
-    directions = len(noise_parts(blueprint, cloud, cloud.states[..., : blueprint.dimension]))
-    expected = [noise_features(blueprint, cloud).shape[-1]] * directions
-    if list(map(len, blueprint.noise_shape)) not in ([], expected):
-        raise ValueError(f"noise_shape is {blueprint.noise_shape}")
+    cloud = Cloud(torch.ones(1, config.order * config.dimension).double(), kinds=[0])
+    directions = len(noise_parts(config, cloud, cloud.states[..., : config.dimension]))
+    expected = [noise_features(config, cloud).shape[-1]] * directions
+    if list(map(len, config.noise_shape)) not in ([], expected):
+        raise ValueError(f"noise_shape is {config.noise_shape}")

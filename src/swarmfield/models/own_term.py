@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.models import polynomials
-from swarmfield.models.blueprint import OWN_TERMS, Blueprint
+from swarmfield.models.config import OWN_TERMS, ModelConfig
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed
 from swarmfield.models.state_features import (
     kind_features,
@@ -19,49 +19,49 @@ from swarmfield.models.wall_term import WallTerm
 class Propulsion(nn.Module):
     """g(|v|) v: speeding up and slowing down, alike in every place and direction."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        self.gain = Perceptron(2 + len(blueprint.kinds), 16, 1)
+        self.config = config
+        self.gain = Perceptron(2 + len(config.kinds), 16, 1)
 
     def forward(self, cloud: Cloud) -> Tensor:
-        blueprint = self.blueprint
-        velocity = channels_first(cloud.states.chunk(2, dim=-1)[1], (), blueprint.scales.speed)
-        features = torch.cat([speed_features(velocity), kind_features(blueprint, cloud)])
+        config = self.config
+        velocity = channels_first(cloud.states.chunk(2, dim=-1)[1], (), config.scales.speed)
+        features = torch.cat([speed_features(velocity), kind_features(config, cloud)])
         return torch.mul(self.gain(features), velocity)
 
 
 class Surroundings(nn.Module):
     """Any function of the particle's own position, velocity and kind."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        d, moving = blueprint.dimension, blueprint.order == 2
-        inputs = state_feature_count(blueprint)
+        self.config = config
+        d, moving = config.dimension, config.order == 2
+        inputs = state_feature_count(config)
         self.linear = Dense(inputs, d, gain=0.0)
         self.network = Perceptron(inputs + 2 * moving, 64, d + moving)
 
     def forward(self, cloud: Cloud) -> Tensor:
-        d, scales = self.blueprint.dimension, self.blueprint.scales
-        own = state_features(self.blueprint, cloud)
-        if self.blueprint.order == 1:
+        d, scales = self.config.dimension, self.config.scales
+        own = state_features(self.config, cloud)
+        if self.config.order == 1:
             return torch.add(self.linear(own), self.network(compressed(own)))
         velocity = channels_first(cloud.states[..., d:], (), scales.speed)
         outputs = self.network(torch.cat([compressed(own), speed_features(velocity)]))
         return torch.add(self.linear(own), outputs[:d] + outputs[d:] * velocity)
 
 
-def own_terms(blueprint: Blueprint) -> nn.ModuleDict:
-    """The parts of the own term. A more restrictive blueprint has the first so many."""
+def own_terms(config: ModelConfig) -> nn.ModuleDict:
+    """The parts of the own term. A more restrictive config has the first so many."""
     parts = {
-        "propulsion": (blueprint.order == 2, Propulsion, polynomials.PolynomialPropulsion),
-        "walls": (blueprint.space.walled, WallTerm, polynomials.PolynomialWalls),
+        "propulsion": (config.order == 2, Propulsion, polynomials.PolynomialPropulsion),
+        "walls": (config.space.walled, WallTerm, polynomials.PolynomialWalls),
         "surroundings": (True, Surroundings, polynomials.PolynomialSurroundings),
     }
     terms = nn.ModuleDict()
-    for name in list(parts)[: OWN_TERMS.index(blueprint.own_term)]:
+    for name in list(parts)[: OWN_TERMS.index(config.own_term)]:
         applies, network, polynomial = parts[name]
         if applies:
-            terms[name] = (polynomial if blueprint.polynomial else network)(blueprint)
+            terms[name] = (polynomial if config.polynomial else network)(config)
     return terms

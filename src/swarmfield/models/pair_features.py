@@ -11,7 +11,7 @@ from torch import Tensor
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.pairs import Pairs
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.config import ModelConfig
 from swarmfield.models.layers import channels_first, compressed, dot
 from swarmfield.models.state_features import one_hot, place_features, speed_features
 
@@ -24,8 +24,8 @@ class PairFeatures:
     weights: Tensor  # (1, batch, queries or 1, keys)
 
 
-def pair_features(blueprint: Blueprint, pairs: Pairs, queries: Cloud) -> PairFeatures:
-    scales, symmetry, states = blueprint.scales, blueprint.symmetry, queries.states
+def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeatures:
+    scales, symmetry, states = config.scales, config.symmetry, queries.states
     dx = (pairs.dx / scales.pair_distance).float()
     squared = dot(dx, dx)
     # Softened, so that the features are smooth where two particles meet.
@@ -36,23 +36,23 @@ def pair_features(blueprint: Blueprint, pairs: Pairs, queries: Cloud) -> PairFea
     vectors = [dx, direction]
     oriented = [dx, direction]
 
-    if blueprint.order == 2:
+    if config.order == 2:
         dv = (pairs.dv / scales.relative_speed).float()
         scalars += [dot(dv, dv).log1p() - 0.5, compressed(dot(direction, dv))]
         vectors.append(dv)
         oriented.append(dv)
-    if blueprint.order == 2 and symmetry != "galilean":
-        own = channels_first(states[..., blueprint.dimension :], (), scales.speed)[..., None]
+    if config.order == 2 and symmetry != "galilean":
+        own = channels_first(states[..., config.dimension :], (), scales.speed)[..., None]
         heading = own * (dot(own, own) + 0.04).rsqrt()
         scalars += [speed_features(own), dot(heading, direction), compressed(dot(heading, dv))]
         vectors.append(heading)
         oriented.append(own)
     if symmetry == "none":
-        oriented.append(place_features(blueprint, states)[..., None])
-    if has_axes(blueprint):
+        oriented.append(place_features(config, states)[..., None])
+    if has_axes(config):
         scalars += [compressed(vector) for vector in oriented]
-    if blueprint.kinds and pairs.kinds is not None and queries.kinds is not None:
-        scalars += _kind_scalars(queries.kinds[..., None], pairs.kinds, len(blueprint.kinds))
+    if config.kinds and pairs.kinds is not None and queries.kinds is not None:
+        scalars += _kind_scalars(queries.kinds[..., None], pairs.kinds, len(config.kinds))
 
     shape = dx.shape[1:]
     return PairFeatures(
@@ -70,15 +70,15 @@ def _kind_scalars(own: Tensor, other: Tensor, count: int) -> list[Tensor]:
     return [2 * one_hot(own, count), 2 * one_hot(other, count), 2.0 * (own == other)[None]]
 
 
-def has_axes(blueprint: Blueprint) -> bool:
+def has_axes(config: ModelConfig) -> bool:
     """Whether the interaction may tell one direction of space from another."""
-    return blueprint.symmetry in ("translation", "none")
+    return config.symmetry in ("translation", "none")
 
 
-def feature_counts(blueprint: Blueprint) -> tuple[int, int]:
+def feature_counts(config: ModelConfig) -> tuple[int, int]:
     """How many scalars and vectors `pair_features` gives."""
-    d = blueprint.dimension
+    d = config.dimension
     one = torch.ones(1, 1, 1)
     pairs = Pairs(one.expand(d, 1, 1, 1), one.expand(d, 1, 1, 1), one, one.long())
-    features = pair_features(blueprint, pairs, Cloud(torch.ones(1, blueprint.order * d), kinds=[0]))
+    features = pair_features(config, pairs, Cloud(torch.ones(1, config.order * d), kinds=[0]))
     return len(features.scalars), len(features.vectors)

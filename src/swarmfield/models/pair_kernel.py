@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
 from swarmfield.core.pairs import Pairs
-from swarmfield.models.blueprint import SYMMETRIES, Blueprint, Traits
+from swarmfield.models.config import SYMMETRIES, ModelConfig, Traits
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.splines import Splines
 
@@ -26,10 +26,10 @@ class PairKernel(LearnedField):
     )
     tolerance = 1e-8
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
         # `width` intervals between knots, for each ordered pair of kinds.
-        self.splines = Splines((blueprint.width or _FINE) + 3, max(1, len(blueprint.kinds)) ** 2)
+        self.splines = Splines((config.width or _FINE) + 3, max(1, len(config.kinds)) ** 2)
         size = self.splines.sets * self.splines.count
         self.coefficients = nn.Parameter(torch.zeros(self.order, size).double())
 
@@ -58,7 +58,7 @@ class PairKernel(LearnedField):
 
     def _weighted(self, pairs: Pairs) -> tuple[Tensor, Tensor]:
         """The distances, and dx and dv with their weights, (order, d, batch, queries, keys)."""
-        scales = self.blueprint.scales
+        scales = self.config.scales
         # The least offset gives the root a gradient at zero.
         distances = (pairs.dx.double().square().sum(0) + 1e-300).sqrt()
         vectors = [pairs.dx * (pairs.weights / scales.pair_distance)]

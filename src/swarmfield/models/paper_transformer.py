@@ -9,18 +9,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.sequence import Probe, SequenceField, feed_forward, linear
 
 
 class PaperTransformer(SequenceField):
     traits = Traits("sequence", width=128, depth=3, heads=1, learning_rate=1e-3)
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        width = blueprint.width
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        width = config.width
         self.embedding = linear(self.inputs, width)
-        self.blocks = nn.ModuleList(_Block(width, blueprint.heads) for _ in range(blueprint.depth))
+        self.blocks = nn.ModuleList(_Block(width, config.heads) for _ in range(config.depth))
         self.output = feed_forward(width, width, 1, self.outputs)
 
     def keys_per_query(self, size: int) -> int:

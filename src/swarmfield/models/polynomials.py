@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from swarmfield.core.cloud import Cloud
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.data.tracks import axis_names
+from swarmfield.models.config import ModelConfig
 from swarmfield.models.layers import dot
 from swarmfield.models.state_features import kind_features, state_feature_count
 from swarmfield.models.wall_term import walls_around
-from swarmfield.tracks.table import axis_names
 
 _WALL_REACHES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)  # over the extent of the data
 _HIGHEST_DEGREE = 3
@@ -23,9 +23,9 @@ _MOST_COEFFICIENTS = 260  # the degree is lowered to stay within this
 class Polynomial(nn.Module):
     """Each kind has `size` coefficients of its own."""
 
-    def __init__(self, blueprint: Blueprint, size: int) -> None:
+    def __init__(self, config: ModelConfig, size: int) -> None:
         super().__init__()
-        self.blueprint, self.kinds = blueprint, max(1, len(blueprint.kinds))
+        self.config, self.kinds = config, max(1, len(config.kinds))
         self.coefficients = nn.Parameter(torch.zeros(self.kinds * size, dtype=torch.float64))
 
     @abstractmethod
@@ -37,7 +37,7 @@ class Polynomial(nn.Module):
         shared = self.shared_regressors(cloud.states)
         if self.kinds == 1:
             return shared
-        return (kind_features(self.blueprint, cloud)[:, None, None] * shared).flatten(0, 1)
+        return (kind_features(self.config, cloud)[:, None, None] * shared).flatten(0, 1)
 
     def forward(self, cloud: Cloud) -> Tensor:
         return torch.einsum("p,pdbq->dbq", self.coefficients, self.regressors(cloud))
@@ -50,11 +50,11 @@ class Polynomial(nn.Module):
 class PolynomialPropulsion(Polynomial):
     """(c_0 / |v| + c_1 + c_2 |v| + c_3 |v|^2) v, with |v| softened at rest."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint, 4)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config, 4)
 
     def shared_regressors(self, states: Tensor) -> Tensor:
-        velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.blueprint.scales.speed
+        velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.config.scales.speed
         speed = (velocity.square().sum(0) + 1e-4).sqrt()
         return torch.stack([speed**power * velocity for power in (-1, 0, 1, 2)])
 
@@ -62,15 +62,15 @@ class PolynomialPropulsion(Polynomial):
 class PolynomialWalls(Polynomial):
     """Over walls with the normal n: n, and at order 2 (v . n) n and v, times exp(-depth / l)."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint, len(_WALL_REACHES) * (2 * blueprint.order - 1))
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config, len(_WALL_REACHES) * (2 * config.order - 1))
 
     def shared_regressors(self, states: Tensor) -> Tensor:
-        depths, normals = walls_around(self.blueprint, states)
+        depths, normals = walls_around(self.config, states)
         vectors = [normals]
-        if self.blueprint.order == 2:
+        if self.config.order == 2:
             velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0)[..., None].double()
-            velocity = velocity / self.blueprint.scales.speed
+            velocity = velocity / self.config.scales.speed
             vectors += [dot(velocity, normals) * normals, velocity]
         fading = [(-depths / reach).exp() for reach in _WALL_REACHES]
         return torch.stack([(size * vector).sum(-1) for size in fading for vector in vectors])
@@ -79,35 +79,35 @@ class PolynomialWalls(Polynomial):
 class PolynomialSurroundings(Polynomial):
     """On each axis, a polynomial of the particle's own state, cubic where it has few numbers."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        inputs, degree = state_feature_count(blueprint, with_kinds=False), _HIGHEST_DEGREE
-        while degree and blueprint.dimension * math.comb(inputs + degree, degree) > (
+    def __init__(self, config: ModelConfig) -> None:
+        inputs, degree = state_feature_count(config, with_kinds=False), _HIGHEST_DEGREE
+        while degree and config.dimension * math.comb(inputs + degree, degree) > (
             _MOST_COEFFICIENTS
         ):
             degree -= 1
         # Each monomial is a product of features, of which the first is the number 1.
         self.factors = list(combinations_with_replacement(range(inputs + 1), max(degree, 1)))
-        super().__init__(blueprint, blueprint.dimension * len(self.factors))
+        super().__init__(config, config.dimension * len(self.factors))
 
     def shared_regressors(self, states: Tensor) -> Tensor:
-        axes = torch.eye(self.blueprint.dimension, dtype=torch.float64, device=states.device)
+        axes = torch.eye(self.config.dimension, dtype=torch.float64, device=states.device)
         return torch.einsum("ad,mbq->amdbq", axes, self._monomials(states)).flatten(0, 1)
 
     def forward(self, cloud: Cloud) -> Tensor:
-        by_axis = self.coefficients.view(self.kinds, self.blueprint.dimension, -1)
+        by_axis = self.coefficients.view(self.kinds, self.config.dimension, -1)
         each = torch.einsum("kdm,mbq->kdbq", by_axis, self._monomials(cloud.states))
         if self.kinds == 1:
             return each[0]
-        return (kind_features(self.blueprint, cloud)[:, None] * each).sum(0)
+        return (kind_features(self.config, cloud)[:, None] * each).sum(0)
 
     def degrees(self) -> list[int]:
         each = [sum(map(bool, factors)) for factors in self.factors]
-        return each * self.blueprint.dimension * self.kinds
+        return each * self.config.dimension * self.kinds
 
     def formula(self) -> dict[str, float]:
         """The terms that are not zero, of a first-order field, in the user's units."""
-        scales, axes = self.blueprint.scales, axis_names("x", self.blueprint.dimension)
-        places = self.blueprint.space.embedded_names(axes)
+        scales, axes = self.config.scales, axis_names("x", self.config.dimension)
+        places = self.config.space.embedded_names(axes)
         digits = 5 - math.floor(math.log10(scales.extent))
         offsets = [round(-at, digits) for at in scales.centre]
         centred = [f"({x} {at:+.16g})" if at else x for x, at in zip(places, offsets, strict=True)]
@@ -122,9 +122,9 @@ class PolynomialSurroundings(Polynomial):
         return terms
 
     def _monomials(self, states: Tensor) -> Tensor:
-        scales, d = self.blueprint.scales, self.blueprint.dimension
+        scales, d = self.config.scales, self.config.dimension
         states = states.double()
-        place = self.blueprint.space.embed(states[..., :d]) - states.new_tensor(scales.centre)
+        place = self.config.space.embed(states[..., :d]) - states.new_tensor(scales.centre)
         velocity = (states[..., d:] - states.new_tensor(scales.drift)) / scales.velocity_spread
         features = torch.cat([torch.ones_like(place[..., :1]), place / scales.extent, velocity], -1)
         return features.movedim(-1, 0)[torch.tensor(self.factors)].prod(1)

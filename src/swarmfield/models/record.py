@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core.scores import Scores
+from swarmfield.data.estimator import Estimator
+from swarmfield.data.tracks import Units
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.notes import aligned
-from swarmfield.tracks.estimator import Estimator
-from swarmfield.tracks.table import Units
 
 _ERROR_NAMES = {
     "w1": "largest W1",
@@ -111,7 +111,7 @@ class Distillation:
 
 
 @dataclass(frozen=True)
-class Record:
+class FitRecord:
     units: Units
     estimator: Estimator
     horizon: float | None
@@ -131,6 +131,6 @@ class Parts:
 
     field: LearnedField
     twin: LearnedField | None
-    record: Record
+    record: FitRecord
     starting_states: Floats  # (particles, order x d)
     starting_kinds: Ints | None = None  # for a field that tells kinds apart

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from swarmfield.core.cloud import Cloud, normalised
 from swarmfield.core.field import Response
 from swarmfield.errors import InputError
-from swarmfield.models.blueprint import Blueprint
+from swarmfield.models.config import ModelConfig
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.state_features import state_feature_count, state_features
 
@@ -26,18 +26,18 @@ _WEIGHTS_PER_PAIR = 3000  # a token through this many costs about as much as one
 class SequenceField(LearnedField):
     tolerance = 1e-5  # the kinks of ReLU make finer adaptive steps slow
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.inputs = state_feature_count(blueprint)
-        self.state_inputs = state_feature_count(blueprint, with_kinds=False)
-        self.outputs = blueprint.order * blueprint.dimension
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.inputs = state_feature_count(config)
+        self.state_inputs = state_feature_count(config, with_kinds=False)
+        self.outputs = config.order * config.dimension
 
     @abstractmethod
     def transform(self, tokens: Tensor, weights: Tensor) -> tuple[Tensor, Probe]:
         """The outputs of the cloud's own tokens, and what gives those of probes."""
 
     def tokens(self, cloud: Cloud) -> Tensor:
-        return state_features(self.blueprint, cloud).movedim(0, -1).contiguous()
+        return state_features(self.config, cloud).movedim(0, -1).contiguous()
 
     def whole_output(self, cloud: Cloud) -> Tensor:
         """Every component for every member, in the units of `target`."""
@@ -45,8 +45,8 @@ class SequenceField(LearnedField):
 
     def target(self, cloud: Cloud, labels: Tensor) -> Tensor:
         """What `whole_output` should be where the highest derivative is `labels`."""
-        velocity = self.tokens(cloud)[..., len(self.blueprint.scales.centre) : self.state_inputs]
-        return torch.cat([velocity, (labels / self.blueprint.scales.output).float()], dim=-1)
+        velocity = self.tokens(cloud)[..., len(self.config.scales.centre) : self.state_inputs]
+        return torch.cat([velocity, (labels / self.config.scales.output).float()], dim=-1)
 
     def whole_response(self, cloud: Cloud) -> Response:
         """Like `prepare`, for every component in the units of `target`."""
@@ -60,12 +60,12 @@ class SequenceField(LearnedField):
         return respond
 
     def interaction(self, cloud: Cloud) -> Response:
-        respond, d = self.whole_response(cloud), self.blueprint.dimension
+        respond, d = self.whole_response(cloud), self.config.dimension
         return lambda queries, members: respond(queries, members)[..., -d:].movedim(-1, 0)
 
     def keys_per_query(self, size: int) -> int:
         weights = sum(weight.numel() for weight in self.parameters())
-        return 4 + weights // (_WEIGHTS_PER_PAIR * (self.blueprint.particles or 1))
+        return 4 + weights // (_WEIGHTS_PER_PAIR * (self.config.particles or 1))
 
 
 class OneCountField(SequenceField):
@@ -77,7 +77,7 @@ class OneCountField(SequenceField):
 
     @property
     def count(self) -> int:
-        return self.blueprint.particles or 0
+        return self.config.particles or 0
 
     def transform(self, tokens: Tensor, weights: Tensor) -> tuple[Tensor, Probe]:
         present = weights > 0
@@ -92,12 +92,12 @@ class OneCountField(SequenceField):
         return outputs, self._refuse_probes
 
     def _refuse_probes(self, tokens: Tensor) -> Tensor:
-        raise self._refusal("probes or a --context")
+        raise self._refusal("probes or a `context`")
 
     def _refusal(self, what: str) -> InputError:
         return InputError(
-            f"The model {self.blueprint.model} is tied to the {self.count:,} particles that it was "
-            f"fitted on, and cannot take {what}. Give that many, use it with --lift "
+            f"The model {self.config.model} is tied to the {self.count:,} particles that it was "
+            f"fitted on, and cannot take {what}. Give that many, use it with `lift` "
             f"{self.count - 1}, or fit a model of any count, such as transformer."
         )
 

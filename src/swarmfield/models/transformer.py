@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Response
 from swarmfield.core.pairs import Pairs
-from swarmfield.models.blueprint import SYMMETRIES, Blueprint, Traits
+from swarmfield.models.config import SYMMETRIES, ModelConfig, Traits
 from swarmfield.models.layers import Dense, Perceptron, compressed, hidden_layers
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.pair_features import PairFeatures, feature_counts, has_axes, pair_features
@@ -34,11 +34,11 @@ class Transformer(LearnedField):
         learning_rate=0.02,
     )
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.encoder = hidden_layers(feature_counts(blueprint)[0], blueprint.width, blueprint.depth)
-        self.mean_head = _Heads(blueprint, 1)
-        self.collective = None if blueprint.pairwise else _Collective(blueprint)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.encoder = hidden_layers(feature_counts(config)[0], config.width, config.depth)
+        self.mean_head = _Heads(config, 1)
+        self.collective = None if config.pairwise else _Collective(config)
 
     def optional_terms(self) -> dict[str, nn.Module]:
         collective = {} if self.collective is None else {"collective": self.collective}
@@ -49,7 +49,7 @@ class Transformer(LearnedField):
 
     def interaction(self, cloud: Cloud) -> Response:
         def attend(pairs: Pairs, queries: Cloud) -> Tensor:
-            features = pair_features(self.blueprint, pairs, queries)
+            features = pair_features(self.config, pairs, queries)
             encoded = self.encoder(features.scalars)
             mean: Tensor = self.mean_head(encoded, features, features.weights)[0]
             if self.collective is None:
@@ -62,12 +62,12 @@ class Transformer(LearnedField):
 class _Heads(nn.Module):
     """The values f_h, pooled under the given attention (heads, batch, queries, keys)."""
 
-    def __init__(self, blueprint: Blueprint, count: int) -> None:
+    def __init__(self, config: ModelConfig, count: int) -> None:
         super().__init__()
         self.count = count
         # Coefficients on the pair's vectors and, where the symmetry allows, on the axes.
-        self.sizes = [feature_counts(blueprint)[1], blueprint.dimension * has_axes(blueprint)]
-        self.values = Dense(blueprint.width, count * sum(self.sizes), gain=0.0)
+        self.sizes = [feature_counts(config)[1], config.dimension * has_axes(config)]
+        self.values = Dense(config.width, count * sum(self.sizes), gain=0.0)
 
     def forward(self, encoded: Tensor, features: PairFeatures, attention: Tensor) -> Tensor:
         values = attention[:, None] * self.values(encoded).unflatten(0, (self.count, -1))
@@ -79,12 +79,12 @@ class _Heads(nn.Module):
 class _Collective(nn.Module):
     """All that is not a mean over pairs: the softmax heads and the feed-forward layer."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.logits = Dense(blueprint.width, _SOFTMAX_HEADS, gain=0.0)
+        self.logits = Dense(config.width, _SOFTMAX_HEADS, gain=0.0)
         # Each head starts with a reach of its own: l_h includes -exp(locality_h) r^2.
         self.locality = nn.Parameter(torch.linspace(0.0, 2.0, _SOFTMAX_HEADS).float())
-        self.heads = _Heads(blueprint, _SOFTMAX_HEADS)
+        self.heads = _Heads(config, _SOFTMAX_HEADS)
         self.feed_forward = Perceptron((_SOFTMAX_HEADS + 1) ** 2, 16, _SOFTMAX_HEADS + 1)
 
     def forward(self, encoded: Tensor, features: PairFeatures, mean: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.models.blueprint import Blueprint, Traits
+from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.models.polynomials import PolynomialSurroundings
 
@@ -30,8 +30,8 @@ class WeakForm(PairKernel):
     )
     amounts: Tensor  # of each entry of the dictionary
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
         size = len(_POWERS) + _GAUSSIANS + _EXPONENTIALS
         self.register_buffer("amounts", torch.zeros(size, dtype=torch.float64))
 
@@ -49,7 +49,7 @@ class WeakForm(PairKernel):
         self.coefficients.copy_(amounts @ self.dictionary())
 
     def formula(self) -> dict[str, float]:
-        unit = self.blueprint.scales.output / self.blueprint.scales.pair_distance
+        unit = self.config.scales.output / self.config.scales.pair_distance
         entries = zip(self._entries(self.splines.reach), self.amounts.tolist(), strict=True)
         terms = {f"mean {name}dx": amount * unit for (name, _), amount in entries if amount}
         for term in self.own.values():

@@ -10,11 +10,11 @@ from PIL import Image
 from swarmfield.arrays import spread_evenly
 from swarmfield.errors import require_positive, require_whole
 from swarmfield.files import PathLike, replacing, require_file
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.notes import note
-from swarmfield.plots.axes import as_typed
-from swarmfield.plots.scenes import MOST_DOTS, Film, Stage, one_trial
-from swarmfield.plots.view import View
+from swarmfield.reporting.plots.axes import as_typed
+from swarmfield.reporting.plots.scenes import MOST_DOTS, Film, Stage, one_trial
+from swarmfield.reporting.plots.view import View
 
 _MOST_FRAMES = 2000
 
@@ -34,13 +34,13 @@ def animate(
         frames: The most to show. Those of a longer trial are spread evenly over it.
         rate: How many to show a second, up to 50.
     """
-    require_whole("--frames", frames, most=_MOST_FRAMES)
-    require_positive("--rate", rate)
+    require_whole("`frames`", frames, most=_MOST_FRAMES)
+    require_positive("`rate`", rate)
     require_file(Path(out), ".gif")
     every = as_tracks(tracks)
     tracks = one_trial(every, trial)
     if trial is None and every.trial_count > 1:
-        note(f"Showing trial '{tracks.trial[0]}' of {every.trial_count:,}; --trial names another.")
+        note(f"Showing trial '{tracks.trial[0]}' of {every.trial_count:,}; `trial` names another.")
     if tracks.frame_sizes.max() > MOST_DOTS:
         note(f"Showing about {MOST_DOTS:,} of the {tracks.frame_sizes.max():,} particles.")
     view = View.of(tracks)

@@ -8,10 +8,10 @@ import pandas as pd
 from swarmfield.analysis.probing import Probes
 from swarmfield.analysis.statistics import Statistics
 from swarmfield.core.scores import Scores
+from swarmfield.data.tracks import Tracks
 from swarmfield.errors import DivergenceError, InputError
 from swarmfield.models.model import Model
 from swarmfield.notes import printable
-from swarmfield.tracks.table import Tracks
 
 _ORDERS = ("polarisation", "rotation")  # from -1 or 0 to 1, so compared by their difference
 _SIZES = ("speed", "nearest_distance", "radius")

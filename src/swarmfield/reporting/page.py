@@ -13,17 +13,17 @@ from swarmfield.analysis.evaluation import evaluate
 from swarmfield.analysis.probing import probe
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
-from swarmfield.core.monitor import Monitor
+from swarmfield.core.progress import Monitor
+from swarmfield.data.audit import inspect
+from swarmfield.data.audit_text import audit_lines
 from swarmfield.files import PathLike, replacing, require_file
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import FieldLike, as_field, bind, model_in
 from swarmfield.notes import collected, once_each, printable
 from swarmfield.reporting import sections
 from swarmfield.reporting.findings import Findings
 from swarmfield.reporting.player import player_data
 from swarmfield.reporting.verdict import verdict
-from swarmfield.tracks.audit import inspect
-from swarmfield.tracks.audit_text import audit_lines
 
 
 def report(

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from swarmfield.plots.palette import GREY, SERIES
+from swarmfield.reporting.plots.palette import GREY, SERIES
 
 
 def panels(

@@ -5,10 +5,10 @@ import base64
 import numpy as np
 
 from swarmfield.arrays import Floats, spread_evenly
-from swarmfield.plots.palette import SERIES
-from swarmfield.plots.scenes import Film
-from swarmfield.plots.view import View
 from swarmfield.reporting.findings import Findings
+from swarmfield.reporting.plots.palette import SERIES
+from swarmfield.reporting.plots.scenes import Film
+from swarmfield.reporting.plots.view import View
 
 _MOST_FRAMES, _MOST_DOTS = 240, 1000  # at 10 bytes a dot, two films take at most 6.5 MB
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from swarmfield.arrays import Floats
-from swarmfield.plots.palette import BLUE, GREY, VERMILION
+from swarmfield.reporting.plots.palette import BLUE, GREY, VERMILION
 
 _MOST_TRAILS = 200
 

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from swarmfield import plots
 from swarmfield.analysis.challenges import Challenges
-from swarmfield.formats.writing import with_inert_labels
-from swarmfield.plots.groups import QUANTITIES
+from swarmfield.io.writing import with_inert_labels
 from swarmfield.reporting.findings import Findings
+from swarmfield.reporting.plots.groups import QUANTITIES
 
 _MOST_MAPS = 4  # pairs of kinds
 

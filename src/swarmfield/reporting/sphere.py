@@ -11,8 +11,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from swarmfield.arrays import Floats
-from swarmfield.plots.palette import GREY, SERIES
-from swarmfield.plots.view import oblique
+from swarmfield.reporting.plots.palette import GREY, SERIES
+from swarmfield.reporting.plots.view import oblique
 
 _ERRORS = {
     "w1": "largest W1",

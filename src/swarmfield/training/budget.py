@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from swarmfield.core.team import ALONE, Team
+from swarmfield.core.processes import ALONE, ProcessGroup
 
 DEFAULT_SECONDS = 120.0
 
@@ -32,7 +32,7 @@ class Allowance:
 class Clock:
     """The seconds that a fit has worked, which a checkpoint can set. A team has one reading."""
 
-    def __init__(self, team: Team = ALONE) -> None:
+    def __init__(self, team: ProcessGroup = ALONE) -> None:
         self._began, self._team = time.monotonic(), team
 
     def now(self) -> float:

@@ -17,10 +17,10 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError
 from swarmfield.files import replacing, require_writable
 from swarmfield.notes import note
-from swarmfield.tracks.table import Tracks
 
 T = TypeVar("T")
 
@@ -119,9 +119,9 @@ class Checkpoint:
         if max(times) - min(times) > _PRECIOUS:
             raise InputError(
                 f"{folder} holds more than {_PRECIOUS / 60:g} minutes of unfinished work. "
-                "Continue it with --resume, or delete that folder to start again."
+                "Continue it with `resume`, or delete that folder to start again."
             )
-        note(f"Starting again. --resume would have continued from {folder}.")
+        note(f"Starting again. `resume` would have continued from {folder}.")
         self.discard()
 
 
@@ -146,9 +146,8 @@ def _require_same(
 ) -> None:
     for name, value in work.items():
         if name not in free and earlier.get(name, _IMPLIED.get(name)) != value:
-            flag = f"--{name.replace('_', '-')}"
-            difference = "other data" if name == "data" else f"{flag} {earlier.get(name)}"
+            difference = "other data" if name == "data" else f"`{name}={earlier.get(name)!r}`"
             raise InputError(
                 f"{folder} holds work that began with {difference}, so it cannot be resumed. "
-                "Repeat the first command's data and flags, or delete that folder."
+                "Repeat the first run's data and settings, or delete that folder."
             )

@@ -29,7 +29,7 @@ class Design:
 
     @classmethod
     def of(cls, field: LearnedField) -> "Design":
-        return cls(field.neighbours, field.blueprint.symmetry, field.blueprint.gradient)
+        return cls(field.neighbours, field.config.symmetry, field.config.gradient)
 
     def __str__(self) -> str:
         form = ", as a gradient flow" if self.gradient else ""

@@ -14,15 +14,15 @@ import torch
 
 from swarmfield.analysis.evaluation import score
 from swarmfield.core.devices import choose_device
-from swarmfield.core.monitor import Monitor
+from swarmfield.core.progress import Monitor
+from swarmfield.data.tracks import Tracks
 from swarmfield.errors import DivergenceError, InputError, require_choice, require_whole
 from swarmfield.files import PathLike
-from swarmfield.formats.reading import Recording, as_tracks
-from swarmfield.formats.writing import require_table_path, write
+from swarmfield.io.reading import Recording, as_tracks
+from swarmfield.io.writing import require_table_path, write
 from swarmfield.models import MODELS
 from swarmfield.models.record import Settings
 from swarmfield.notes import counted, once_each
-from swarmfield.tracks.table import Tracks
 from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
 from swarmfield.training.fitting import train
 from swarmfield.training.grid import Grid, grid_points
@@ -67,7 +67,7 @@ def compare(
         seed: Of the split and the first fit; the others count up from it.
     """
     names = _names(_MODELS if models is None else models)
-    require_whole("--seeds", seeds)
+    require_whole("`seeds`", seeds)
     base = checked(Settings(names[0], order, seconds, steps, horizon, "auto", "auto", seed))
     points, where = grid_points(grid, base, names), choose_device(device)
     if out is not None:
@@ -109,7 +109,7 @@ def compare(
 def _names(models: str | Sequence[str]) -> list[str]:
     names = [name.strip() for name in models.split(",")] if isinstance(models, str) else models
     for name in names or [""]:
-        require_choice("A name in --models", name, MODELS)
+        require_choice("A name in `models`", name, MODELS)
     return list(dict.fromkeys(names))
 
 

@@ -11,11 +11,15 @@ from swarmfield.arrays import Floats, fixed_sample, rms
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
-from swarmfield.core.monitor import Monitor
+from swarmfield.core.progress import Monitor
 from swarmfield.core.scores import Scores
+from swarmfield.data.motion import Motion, estimate_motion
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.prediction import field_values
+from swarmfield.dynamics.runs import simulate
 from swarmfield.errors import DivergenceError, InputError, require_positive
 from swarmfield.files import PathLike
-from swarmfield.formats.reading import Recording
+from swarmfield.io.reading import Recording
 from swarmfield.models.binding import FieldLike, as_field, model_in
 from swarmfield.models.folder import require_model_path
 from swarmfield.models.learned_field import LearnedField
@@ -23,10 +27,6 @@ from swarmfield.models.model import Model
 from swarmfield.models.noise_shape import noise_features, noise_parts
 from swarmfield.models.record import Distillation, Settings
 from swarmfield.notes import counted, note, once_each, silenced
-from swarmfield.simulation.prediction import field_values
-from swarmfield.simulation.runs import simulate
-from swarmfield.tracks.motion import Motion, estimate_motion
-from swarmfield.tracks.table import Tracks
 from swarmfield.training.budget import DEFAULT_SECONDS
 from swarmfield.training.checkpoint import Checkpoint
 from swarmfield.training.fitting import as_model, train
@@ -67,7 +67,7 @@ def distil(
         steps: The steps of the final fit. With `seed`, the result repeats exactly on one machine.
         width: The features in the summary. More of them resolve a shorter range.
     """
-    require_positive("--until", until)
+    require_positive("`until`", until)
     where = choose_device(device)
     field = as_field(field, where, lift, seed)
     given = Settings("linear-attention", field.order, seconds, steps, None, "auto", "all", seed)
@@ -90,7 +90,7 @@ def distil(
     if max(errors.field_error, errors.large_field_error or 0.0) > _POOR:
         note(
             "The distilled model is a poor copy. Linear attention suits laws that vary smoothly "
-            "across the group; more --seconds or a greater --width may help."
+            "across the group; more `seconds` or a greater `width` may help."
         )
     if out is not None:
         model.save(out)
@@ -126,14 +126,14 @@ def _copy_noise(teacher: Field, student: LearnedField, motion: Motion) -> None:
         np.random.default_rng(0).normal(size=(*rows.shape, motion.tracks.dimension))
     )
     before, after = (
-        torch.cat(noise_parts(student.blueprint, cloud, each)).norm(dim=-1)
+        torch.cat(noise_parts(student.config, cloud, each)).norm(dim=-1)
         for each in (kicks, teacher.shaped_noise(cloud, kicks))
     )
     logs = (after / before).clamp_min(1e-3).log().numpy()
-    weights = np.linalg.lstsq(noise_features(student.blueprint, cloud)[0].numpy(), logs.T)[0].T
+    weights = np.linalg.lstsq(noise_features(student.config, cloud)[0].numpy(), logs.T)[0].T
     shape = tuple(map(tuple, weights.tolist())) if np.abs(logs).max() > 1e-6 else ()
     student.step = teacher.step or student.step
-    student.blueprint = replace(student.blueprint, noise_shape=shape, step=student.step)
+    student.config = replace(student.config, noise_shape=shape, step=student.step)
 
 
 def _errors(teacher: Teacher, model: Model, test: Tracks, seed: int) -> Distillation:
@@ -168,7 +168,7 @@ def _errors(teacher: Teacher, model: Model, test: Tracks, seed: int) -> Distilla
     try:
         true = travelled(teacher.field)
         rollout = rms(travelled(student) - true) / (rms(true) or 1.0)
-        if not (source is teacher.field and source and source.field.blueprint.particles):
+        if not (source is teacher.field and source and source.field.config.particles):
             crowd = teacher.runs(1, seed, student, _LARGE)
             sampled = (crowd.frame_of_row <= FRAMES) & (crowd.frame_of_row % (FRAMES // 4) == 0)
             large = relative_error(crowd.select(sampled))

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmfield.errors import InputError
 from swarmfield.models import MODELS, build
-from swarmfield.models.blueprint import Blueprint, Scales, SpeedLimit
+from swarmfield.models.config import ModelConfig, Scales, SpeedLimit
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.models.record import Settings
@@ -23,11 +23,11 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
     scales, crowd = measure_scales(data.training, data.estimator.smooth, design.neighbours, radius)
     if radius and not crowd:
         raise InputError(
-            f"{motion.tracks.source}: hardly any two particles come within the --radius of "
+            f"{motion.tracks.source}: hardly any two particles come within the `radius` of "
             f"{radius:g}. Give a larger one, in the data's unit of length."
         )
     step = _step(data, bool(design.neighbours or radius), scales)
-    blueprint = Blueprint(
+    config = ModelConfig(
         model=None,
         order=motion.order,
         dimension=motion.tracks.dimension,
@@ -47,18 +47,18 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
         crowd=max(crowd, 1.0) if radius else 1.0,
     )
     if social:
-        blueprint = for_model(blueprint, settings, int(motion.tracks.frame_sizes.max()))
-    return build(blueprint, settings.seed)
+        config = for_model(config, settings, int(motion.tracks.frame_sizes.max()))
+    return build(config, settings.seed)
 
 
-def for_model(blueprint: Blueprint, settings: Settings, particles: int) -> Blueprint:
-    """An own term's blueprint, with the model and the sizes that the settings ask for."""
+def for_model(config: ModelConfig, settings: Settings, particles: int) -> ModelConfig:
+    """An own term's config, with the model and the sizes that the settings ask for."""
     model = MODELS[settings.model]
     return replace(
-        blueprint,
+        config,
         model=settings.model,
         own_term="none" if issubclass(model, SequenceField) else "full",
-        pairwise=blueprint.polynomial or blueprint.gradient or blueprint.pooling == "sum",
+        pairwise=config.polynomial or config.gradient or config.pooling == "sum",
         width=settings.width or model.traits.width,
         depth=settings.depth or model.traits.depth,
         heads=settings.heads or model.traits.heads,

@@ -7,16 +7,16 @@ import torch
 
 from swarmfield.analysis.evaluation import score
 from swarmfield.core.devices import choose_device
-from swarmfield.core.monitor import Monitor
+from swarmfield.core.processes import ALONE, ProcessGroup
+from swarmfield.core.progress import Monitor
 from swarmfield.core.scores import Scores
-from swarmfield.core.team import ALONE, Team
 from swarmfield.errors import DivergenceError, InputError, WorkerError
 from swarmfield.files import PathLike
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import MODELS
 from swarmfield.models.folder import require_model_path
 from swarmfield.models.model import Model
-from swarmfield.models.record import Parts, Record, Settings
+from swarmfield.models.record import FitRecord, Parts, Settings
 from swarmfield.notes import note
 from swarmfield.training.budget import Budget
 from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
@@ -71,7 +71,7 @@ def fit(
     """
     given = (model, order, seconds, steps, horizon, symmetry, neighbours, seed)
     settings = checked(Settings(*given, depth, width, heads, learning_rate, pooling, radius))
-    where, team = choose_device(device), Team.launched()
+    where, team = choose_device(device), ProcessGroup.launched()
     checkpoint = team.led(lambda: _checkpoint(out, resume))
     if resume and seconds is None and steps is None and (earlier := team.led(checkpoint.work)):
         settings = replace(settings, seconds=earlier.get("seconds"), steps=earlier.get("steps"))
@@ -92,7 +92,7 @@ def fit(
             fitted = train(data, settings, checkpoint, monitor, where, team)
         except WorkerError as error:
             if out is not None:
-                error.add_note(f"--resume continues the fit from {checkpoint.folder}.")
+                error.add_note(f"`resume` continues the fit from {checkpoint.folder}.")
             raise
         scores = team.led(lambda: _test_scores(fitted, settings.seed, where))
         result = as_model(
@@ -103,7 +103,7 @@ def fit(
     if not monitor.interrupted:
         team.led(checkpoint.discard)
     elif out is not None:
-        note(f"--resume would continue this fit from {checkpoint.folder}.")
+        note(f"`resume` would continue this fit from {checkpoint.folder}.")
     return result
 
 
@@ -113,7 +113,7 @@ def train(
     checkpoint: Checkpoint,
     monitor: Monitor,
     device: torch.device,
-    team: Team = ALONE,
+    team: ProcessGroup = ALONE,
 ) -> Fitted:
     trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate, team)
     budget = Budget(settings.seconds, settings.steps, trainer.clock)
@@ -151,7 +151,7 @@ def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bo
     motion = data.training.motion
     rows, starting_size = starting_rows(motion)
     kinds = motion.kinds[rows] if fitted.field.kinds and motion.kinds is not None else None
-    record = Record(
+    record = FitRecord(
         units=data.test.tracks.units,
         estimator=data.estimator,
         horizon=data.horizon,

@@ -41,20 +41,18 @@ def solutions(
     splines = len(roughness)
     roughness = roughness * gram.diagonal()[:splines].mean()
 
-    # A simpler blueprint has the first so many coefficients, in the order of `regressors`.
+    # A simpler config has the first so many coefficients, in the order of `regressors`.
     degrees = [0] * splines + [n for term in _polynomials(field) for n in term.degrees()]
     for own_term, degree in _OWN_TERMS:
         if own_term == "walls" and not field.space.walled:
             continue
-        size = sum(
-            c.numel() for c in build(replace(field.blueprint, own_term=own_term)).parameters()
-        )
+        size = sum(c.numel() for c in build(replace(field.config, own_term=own_term)).parameters())
         used = torch.tensor([n for n in range(size) if degrees[n] <= degree], dtype=torch.int64)
         variants = []
         for weight in _SMOOTHING if kernel else (0.0,):
             # An own term alone keeps every part, at zero if need be, so that it has weights.
-            blueprint = replace(field.blueprint, own_term=own_term if kernel else "full")
-            solved = build(blueprint).to(gram.device)
+            config = replace(field.config, own_term=own_term if kernel else "full")
+            solved = build(config).to(gram.device)
             solved.load_state_dict(field.state_dict(), strict=False)
             normal = gram[used][:, used]
             normal[:splines, :splines] += weight * roughness
@@ -67,7 +65,7 @@ def solutions(
 
 def span_splines(kernel: PairKernel, clouds: list[Cloud]) -> None:
     """Lay the knots over the distances in these clouds, and a little beyond."""
-    scales, farthest = kernel.blueprint.scales, 0.0
+    scales, farthest = kernel.config.scales, 0.0
     for cloud in clouds:
         members = torch.arange(min(cloud.size, 32), device=cloud.states.device)
         members = members.expand(len(cloud), -1)
@@ -85,7 +83,7 @@ def regressors(field: LearnedField, queries: Cloud, pairs: Pairs | None) -> Tens
     own = [term.regressors(queries) for term in _polynomials(field)]
     if isinstance(field, PairKernel) and pairs is not None:
         own.insert(0, field.regressors(pairs, queries))
-    positions = queries.states[..., : field.blueprint.dimension]
+    positions = queries.states[..., : field.config.dimension]
     return field.space.tangent(positions, torch.cat(own).movedim(1, -1)).movedim(-1, 1)
 
 
@@ -124,12 +122,12 @@ def _normal_equations(
     for cloud, labels, weights in sample:
         members = torch.arange(labels.shape[1], device=gram.device).expand(len(cloud), -1)
         queries, pairs = cloud.take(members), None
-        if field.blueprint.model is not None:
+        if field.config.model is not None:
             pairs = field.pair_finder(cloud)(queries, members)
         columns = (regressors(field, queries, pairs) * gram.new_tensor(weights)).flatten(1)
         gram.addmm_(columns, columns.T)
         moments.addmv_(columns, gram.new_tensor(labels).movedim(-1, 0).flatten())
-    return gram, moments / field.blueprint.scales.output
+    return gram, moments / field.config.scales.output
 
 
 def _solve(normal: Tensor, moments: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats
-from swarmfield.core.monitor import Monitor
-from swarmfield.core.team import ALONE, Team
+from swarmfield.core.processes import ALONE, ProcessGroup
+from swarmfield.core.progress import Monitor
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.budget import Allowance, Clock
 from swarmfield.training.checkpoint import Checkpoint
@@ -28,7 +28,7 @@ class Trainer:
         checkpoint: Checkpoint,
         seed: int,
         learning_rate: float | None,
-        team: Team = ALONE,
+        team: ProcessGroup = ALONE,
     ) -> None:
         self.monitor, self.team, self.clock = monitor, team, Clock(team)
         self.rng = np.random.default_rng(seed)
@@ -49,10 +49,10 @@ class Trainer:
         checks: int,
     ) -> Floats:
         """Validate `checks` times, leave the best weights in `field`, and return their losses."""
-        rate = field.blueprint.model and (self._rate or field.traits.learning_rate)
+        rate = field.config.model and (self._rate or field.traits.learning_rate)
         run = Run(field, objective, rate or _OWN_RATE, self.team)
         self._count += 1
-        label = f"{stage}: {field.blueprint.model}, {[tuple(w.shape) for w in field.parameters()]}"
+        label = f"{stage}: {field.config.model}, {[tuple(w.shape) for w in field.parameters()]}"
         if not self._restore(run, label) and checks > 1:
             run.check()
         if not run.progress.finished:

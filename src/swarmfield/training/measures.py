@@ -6,9 +6,9 @@ import torch
 from swarmfield.arrays import Ints, fixed_sample, reordered, rms, run_starts
 from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.pairs import PairFinder
-from swarmfield.models.blueprint import Scales
+from swarmfield.data.motion import Motion
+from swarmfield.models.config import Scales
 from swarmfield.models.record import Seen
-from swarmfield.tracks.motion import Motion
 from swarmfield.training.examples import Examples
 from swarmfield.training.regression import importance
 

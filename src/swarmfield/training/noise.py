@@ -25,8 +25,8 @@ _RIDGE = 3.0  # in forecasts; it holds a feature that the data never shows at ze
 
 @torch.no_grad()
 def learn_noise(field: LearnedField, batch: Batch, position_noise: float) -> float | None:
-    """The root mean square strength. The shape, if there is one, is left in the blueprint."""
-    field.blueprint = replace(field.blueprint, noise_shape=())
+    """The root mean square strength. The shape, if there is one, is left in the config."""
+    field.config = replace(field.config, noise_shape=())
     if len(batch.steps) < field.order:
         return None
     scatter = _Scatter(field, batch, position_noise)
@@ -53,10 +53,10 @@ class _Scatter:
         self.half = len(batch.steps) // 2
         self.last = 2 * self.half - 1 if field.order == 2 else len(batch.steps) - 1
         self.followed, self.forecast = batch.followed[self.last], batch.forecast(field)
-        self.features = noise_features(field.blueprint, batch.cloud)[self.followed].cpu().numpy()
+        self.features = noise_features(field.config, batch.cloud)[self.followed].cpu().numpy()
         self.measurement = (6 if field.order == 2 else 2) * position_noise**2
         self.recorded = self._squares(batch.moved)
-        d = field.blueprint.dimension
+        d = field.config.dimension
         self.shares = np.array([1.0] if len(self.recorded) == 1 else [1 / d, 1 - 1 / d])
         self.unexplained = self._mean(self.recorded)
 
@@ -72,7 +72,7 @@ class _Scatter:
         size = math.sqrt(self.shares @ np.exp(2 * shape @ self.features.T).mean(axis=1))
         scaled = shape - math.log(size) * np.eye(shape.shape[1])[0]
         rows = tuple(tuple(row) for row in scaled.tolist())
-        self.field.blueprint = replace(self.field.blueprint, noise_shape=rows)
+        self.field.config = replace(self.field.config, noise_shape=rows)
         return size
 
     def log_strengths(self, squares: Floats) -> Floats:
@@ -93,10 +93,10 @@ class _Scatter:
 
     def _squares(self, moved: Tensor) -> Floats:
         """For one axis of each direction, (directions, forecasts)."""
-        errors, blueprint = moved - self.forecast, self.field.blueprint
+        errors, config = moved - self.forecast, self.field.config
         bend = errors[self.last] - 2 * (self.field.order - 1) * errors[self.half - 1]
-        parts = noise_parts(blueprint, self.batch.cloud, bend)
-        axes = [blueprint.dimension] if len(parts) == 1 else [1, blueprint.dimension - 1]
+        parts = noise_parts(config, self.batch.cloud, bend)
+        axes = [config.dimension] if len(parts) == 1 else [1, config.dimension - 1]
         squares = [p[self.followed].square().sum(-1) / n for p, n in zip(parts, axes, strict=True)]
         return np.asarray(torch.stack(squares).cpu().numpy())
 

@@ -6,20 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from swarmfield.arrays import rms
-from swarmfield.errors import InputError
-from swarmfield.notes import counted, note
-from swarmfield.tracks.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
-from swarmfield.tracks.horizon import (
+from swarmfield.data.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
+from swarmfield.data.horizon import (
     frames_ahead,
     natural_horizon,
     require_reachable,
     snapshot_horizon,
 )
-from swarmfield.tracks.kinds import kinds_in, with_kinds
-from swarmfield.tracks.motion import Motion, estimate_motion
-from swarmfield.tracks.segments import Segments, find_segments
-from swarmfield.tracks.splits import Split, candidate_splits
-from swarmfield.tracks.table import Tracks
+from swarmfield.data.kinds import kinds_in, with_kinds
+from swarmfield.data.motion import Motion, estimate_motion
+from swarmfield.data.segments import Segments, find_segments
+from swarmfield.data.splits import Split, candidate_splits
+from swarmfield.data.tracks import Tracks
+from swarmfield.errors import InputError
+from swarmfield.notes import counted, note
 from swarmfield.training.examples import Examples, make_examples, skipped_frames
 from swarmfield.training.rollouts import Schedule
 
@@ -88,7 +88,7 @@ def prepare_data(tracks: Tracks, order: int, horizon: float | None, seed: int) -
             _note_limits(tracks, segments)
             _note_unseen_kinds(data)
             return data
-    raise _too_little(tracks, ", or a shorter --horizon" if horizon != natural else "")
+    raise _too_little(tracks, ", or a shorter `horizon`" if horizon != natural else "")
 
 
 def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
@@ -97,7 +97,7 @@ def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
         _require_tracks(tracks, find_segments(tracks), order=2)
     if horizon is not None and not frames_ahead(tracks, horizon).any():
         raise InputError(
-            f"{tracks.source}: no two snapshots of a trial are {horizon:g} apart. Give a --horizon "
+            f"{tracks.source}: no two snapshots of a trial are {horizon:g} apart. Give a `horizon` "
             "between one frame and the length of a trial."
         )
     horizon = horizon or snapshot_horizon(tracks, find_segments(tracks))
@@ -151,13 +151,13 @@ def _require_tracks(tracks: Tracks, segments: Segments, order: int) -> None:
     if segments.before.any() or (order == 1 and tracks.velocities is not None):
         return
     if not tracks.has_times:
-        fault = "there is no time or frame column. Add one, or name it with --columns time=NAME"
+        fault = "there is no time or frame column. Add one, or name it with `columns='time=NAME'`"
     elif tracks.frame_interval is None:
         fault = "too little data: each trial is a single frame. Give a recording"
     elif (tracks.id.codes < 0).all():
         fault = (
-            "there are no ids. Add an id column, name it with --columns id=NAME, or learn from "
-            "snapshots with --model weak-form --order 1"
+            "there are no ids. Add an id column, name it with `columns='id=NAME'`, or learn from "
+            "snapshots with `model='weak-form'` `order=1`"
         )
     else:
         fault = (

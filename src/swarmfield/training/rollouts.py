@@ -12,9 +12,9 @@ from torch import Tensor
 
 from swarmfield.arrays import Flags, Floats, Ints, reordered, spread_evenly
 from swarmfield.core.cloud import Cloud, gather_cloud
+from swarmfield.data.motion import Motion
+from swarmfield.dynamics.stepping import roll_out
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.simulation.stepping import roll_out
-from swarmfield.tracks.motion import Motion
 
 _BATCH_PAIRS = 8192
 _MOST_PAIRS = 2**15  # of one cloud; a larger one is thinned, which bounds the memory
@@ -99,7 +99,7 @@ class Rollouts:
         self.device = next(field.parameters()).device
         self._origins = schedule.origins(training)
         origins = schedule.origins(validation)
-        pairs = _VALIDATION_PAIRS if field.blueprint.model else _VALIDATION_PAIRS // 6
+        pairs = _VALIDATION_PAIRS if field.config.model else _VALIDATION_PAIRS // 6
         origins = spread_evenly(origins, max(20, pairs // self._pairs(field, validation)))
         self.held_out = batch = self._batch(field, validation, origins, np.random.default_rng(0))
 
@@ -157,9 +157,9 @@ class Rollouts:
 
 
 def _kept(field: LearnedField, size: int) -> int:
-    if field.blueprint.model is None:
+    if field.config.model is None:
         return min(size, _LONERS)
-    if field.blueprint.particles:
+    if field.config.particles:
         return size
     if not field.local:
         return min(size, LARGEST_WHOLE_CLOUD)
@@ -176,7 +176,7 @@ def _thinned(
     the density, and its rim, which has lost neighbours, goes unscored.
     """
     kept = _kept(field, rows.shape[1])
-    if field.blueprint.particles:  # or it would learn the order of the ids
+    if field.config.particles:  # or it would learn the order of the ids
         rows = reordered(rows, rng.random(rows.shape))
     if kept == rows.shape[1]:
         return rows, rows >= 0

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats
-from swarmfield.core.team import Team
+from swarmfield.core.processes import ProcessGroup
 from swarmfield.core.threads import one_thread
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.sequence import SequenceField
@@ -55,7 +55,9 @@ class Run:
     A tie goes to the later weights, since the lowest of many noisy validations is partly luck.
     """
 
-    def __init__(self, field: LearnedField, objective: Objective, rate: float, team: Team) -> None:
+    def __init__(
+        self, field: LearnedField, objective: Objective, rate: float, team: ProcessGroup
+    ) -> None:
         self.team = team
         team.add_up(list(field.parameters()), weight=team.leads)
         self.field, self.objective, self.rate = field, objective, rate * objective.pace
@@ -68,7 +70,7 @@ class Run:
         self._optimiser = (Adam if isinstance(field, SequenceField) else Soap)(self._weights)
 
     def step(self, done: float, rng: np.random.Generator) -> None:
-        with one_thread() if self.field.blueprint.width <= _NARROW else nullcontext():
+        with one_thread() if self.field.config.width <= _NARROW else nullcontext():
             self._step(done, rng)
 
     def _step(self, done: float, rng: np.random.Generator) -> None:

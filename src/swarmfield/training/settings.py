@@ -3,35 +3,35 @@
 from dataclasses import replace
 
 from swarmfield.core.pairs import require_unambiguous
+from swarmfield.data.kinds import kinds_in
+from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
 from swarmfield.models import MODELS
-from swarmfield.models.blueprint import LARGEST, POOLINGS, SYMMETRIES
+from swarmfield.models.config import LARGEST, POOLINGS, SYMMETRIES
 from swarmfield.models.record import Settings
-from swarmfield.tracks.kinds import kinds_in
-from swarmfield.tracks.table import Tracks
 
 
 def checked(settings: Settings) -> Settings:
     """The settings in plain Python types, or an InputError."""
-    require_choice("--model", settings.model, MODELS)
-    require_choice("--order", settings.order, (1, 2))
-    require_choice("--symmetry", settings.symmetry, ("auto", *SYMMETRIES))
-    require_choice("--pooling", settings.pooling, POOLINGS)
-    require_positive("--radius", settings.radius)
-    require_positive("--horizon", settings.horizon)
-    require_positive("--learning-rate", settings.learning_rate)
+    require_choice("`model`", settings.model, MODELS)
+    require_choice("`order`", settings.order, (1, 2))
+    require_choice("`symmetry`", settings.symmetry, ("auto", *SYMMETRIES))
+    require_choice("`pooling`", settings.pooling, POOLINGS)
+    require_positive("`radius`", settings.radius)
+    require_positive("`horizon`", settings.horizon)
+    require_positive("`learning_rate`", settings.learning_rate)
     for name, largest in LARGEST.items():
-        require_whole(f"--{name}", getattr(settings, name), most=largest)
+        require_whole(f"`{name}`", getattr(settings, name), most=largest)
     if settings.symmetry == "galilean" and settings.order == 1:
         raise InputError(
-            "--symmetry galilean is about velocities, which the states of --order 1 do not hold. "
+            "`symmetry='galilean'` is about velocities, which the states of `order=1` do not hold. "
             "Use euclidean."
         )
     neighbours: int | str = str(settings.neighbours)
     if neighbours not in ("auto", "all"):
         if not str(neighbours).isdecimal() or int(neighbours) < 1:
             raise InputError(
-                f"--neighbours is {settings.neighbours!r}. Give auto, all, or a count from 1."
+                f"`neighbours` is {settings.neighbours!r}. Give auto, all, or a count from 1."
             )
         neighbours = int(neighbours)
     settings = replace(
@@ -53,11 +53,11 @@ def checked(settings: Settings) -> Settings:
 def with_checked_budget(settings: Settings) -> Settings:
     """The part of `checked` that steering shares: the seconds, the steps and the seed."""
     seconds, steps = settings.seconds, settings.steps
-    require_positive("--seconds", seconds)
-    require_whole("--steps", steps)
-    require_whole("--seed", settings.seed, least=0)
+    require_positive("`seconds`", seconds)
+    require_whole("`steps`", steps)
+    require_whole("`seed`", settings.seed, least=0)
     if seconds is not None and steps is not None:
-        raise InputError("--seconds and --steps are both given. Give one of them.")
+        raise InputError("`seconds` and `steps` are both given. Give one of them.")
     seconds, steps = seconds and float(seconds), steps and int(steps)
     return replace(settings, seconds=seconds, steps=steps, seed=int(settings.seed))
 
@@ -65,34 +65,36 @@ def with_checked_budget(settings: Settings) -> Settings:
 def _require_one_neighbourhood(settings: Settings) -> None:
     if settings.pooling == "sum" and settings.radius is None:
         raise InputError(
-            "--pooling sum needs a --radius, beyond which forces vanish. If they never do, give "
+            "`pooling='sum'` needs a `radius`, beyond which forces vanish. If they never do, give "
             "one larger than the group."
         )
     if settings.radius is not None and isinstance(settings.neighbours, int):
-        raise InputError("--radius and --neighbours K both say who is felt. Give one of them.")
+        raise InputError(
+            "`radius` and a count of `neighbours` both say who is felt. Give one of them."
+        )
 
 
 def _require_honoured(settings: Settings) -> None:
     traits, subject = MODELS[settings.model].traits, f"The model {settings.model}"
     for name in (*LARGEST, "learning_rate"):
         if getattr(settings, name) and not getattr(traits, name):
-            raise InputError(f"{subject} has no --{name.replace('_', '-')}. Drop that flag.")
+            raise InputError(f"{subject} has no `{name}`. Drop it.")
     if settings.radius is not None and not traits.cutoff:
         raise InputError(
-            f"{subject} has no --radius and no --pooling sum. Use --model transformer or "
+            f"{subject} has no `radius` and no `pooling='sum'`. Use `model='transformer'` or "
             "pair-kernel."
         )
     if settings.symmetry not in ("auto", *traits.symmetries):
         raise InputError(
-            f"{subject} cannot have --symmetry {settings.symmetry}. Choose from: auto, "
-            f"{', '.join(traits.symmetries)}; or use --model transformer."
+            f"{subject} cannot have `symmetry='{settings.symmetry}'`. Choose from: auto, "
+            f"{', '.join(traits.symmetries)}; or use `model='transformer'`."
         )
     if settings.neighbours == "all" and None not in traits.neighbours:
-        raise InputError(f"{subject} works on a graph of the nearest. Give --neighbours a count.")
+        raise InputError(f"{subject} works on a graph of the nearest. Give `neighbours` a count.")
     if isinstance(settings.neighbours, int) and not any(traits.neighbours):
         raise InputError(
-            f"{subject} takes in the whole group, not the nearest. Drop --neighbours, or use "
-            "--model transformer."
+            f"{subject} takes in the whole group, not the nearest. Drop `neighbours`, or use "
+            "`model='transformer'`."
         )
 
 
@@ -101,7 +103,7 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
     traits, subject = MODELS[settings.model].traits, f"the model {settings.model}"
     if settings.order not in traits.orders:
         order = traits.orders[0]
-        raise InputError(f"{subject.capitalize()} is of order {order}. Give --order {order}.")
+        raise InputError(f"{subject.capitalize()} is of order {order}. Give `order={order}`.")
     fewest, most = tracks.frame_sizes.min(), tracks.frame_sizes.max()
     if traits.one_count and fewest < most:
         raise InputError(
@@ -112,7 +114,7 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
     if tracks.space.curved and not traits.needs_ids:
         raise InputError(f"{subject.capitalize()} is for flat space. On the sphere, use `steer`.")
     if tracks.space.walled and not traits.needs_ids:
-        raise InputError(f"{subject.capitalize()} takes no account of walls. Drop --arena.")
+        raise InputError(f"{subject.capitalize()} takes no account of walls. Drop `arena`.")
     if traits.needs_ids and len(kinds := kinds_in(tracks)) > traits.most_kinds:
         raise InputError(
             f"{tracks.source} has {len(kinds):,} kinds ({', '.join(kinds[:3])}, ...), and "
@@ -123,6 +125,6 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
     confined = (tracks.space.wraps or tracks.space.curved) and traits.confined_symmetries
     if confined and settings.symmetry not in ("auto", *confined):
         raise InputError(
-            f"{subject.capitalize()} cannot have --symmetry {settings.symmetry} in {tracks.space}. "
-            f"Use --symmetry {confined[0]}, or --model transformer."
+            f"{subject.capitalize()} cannot have `symmetry='{settings.symmetry}'` in "
+            f"{tracks.space}. Use `symmetry='{confined[0]}'`, or `model='transformer'`."
         )

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from swarmfield.arrays import Floats
 from swarmfield.models import build
-from swarmfield.models.blueprint import OWN_TERMS, Blueprint
+from swarmfield.models.config import OWN_TERMS, ModelConfig
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.budget import Allowance
 from swarmfield.training.last_layers import solved
@@ -68,13 +68,13 @@ def simplify(
 ) -> LearnedField:
     """The field with as few optional terms as validation allows."""
     names = [name for name in OWN_TERMS if name != "walls" or field.space.walled]
-    fields = [_reduced(field, replace(field.blueprint, own_term=name)) for name in names]
+    fields = [_reduced(field, replace(field.config, own_term=name)) for name in names]
     losses = {each: trainer.validate(each, objective) for each in fields}
     field = first_good_enough(losses, objective.luck)
 
-    if field.blueprint.pairwise:
+    if field.config.pairwise:
         return field
-    pairwise = _reduced(field, replace(field.blueprint, pairwise=True))
+    pairwise = _reduced(field, replace(field.config, pairwise=True))
     losses = {pairwise: trainer.validate(pairwise, objective), field: losses[field]}
     if objective.smooth and first_good_enough(losses, objective.luck) is field:
         # Near an exact fit, even the remnant that the price leaves is missed until it is relearned.
@@ -84,8 +84,8 @@ def simplify(
 
 def polished(field: LearnedField, objective: Regression, trainer: Trainer) -> LearnedField:
     """The field after a least-squares finish if that helps, without optional terms if it can."""
-    barest = replace(field.blueprint, own_term="none", pairwise=True)
-    starts = [field] if barest == field.blueprint else [_reduced(field, barest), field]
+    barest = replace(field.config, own_term="none", pairwise=True)
+    starts = [field] if barest == field.config else [_reduced(field, barest), field]
     losses = {field: trainer.validate(field, objective)}
     for start in starts:
         if (finished := solved(start, objective, trainer.rng)) is not None:
@@ -95,9 +95,9 @@ def polished(field: LearnedField, objective: Regression, trainer: Trainer) -> Le
     return min(losses, key=lambda each: np.nan_to_num(losses[each].mean(), nan=np.inf))
 
 
-def _reduced(field: LearnedField, blueprint: Blueprint) -> LearnedField:
-    if blueprint.own_term == "none" and blueprint.symmetry == "galilean":
-        blueprint = replace(blueprint, speed_limit=None)  # such a field cannot tell its speed
-    lesser = build(blueprint).to(next(field.parameters()).device)
+def _reduced(field: LearnedField, config: ModelConfig) -> LearnedField:
+    if config.own_term == "none" and config.symmetry == "galilean":
+        config = replace(config, speed_limit=None)  # such a field cannot tell its speed
+    lesser = build(config).to(next(field.parameters()).device)
     lesser.load_state_dict(field.state_dict(), strict=False)
     return lesser

@@ -113,7 +113,7 @@ class TwinStages(Stages):
 
     def _best_twin(self, field: LearnedField, twin: LearnedField) -> LearnedField:
         """The field has trained for longer, and that must not pass for a social gain."""
-        heir = build(replace(twin.blueprint, polynomial=field.blueprint.polynomial)).to(self.device)
+        heir = build(replace(twin.config, polynomial=field.config.polynomial)).to(self.device)
         heir.own.load_state_dict(field.own.state_dict(), strict=False)  # the rest stays zero
         heir.noise, judge = twin.noise, self.finish(twin)
         losses = {each: self.trainer.validate(each, judge).mean() for each in (twin, heir)}
@@ -125,7 +125,7 @@ class TwinStages(Stages):
         return min(losses, key=losses.__getitem__)
 
     def _could_teach(self, field: LearnedField, twin_loss: float) -> bool:
-        if field.blueprint.particles or self.monitor.interrupted:
+        if field.config.particles or self.monitor.interrupted:
             return False
         return not self.smooth or self._among_strangers(field) < twin_loss
 
@@ -138,7 +138,7 @@ class TwinStages(Stages):
 
         Both errors are then tiny, and their ratio means nothing.
         """
-        if not self.smooth or field.blueprint.particles:
+        if not self.smooth or field.config.particles:
             return False
         regression = self.regression(field)
         if self.trainer.validate(twin, regression).mean() > _NEARLY_EXACT:

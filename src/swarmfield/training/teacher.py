@@ -8,17 +8,17 @@ import torch
 
 from swarmfield.arrays import Floats, rms, spread_evenly
 from swarmfield.core.field import Field
+from swarmfield.data.estimator import Estimator
+from swarmfield.data.motion import estimate_motion
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.prediction import field_values
+from swarmfield.dynamics.runs import simulate
+from swarmfield.dynamics.starts import default_size, fresh_states, last_states
 from swarmfield.errors import InputError
-from swarmfield.formats.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.binding import bind, model_in
 from swarmfield.models.expected import unlifted
 from swarmfield.notes import silenced
-from swarmfield.simulation.prediction import field_values
-from swarmfield.simulation.runs import simulate
-from swarmfield.simulation.starts import default_size, fresh_states, last_states
-from swarmfield.tracks.estimator import Estimator
-from swarmfield.tracks.motion import estimate_motion
-from swarmfield.tracks.table import Tracks
 from swarmfield.training.examples import Examples
 
 EXACT = Estimator(smooth=True, measured=True)
@@ -53,7 +53,7 @@ class Teacher:
             start = _thinned(last_states(field, tracks, device))
         usual = default_size(field) if start is None else int(np.median(start.frame_sizes))
         model = model_in(field)
-        tied = model.field.blueprint.particles if model is field and model else None
+        tied = model.field.config.particles if model is field and model else None
         field = copy.copy(field)
         field.tolerance = max(field.tolerance, _TOLERANCE)
         size = tied or int(np.clip(usual, *_SIZES))
@@ -118,7 +118,7 @@ def _natural_duration(field: Field, sample: Tracks, device: torch.device) -> flo
     """Some times that in which the field would move the states by their own spread."""
     force, states = rms(field_values(field, sample, device)), sample.states(field.order)
     if not 0 < force < np.inf:
-        raise InputError("The field is zero or not finite at the start, so give --until.")
+        raise InputError("The field is zero or not finite at the start, so give `until`.")
     means = np.add.reduceat(states, sample.frame_starts) / sample.frame_sizes[:, None]
     spreads = [rms(part) for part in np.split(states - means[sample.frame_of_row], field.order, 1)]
     scale = spreads[-1] / force or (spreads[0] / force) ** 0.5 or 1.0

@@ -23,8 +23,8 @@ from swarmfield.arrays import Floats, Ints, spread_evenly
 from swarmfield.core.chunks import PAIRS_PER_CHUNK
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.pairs import PairFinder
+from swarmfield.data.tracks import Tracks
 from swarmfield.models.weak_form import WeakForm
-from swarmfield.tracks.table import Tracks
 from swarmfield.training.least_squares import regressors
 
 _TESTS = 192
@@ -123,7 +123,7 @@ class _Gaussians:
         first = tracks.frame_starts[frames[0]]
         rows = first + rng.integers(tracks.frame_sizes[frames].sum(), size=_OVERLAP_SAMPLE)
         sample = field.coefficients.new_tensor(tracks.positions[rows])
-        widths = np.resize(_WIDTHS, _TESTS) * field.blueprint.scales.pair_distance
+        widths = np.resize(_WIDTHS, _TESTS) * field.config.scales.pair_distance
         periods = field.space.periods(tracks.dimension)
         if periods.any():  # narrow enough to vanish at the seam
             widths *= min(1.0, periods[periods > 0].min() / 8 / widths.max())
@@ -161,7 +161,7 @@ def _means(
         felt = positions if size <= keys else positions[rng.choice(size, keys, replace=False)]
         pairs = PairFinder(Cloud(felt), field.space, 1, None)(Cloud(queries), None)
         velocities = (
-            regressors(field, Cloud(queries), pairs).flatten(1) * field.blueprint.scales.output
+            regressors(field, Cloud(queries), pairs).flatten(1) * field.config.scales.output
         )
         values, gradients, laplacians = tests.at(queries)
         means.append(values.sum(1))

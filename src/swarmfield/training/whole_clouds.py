@@ -84,7 +84,7 @@ class WholeClouds:
         self, field: LearnedField, examples: Examples, frames: Ints, rng: np.random.Generator
     ) -> Batch:
         rows = examples.motion.tracks.frame_rows(frames)
-        whole = field.neighbours or field.blueprint.particles
+        whole = field.neighbours or field.config.particles
         if self._shuffled or (rows.shape[1] > _LARGEST_CLOUD and not whole):
             rows = reordered(rows, rng.random(rows.shape))[:, : None if whole else _LARGEST_CLOUD]
         return Batch(
@@ -99,5 +99,5 @@ def _squared_errors(field: LearnedField, batch: Batch) -> tuple[Tensor, Tensor]:
     assert isinstance(field, SequenceField)
     target = field.target(batch.cloud, batch.labels)
     errors = (field.whole_output(batch.cloud) - target).square().mean(-1)
-    idle = target[..., -field.blueprint.dimension :].square().mean(-1) / field.order
+    idle = target[..., -field.config.dimension :].square().mean(-1) / field.order
     return (errors * batch.labelled).sum(1), (idle * batch.labelled).sum(1)

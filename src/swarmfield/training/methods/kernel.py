@@ -21,7 +21,7 @@ class KernelStages(TwinStages):
         exact where a network is not. Either twin alone would make some data look social.
         """
         network = super().fit_twin(until, most_steps)
-        polynomial = build(replace(network.blueprint, polynomial=True)).to(self.device)
+        polynomial = build(replace(network.config, polynomial=True)).to(self.device)
         twins = (network, self._solved([polynomial], self.regression(polynomial)))
         objective = self.finish(network)
         return min(twins, key=lambda twin: self.trainer.validate(twin, objective).mean())
@@ -31,8 +31,8 @@ class KernelStages(TwinStages):
         drafts = [self.draft(Design(count, choices.symmetries[0])) for count in choices.neighbours]
         field = self._solved(drafts, self.regression(drafts[0]))
         self.monitor.say(f"Using neighbours {field.neighbours or 'all'}.")
-        if field.blueprint.own_term == "none" and field.blueprint.symmetry == "galilean":
-            field.blueprint = replace(field.blueprint, speed_limit=None)  # it cannot tell its speed
+        if field.config.own_term == "none" and field.config.symmetry == "galilean":
+            field.config = replace(field.config, speed_limit=None)  # it cannot tell its speed
         if self.data.schedule is not None:
             self.second_pass(field, "fitting", until=FIELD_ENDS)
         return self.conclude(field, twin)

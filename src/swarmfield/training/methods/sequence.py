@@ -58,7 +58,7 @@ def solve_basis(field: Basis, objective: WholeClouds) -> LearnedField:
     if not batches:
         raise InputError(
             f"{objective.training.motion.tracks.source}: the model basis needs frames in which "
-            "every particle can be followed, and there are none. Use --model mlp or transformer."
+            "every particle can be followed, and there are none. Use `model='mlp'` or transformer."
         )
     solutions = (each.requires_grad_(False) for each in field.solutions(batches))
     best = min(solutions, key=lambda each: objective.validation_losses(each).mean())

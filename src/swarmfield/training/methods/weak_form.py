@@ -45,7 +45,7 @@ class WeakFormStages(Stages):
             )
         field.set_terms(*field.amounts.new_tensor(found[:-1]).tensor_split([kernels]))
         if not found[kernels:-1].any():
-            bare = build(replace(field.blueprint, own_term="none")).to(self.device)
+            bare = build(replace(field.config, own_term="none")).to(self.device)
             bare.load_state_dict(field.state_dict(), strict=False)
             field = bare
         return Fitted(self.data, field, None, float(found[-1]) ** 0.5 or None)

@@ -1,0 +1,189 @@
+"""From the rows that a reader found to Tracks: sorted, with missing and repeated rows settled."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+import numpy as np
+import pandas as pd
+
+from swarmfield.arrays import Flags, Floats, Ints, run_starts
+from swarmfield.data.clock import count_ticks
+from swarmfield.data.labels import Labels, coded, uniform_labels
+from swarmfield.data.tracks import Columns, Origin, Tracks, Units
+from swarmfield.errors import InputError
+from swarmfield.geometry.space import Space
+from swarmfield.notes import counted, note
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Rows as a source holds them, in its order. A position that is not finite is missing."""
+
+    source: str
+    positions: Floats
+    time: Floats | None = None
+    trial: Labels | None = None
+    id: Labels | None = None
+    velocities: Floats | None = None
+    kind: Labels | None = None
+    units: Units = field(default_factory=Units)
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    point: str | None = None  # of the body
+    frame_rate: float | None = None
+    space: Space | None = None  # if the source states one
+    origins: tuple[Origin, ...] = ()
+    columns: Columns = field(default_factory=dict)
+
+    @cached_property
+    def seen(self) -> Flags:
+        return finite_rows(self.positions)
+
+
+def finite_rows(vectors: Floats) -> Flags:
+    # Column by column, since NumPy is slow to reduce along a short last axis.
+    return np.asarray(reduce(np.logical_and, np.isfinite(vectors).T))
+
+
+def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) -> Tracks:
+    """Sort the rows, number their frames, and leave out those with no position."""
+    count = len(rows.positions)
+    time = np.zeros(count) if rows.time is None else rows.time
+    trial = uniform_labels(count, 0) if rows.trial is None else rows.trial
+    ids = uniform_labels(count, None) if rows.id is None else rows.id
+
+    # Rows with no position still tick the clock: a frame where nobody was seen is a gap.
+    timed = np.isfinite(time) & (trial.codes >= 0)
+    keys, instants = _ticks(trial, time, timed)
+    # One number holds the tick and the id. It is changed in place, which halves the time taken.
+    id_bits = len(ids.categories).bit_length()
+    keys <<= id_bits
+    keys += ids.codes
+    keys += 1
+    order, tick = _sorted(keys, timed & rows.seen)
+    with ThreadPoolExecutor(1) as pool:  # this copy takes as long as all the others
+        positions = pool.submit(rows.positions.take, order, axis=0)
+        tick >>= id_bits
+        trial = uniform_labels(len(order), 0) if rows.trial is None else trial[order]
+        ids, time = ids[order], instants.take(tick)
+    tracks = Tracks(
+        trial=trial,
+        time=time,
+        id=ids,
+        positions=positions.result(),
+        velocities=_measured(rows.velocities, order),
+        kind=None if rows.kind is None else rows.kind[order],
+        units=rows.units,
+        space=space,
+        source=rows.source,
+        tick=tick,
+        input_row=order,
+        missing=int(timed.sum()) - len(order),
+        has_trials=rows.trial is not None,
+        has_times=rows.time is not None,
+        origins=rows.origins,
+        columns={name: values[order] for name, values in rows.columns.items()},
+    )
+    return _settle_duplicates(tracks, rows.place, cut_duplicates)
+
+
+def _ticks(trial: Labels, time: Floats, timed: Flags) -> tuple[Ints, Floats]:
+    """The tick of each timed row, and the time of each tick. Only distinct times are sorted."""
+    stamp, stamps = _factorized(time if timed.all() else np.where(timed, time, np.nan))
+    frame, pairs = stamp, np.arange(len(stamps))
+    if len(trial.categories) > 1:
+        frame = np.full(len(time), -1)
+        frame[timed], pairs = pd.factorize((trial.codes * np.int64(len(stamps)) + stamp)[timed])
+    trials, times = pairs // max(len(stamps), 1), stamps[pairs % max(len(stamps), 1)]
+    order = np.lexsort((times, trials))
+    ticks = np.zeros(len(order) + 1, dtype=np.int64)  # the last is for rows with no time
+    ticks[order] = count_ticks(trials[order], times[order])
+    instants = np.full(ticks.max() + 1, np.inf)
+    np.minimum.at(instants, ticks[:-1], times)
+    return ticks[frame], instants
+
+
+def _factorized(time: Floats) -> tuple[Ints, Floats]:
+    """In a table written frame by frame, only the first time of each run needs looking up."""
+    starts = run_starts(time)
+    if np.count_nonzero(starts) > len(time) / 4:
+        return pd.factorize(time)
+    rows = np.flatnonzero(starts)
+    codes, distinct = pd.factorize(time[rows])
+    return np.repeat(codes, np.diff(rows, append=len(time))), distinct
+
+
+def _sorted(keys: Ints, kept: Flags) -> tuple[Ints, Ints]:
+    """The kept rows by rising key, then in the input's order, and their keys. Reuses `keys`."""
+    rows = np.flatnonzero(kept)
+    keys = keys if len(rows) == len(keys) else keys[rows]
+    if (keys[1:] >= keys[:-1]).all():
+        return rows, keys
+    bits = len(kept).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        order = np.argsort(keys, kind="stable")
+        return rows[order], keys[order]
+    # Sorting numbers that end in their row is several times faster than sorting indices.
+    keys <<= bits
+    keys |= rows
+    keys.sort()
+    np.bitwise_and(keys, (1 << bits) - 1, out=rows)
+    keys >>= bits
+    return rows, keys
+
+
+def _measured(velocities: Floats | None, order: Ints) -> Floats | None:
+    if velocities is None:
+        return None
+    finite = np.isfinite(velocities[order]).all(axis=1, keepdims=True)
+    return np.where(finite, velocities[order], np.nan) if finite.any() else None
+
+
+def _settle_duplicates(tracks: Tracks, place: Callable[[int], str], cut: bool) -> Tracks:
+    shared = _sharing_id_and_time(tracks)
+    if not len(shared):
+        return tracks
+    repeats = shared[tracks.select(_flags(shared, tracks)).to_pandas().duplicated().to_numpy()]
+    if len(repeats):
+        note(f"{tracks.source}: dropped {counted(len(repeats), 'exactly repeated row')}.")
+        tracks = replace(tracks.select(~_flags(repeats, tracks)), repeated=len(repeats))
+        shared = _sharing_id_and_time(tracks)
+    if not len(shared):
+        return tracks
+    if not cut:
+        raise _duplicate_error(tracks, shared, place)
+    note(
+        f"{tracks.source}: cut tracks at {counted(len(shared), 'row')} that share an id and a "
+        "time. Those rows stay as neighbours, without an id."
+    )
+    codes = np.where(_flags(shared, tracks), -1, tracks.id.codes)
+    return replace(tracks, id=coded(codes, tracks.id.categories), clashing=len(shared))
+
+
+def _sharing_id_and_time(tracks: Tracks) -> Ints:
+    again = np.flatnonzero(~run_starts(tracks.tick, tracks.id.codes) & (tracks.id.codes >= 0))
+    return np.union1d(again - 1, again)
+
+
+def _flags(rows: Ints, tracks: Tracks) -> Flags:
+    flags = np.zeros(len(tracks), dtype=bool)
+    flags[rows] = True
+    return flags
+
+
+def _duplicate_error(tracks: Tracks, shared: Ints, place: Callable[[int], str]) -> InputError:
+    row = int(shared[0])
+    first, second = (place(int(n)) for n in tracks.input_row[shared[:2]])
+    where = f"{tracks.source}, {first} and {second}: id '{tracks.id[row]}' has two states"
+    if not tracks.has_times:
+        return InputError(
+            f"{where}, and there is no time or frame column to tell them apart. "
+            "Add one, or name it with `columns='time=NAME'`."
+        )
+    trial = f" in trial '{tracks.trial[row]}'" if tracks.has_trials else ""
+    return InputError(
+        f"{where} at time {tracks.time[row]:.12g}{trial}; a particle has one position at a time. "
+        "Correct the ids, add a trial column if these are separate runs, or pass "
+        "`cut_duplicates` to cut the tracks there."
+    )

@@ -1,0 +1,81 @@
+"""Training, validation and test parts that share no sample.
+
+Nearby frames are nearly copies of each other, so a split is by whole trials or by long blocks of
+time. Each part is Tracks of its own, and no derivative or forecast can reach into another.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from swarmfield.arrays import Ints, run_starts
+from swarmfield.data.tracks import Tracks
+
+_TRAINING, _VALIDATION, _TEST, _BUFFER = range(4)
+_ROUND = ((_TRAINING, 0.35), (_VALIDATION, 0.12), (_TRAINING, 0.35), (_TEST, 0.18))
+
+
+@dataclass(frozen=True)
+class Split:
+    training: Tracks
+    validation: Tracks
+    test: Tracks
+    method: str
+
+
+def candidate_splits(tracks: Tracks, horizon: float, seed: int) -> Iterator[Split]:
+    """Ways to split the tracks, the best first. Short recordings may need a later one."""
+    trial = np.cumsum(run_starts(tracks.frame_trials)) - 1
+    frames_per_trial = np.bincount(trial)
+    # Stubs have little to be scored on, so they only train.
+    usual = np.median(frames_per_trial[trial])
+    eligible = np.flatnonzero(frames_per_trial >= usual / 4)
+
+    def by_time() -> Split:
+        return _split(tracks, _by_time(tracks, trial, horizon), "time blocks with a buffer")
+
+    def by_trial() -> Split:
+        part = np.full(len(frames_per_trial), _TRAINING)
+        part[eligible] = _by_trial(frames_per_trial[eligible], seed)
+        return _split(tracks, part[trial], "whole trials")
+
+    if len(eligible) >= 5:
+        yield by_trial()
+    yield by_time()
+    if 3 <= len(eligible) < 5:
+        yield by_trial()
+
+
+def _split(tracks: Tracks, part_of_frame: Ints, method: str) -> Split:
+    part = part_of_frame[tracks.frame_of_row]
+    training, validation, test = (tracks.select(part == n) for n in (_TRAINING, _VALIDATION, _TEST))
+    return Split(training, validation, test, method)
+
+
+def _by_trial(frames_per_trial: Ints, seed: int) -> Ints:
+    order = np.random.default_rng(seed).permutation(len(frames_per_trial))
+    share = np.cumsum(frames_per_trial[order]) / frames_per_trial.sum()
+    tested = int(np.clip(np.abs(share - 0.15).argmin() + 1, 1, len(order) - 2))
+    held_out = int(np.clip(np.abs(share - 0.28).argmin() + 1, tested + 1, len(order) - 1))
+    part = np.full(len(order), _TRAINING)
+    part[order[:tested]] = _TEST
+    part[order[tested:held_out]] = _VALIDATION
+    return part
+
+
+def _by_time(tracks: Tracks, trial: Ints, horizon: float) -> Ints:
+    """Rounds of four blocks; more rounds in a long trial, so that each part sees each regime."""
+    parts, shares = map(np.array, zip(*_ROUND, strict=True))
+    clocks = np.split(tracks.frame_times, np.flatnonzero(run_starts(trial))[1:])
+    assigned = []
+    for clock in clocks:
+        horizons = (clock[-1] - clock[0]) / horizon if horizon else np.inf
+        rounds = int(np.clip(min(horizons / 50, len(clock) / 300), 1, 4))
+        phase = np.arange(len(clock)) * rounds / len(clock) % 1
+        part = parts[np.searchsorted(np.cumsum(shares)[:-1], phase, side="right")]
+        held_out = np.concatenate([[-np.inf], clock[part != _TRAINING], [np.inf]])
+        following = np.searchsorted(held_out, clock)
+        distance = np.minimum(held_out[following] - clock, clock - held_out[following - 1])
+        assigned.append(np.where((part == _TRAINING) & (distance <= horizon), _BUFFER, part))
+    return np.concatenate(assigned)

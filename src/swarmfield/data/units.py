@@ -1,0 +1,95 @@
+"""Conversion between the units of length and of time that files state."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+from swarmfield.data.tracks import Tracks, Units
+from swarmfield.errors import InputError
+from swarmfield.geometry import Flat, Periodic, Space
+
+# Exact, so that a factor such as 100 carries no rounding of its own.
+_METRES = {"km": "1e3", "m": "1", "dm": "0.1", "cm": "0.01", "mm": "1e-3", "um": "1e-6"}
+_METRES |= {"nm": "1e-9", "angstrom": "1e-10", "in": "0.0254", "ft": "0.3048"}
+_SECONDS = {"days": "86400", "h": "3600", "min": "60", "s": "1", "ms": "1e-3", "us": "1e-6"}
+_SECONDS |= {"ns": "1e-9", "ps": "1e-12", "fs": "1e-15"}
+_WORDS = {
+    "m": "meter metre",
+    "cm": "centimeter centimetre",
+    "mm": "millimeter millimetre",
+    "km": "kilometer kilometre",
+    "um": "micron micrometer micrometre \N{MICRO SIGN}m \N{GREEK SMALL LETTER MU}m",
+    "nm": "nanometer nanometre",
+    "angstrom": "\N{LATIN SMALL LETTER A WITH RING ABOVE}",
+    "in": "inch inches",
+    "ft": "foot feet",
+    "px": "pixel",
+    "s": "sec second",
+    "ms": "msec millisecond",
+    "us": "microsecond \N{MICRO SIGN}s \N{GREEK SMALL LETTER MU}s",
+    "min": "minute",
+    "h": "hr hour",
+    "days": "d day",
+    "frames": "frame",
+}
+_SPELLINGS = {
+    word + plural: unit
+    for unit, words in _WORDS.items()
+    for word in words.split()
+    for plural in ("", "s")
+}
+
+
+def spelled(unit: str) -> str | None:
+    """One spelling for each unit. An unknown one is kept, in lower case."""
+    unit = unit.strip().lower()
+    return _SPELLINGS.get(unit, unit) or None
+
+
+def is_known(unit: str) -> bool:
+    return spelled(unit) in {*_METRES, *_SECONDS, *_WORDS}
+
+
+def factors(source: str, given: Units, wanted: Units) -> tuple[float, float]:
+    """What to multiply lengths and times by. A unit that either side leaves unstated gives 1."""
+
+    def factor(quantity: str, old: str | None, new: str | None, sizes: dict[str, str]) -> float:
+        if old is None or new is None or old == new:
+            return 1.0
+        if old not in sizes or new not in sizes:
+            raise InputError(
+                f"{source} has {quantity} in {old}, not {new}, and no factor between them is "
+                "known. Convert them to one unit, or pass `fps` if one counts frames."
+            )
+        return float(Fraction(sizes[old]) / Fraction(sizes[new]))
+
+    length = factor("length", given.length, wanted.length, _METRES)
+    return length, factor("time", given.time, wanted.time, _SECONDS)
+
+
+def converted(tracks: Tracks, units: Units) -> Tracks:
+    """The tracks in other units. A unit that either side leaves unstated stays as it is."""
+    length, time = factors(tracks.source, tracks.units, units)
+    if length == time == 1:
+        return tracks
+    own = tracks.units
+    return replace(
+        tracks,
+        time=tracks.time * time,
+        positions=tracks.positions * length,
+        velocities=None if tracks.velocities is None else tracks.velocities * (length / time),
+        units=Units(
+            own.length and (units.length or own.length), own.time and (units.time or own.time)
+        ),
+        space=scaled_space(tracks.source, tracks.space, length),
+    )
+
+
+def scaled_space(source: str, space: Space, factor: float) -> Space:
+    if factor == 1 or type(space) is Flat:
+        return space
+    if type(space) is Periodic:
+        return Periodic([length and length * factor for length in space.lengths])
+    raise InputError(
+        f"{source} lies in {space}, which cannot be converted to another unit of length. "
+        "Convert the positions and the geometry to that unit first."
+    )

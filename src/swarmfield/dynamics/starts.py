@@ -1,0 +1,175 @@
+"""Where a simulation begins: given states, the end of a recording, or a fresh sample."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from swarmfield.arrays import Ints
+from swarmfield.core.cloud import gather_cloud
+from swarmfield.core.field import Field
+from swarmfield.data.assembly import Observations, assemble
+from swarmfield.data.kinds import kind_labels
+from swarmfield.data.labels import coded
+from swarmfield.data.tracks import Tracks, Units, axis_names
+from swarmfield.dynamics.resampling import resample
+from swarmfield.dynamics.stepping import caught_up
+from swarmfield.errors import InputError
+from swarmfield.models.binding import model_in, motion_for
+from swarmfield.models.expected import unlifted
+from swarmfield.models.familiarity import Strangeness
+from swarmfield.models.model import Model
+from swarmfield.notes import counted, note
+from swarmfield.systems.known import System, uniform_states
+
+_SYSTEM_PARTICLES = 100
+_RECENT_FRAMES = 5
+
+
+@torch.no_grad()
+def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
+    """Each trial's last frame, with the velocities that the field's order needs."""
+    last_frames = tracks.last_frames()
+    last = np.isin(tracks.frame_of_row, last_frames)
+    states = _within_walls(_with_ids(tracks.select(last)))
+    _note_losses(tracks, last_frames)
+    if field.order == 1:
+        Strangeness(field).add(states).note(states.source)
+        return replace(states, velocities=None)
+
+    motion = motion_for(field, tracks)
+    known = np.logical_or.reduceat(motion.known[last], states.frame_starts)
+    if not known.all():
+        row = states.frame_starts[np.argmin(known)]
+        trial = f", trial '{states.trial[row]}'" if tracks.has_trials else ""
+        raise InputError(
+            f"{tracks.source}{trial}: a second-order field needs starting velocities, and no "
+            "particle in the last frame has one or was seen in the frame before. Add the columns "
+            f"{', '.join(axis_names('v', tracks.dimension))}, or give a recording with ids."
+        )
+    if borrowed := int((~motion.known[last]).sum()):
+        note(
+            f"{tracks.source}: {counted(borrowed, 'particle')} had no past to take a velocity "
+            "from, and will start with that of their nearest neighbours."
+        )
+    velocities = []
+    for frame in last_frames:
+        rows = tracks.frame_rows(np.array([frame]))
+        cloud = gather_cloud(motion.states, rows, device, tracks.kind_codes)
+        lag = torch.as_tensor(motion.lag[rows], device=device)
+        cloud = caught_up(field, float(tracks.frame_times[frame]), cloud, lag)
+        velocities.append(cloud.states[0, :, tracks.dimension :].cpu().numpy())
+    return replace(states, velocities=np.concatenate(velocities))
+
+
+def _note_losses(tracks: Tracks, last_frames: Ints) -> None:
+    last_frames = last_frames[np.diff(last_frames, prepend=-1) > _RECENT_FRAMES]
+    usual = np.median(tracks.frame_sizes[last_frames[:, None] - 1 - np.arange(_RECENT_FRAMES)], 1)
+    missing = usual - tracks.frame_sizes[last_frames]
+    if lost := int(missing[missing > 0.1 * usual].sum()):
+        note(
+            f"{tracks.source}: the last frame has about {counted(lost, 'particle')} fewer than "
+            "the frames before it. Only those that it holds are simulated."
+        )
+
+
+def _within_walls(states: Tracks) -> Tracks:
+    if strays := int(states.space.outside(states.positions).sum()):
+        note(
+            f"{states.source}: of the last frame, {counted(strays, 'particle')} outside the arena "
+            "will start at the nearest place within it."
+        )
+    return replace(states, positions=states.space.brought_inside(states.positions))
+
+
+def _with_ids(states: Tracks) -> Tracks:
+    """Name the particles that have no id, since they are about to have tracks."""
+    nameless = states.id.codes < 0
+    if not nameless.any():
+        return states
+    taken = states.id.remove_unused_categories().categories
+    numbers = np.arange(len(states)) - states.frame_starts[states.frame_of_row]
+    fresh = pd.RangeIndex(numbers.max() + 1)
+    if len(taken) and taken.dtype.kind == "i":
+        names = taken.append(fresh + taken.max() + 1)
+    else:
+        names = taken.append(fresh.map("unlabelled-{}".format)) if len(taken) else fresh
+    codes = np.where(nameless, len(taken) + numbers, states.id.remove_unused_categories().codes)
+    return replace(states, id=coded(codes, names))
+
+
+def fresh_states(
+    field: Field, particles: int | None, runs: int, rng: np.random.Generator
+) -> Tracks:
+    """Clouds like those a model's recordings began with; for other fields, their default ones."""
+    if len(field.trials) > 1:
+        raise InputError("Each trial has a law of its own. Give `initial`, with a trial column.")
+    size, source, kinds = particles or default_size(field), unlifted(field), None
+    if field.kinds and not isinstance(source, Model):
+        raise InputError("The law depends on kinds. Give `initial`, with a kind column.")
+    if isinstance(source, System):
+        states = source.sample(runs * size, rng)
+    elif isinstance(source, Model):
+        seen, known = source.parts.starting_states, source.parts.starting_kinds
+        d = source.field.config.dimension
+        states, parents = resample(seen, known, field.space, d, size, rng, runs)
+        kinds = None if known is None else kind_labels(known[parents], field.kinds)
+    else:
+        states = uniform_states(field, field.dimension or System.usual_dimension, runs * size, rng)
+    d = states.shape[1] // field.order
+    rows = Observations(
+        "a fresh sample",
+        states[:, :d],
+        trial=coded(np.repeat(np.arange(runs), size), range(runs)),
+        id=coded(np.tile(np.arange(size), runs), range(size)),
+        velocities=states[:, d:] if field.order == 2 else None,
+        kind=kinds,
+        units=source.record.units if isinstance(source, Model) else Units(),
+    )
+    return assemble(rows, field.space)
+
+
+def default_size(field: Field) -> int:
+    model = model_in(field)
+    return model.record.seen.starting_size if model else _SYSTEM_PARTICLES
+
+
+def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Generator) -> Tracks:
+    """Each trial `runs` times; with `particles`, each run is a fresh sample of that size."""
+    if runs == 1 and particles is None:
+        return states
+    d = states.dimension
+    vectors = states.positions
+    if states.velocities is not None:
+        vectors = np.hstack([vectors, states.velocities])
+    parents, drawn, labels, codes = [], [], [], states.kind_codes
+    for first, size in zip(states.frame_starts, states.frame_sizes, strict=True):
+        own = vectors[first : first + size]
+        kinds = None if codes is None else codes[first : first + size]
+        for run in range(runs):
+            sample, parent = (
+                resample(own, kinds, states.space, d, particles, rng)
+                if particles
+                else (own, np.arange(size))
+            )
+            drawn.append(sample)
+            parents.append(first + parent)
+            trial = states.trial[first]
+            labels.append(
+                run if not states.has_trials else trial if runs == 1 else f"{trial}/{run}"
+            )
+    parent, sample = np.concatenate(parents), np.concatenate(drawn)
+    trials = np.repeat(np.arange(len(labels)), [len(each) for each in parents])
+    fresh_ids = coded(np.arange(len(parent)) % particles, range(particles)) if particles else None
+    rows = Observations(
+        states.source,
+        sample[:, :d],
+        time=states.time[parent] if states.has_times else None,
+        trial=coded(trials, labels),
+        id=states.id[parent] if fresh_ids is None else fresh_ids,
+        velocities=None if states.velocities is None else sample[:, d:],
+        kind=None if states.kind is None else states.kind[parent],
+        units=states.units,
+    )
+    return assemble(rows, states.space)

@@ -1,0 +1,181 @@
+"""A table's cells, a column at a time, as numbers, times or labels."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from swarmfield.arrays import Flags, Floats
+from swarmfield.data.labels import Labels, coded
+from swarmfield.errors import InputError
+from swarmfield.io.dates import year_first
+from swarmfield.notes import note
+
+_MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat")
+_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
+_THOUSANDS = r"[+-]?[1-9][0-9]{{0,2}}(?:{}[0-9]{{3}})+"
+_SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_SUMMARIES = ("total", "sum", "mean", "average")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+@dataclass(frozen=True)
+class Cells:
+    values: pd.Series  # indexed from 0
+    where: Callable[[int], str]  # names the file, the row and the column
+    from_text: bool = False  # the source is a text file, where labels may have been made inert
+    decimal_comma: bool = False  # the rest of the file writes 1,5 for 1.5
+
+    def numbers(self) -> Floats:
+        """NaN where a cell is empty or holds a missing-value marker."""
+        if self.values.dtype.kind in "iuf":
+            return self.values.to_numpy(dtype=np.float64, na_value=np.nan)
+        text = self._text().str.lower().str.replace("\N{MINUS SIGN}", "-")
+        grouped = text.str.fullmatch(_THOUSANDS.format(_SPACE) + "(?:[.,][0-9]*)?")
+        text = text.mask(grouped, text.str.replace(_SPACE, "", regex=True))
+        text = self._without_commas(text.mask(text.isin(_MISSING), "nan"))
+        self.refuse(
+            ~text.str.fullmatch(f"{_NUMBER}|nan"),
+            "is not a number. Correct it, or leave the cell empty if the value is missing",
+        )
+        return text.to_numpy(dtype=object).astype(np.float64)
+
+    def times(self) -> tuple[Floats, str | None]:
+        """Numbers as they are; date-times and durations as seconds, which is then the unit."""
+        values = self.values
+        if values.dtype.kind == "O":
+            text = self._text()
+            text = text.mask(text.str.lower().isin(_MISSING))
+            first = next(iter(text.dropna()), "")
+            if re.match(r"\d{4}[-/]\d\d[-/]\d\d", first):
+                values = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+            elif re.match(r"(\d+ days? )?\d+:\d\d:\d\d", first):
+                values = pd.to_timedelta(text.where(text.str.contains(":")), errors="coerce")
+            elif re.match(r"\d\d?[/. -](\d\d?|[A-Za-z]{3,9})[/. -]\d{4}\b", first):
+                values = year_first(text)
+            elif re.match(r"\d+[/.-]\d+[/.-]\d+|\d+:\d\d$", first):
+                values = text.mask(text.notna())  # day or month first, hours or minutes: unknown
+            self.refuse(
+                values.isna() & text.notna(),
+                "is not a time that can be read without guessing. Write a number, or a date-time "
+                "as 2024-02-01 13:45:30.25",
+            )
+        if values.dtype.kind == "M":
+            values = values - values.min()
+        if values.dtype.kind == "m":
+            return values.dt.total_seconds().to_numpy(np.float64, na_value=np.nan), "s"
+        return self.numbers(), None
+
+    def labels(self) -> Labels:
+        """Labels as typed. They are integers only where that changes none, so 007 stays 007."""
+        try:
+            codes, distinct = self._factorized()
+        except TypeError:
+            raise InputError(f"{self.where(0)}: a label must be a text or a number.") from None
+        names = [_label(value) for value in distinct]
+        names = [revived(name) for name in names] if self.from_text else names
+        if all(_WHOLE.fullmatch(name.removesuffix(".0")) for name in names if name):
+            names = [name.removesuffix(".0") for name in names]  # as pandas saves ids beside a gap
+        whole = all(_WHOLE.fullmatch(name) for name in names if name)
+        typed = [(int(name) if whole else name) if name else None for name in names]
+        categories = pd.Index(sorted({name for name in typed if name is not None}))
+        recoded = np.append(categories.get_indexer(pd.Index(typed, dtype=object)), -1)
+        return coded(recoded.astype(np.min_scalar_type(-len(categories) - 1))[codes], categories)
+
+    def checked_labels(self, seen: Flags) -> Labels:
+        """Labels that a person may have typed, beside rows that have a position if `seen`."""
+        labels = self.labels()
+        alike: dict[str, str] = {}
+        for name in labels.categories if labels.categories.dtype.kind != "i" else ():
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if plain in _SUMMARIES and (summary := np.asarray(labels == name)).sum() == 1:
+                self.refuse(seen & summary, "looks like a summary of other rows. Delete the row")
+            if len(name) > 2 and (other := alike.setdefault(plain, name)) != name:
+                where = self.where(int(np.argmax(labels == name)))
+                note(f"{where}: {name!r} and {other!r} are two labels. If not, spell them alike.")
+        return labels
+
+    def refuse(self, bad: pd.Series | Flags, complaint: str) -> None:
+        """Raise for the first bad cell, if there is one."""
+        if bad.any():
+            row = int(np.argmax(np.asarray(bad, dtype=bool)))
+            shown = self._text()[row][:60]
+            others = f" ({bad.sum():,} cells of this column are so)" if bad.sum() > 1 else ""
+            cell = repr(shown) if shown else "the empty cell"
+            raise InputError(f"{self.where(row)}: {cell} {complaint}{others}.")
+
+    def _factorized(self) -> tuple[Any, Any]:
+        if self.from_text and isinstance(self.values.dtype, pd.CategoricalDtype):
+            return self.values.cat.codes.to_numpy(), self.values.cat.categories.tolist()
+        return pd.factorize(self.values)
+
+    def _text(self) -> pd.Series:
+        return self.values.astype("string").fillna("").str.strip()
+
+    def _without_commas(self, text: pd.Series) -> pd.Series:
+        commas = text.str.contains(",", regex=False)
+        dots = text.str.contains(".", regex=False)
+        grouped = text.str.fullmatch(_THOUSANDS.format(",") + r"(?:\.[0-9]*)?")
+        if not self.decimal_comma and (grouped | ~commas).all():
+            if not dots.any():
+                self.refuse(
+                    commas,
+                    "may hold a decimal comma or a thousands separator. Save the table with "
+                    "decimal points and no separators",
+                )
+            return text.str.replace(",", "", regex=False)
+        dotted = text.str.fullmatch(_THOUSANDS.format(r"\.") + "(?:,[0-9]*)?")
+        self.refuse(
+            (dots & ~dotted) if self.decimal_comma else (commas & bool(dots.any())),
+            "uses another decimal mark than other cells. Write all numbers with decimal points",
+        )
+        if not commas.any():
+            self.refuse(
+                dots, "may hold a decimal point or a thousands separator. Remove separators"
+            )
+        return text.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns that a reader asked for, by their index among the headings."""
+
+    source: str
+    headings: Sequence[str]
+    columns: Mapping[int, pd.Series]
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    from_text: bool = False
+    decimal_comma: bool = False
+
+    def cells(self, index: int) -> Cells:
+        return Cells(
+            self.columns[index],
+            lambda row: f"{self.source}, {self.place(row)}, column {self.headings[index]!r}",
+            self.from_text,
+            self.decimal_comma,
+        )
+
+    def numbers(self, indices: Sequence[int]) -> Floats:
+        """(rows, columns)"""
+        return np.column_stack([self.cells(index).numbers() for index in indices])
+
+
+def inert(label: str) -> str:
+    """A label that no spreadsheet takes for a formula. `revived` undoes the change."""
+    return f"'{label}" if _FORMULA.match(label) and not re.fullmatch(_NUMBER, label) else label
+
+
+def revived(label: str) -> str:
+    return label[1:] if label.startswith("'") and inert(label[1:]) == label else label
+
+
+def _label(value: object) -> str:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))  # pandas turns whole ids into floats beside a missing one
+    # An accent may be stored with its letter or after it.
+    return unicodedata.normalize("NFC", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()

@@ -1,0 +1,105 @@
+"""Positions on a grid of ([trials,] frames, particles, d): what every array format comes to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from swarmfield.arrays import Floats
+from swarmfield.data.assembly import Observations
+from swarmfield.data.labels import Labels, coded
+from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.errors import InputError
+from swarmfield.io import limits
+from swarmfield.io.cells import Cells
+from swarmfield.io.options import ReadOptions
+from swarmfield.notes import note
+
+
+def on_grid(
+    source: str,
+    positions: Floats,
+    units: Units,
+    time: Floats | None = None,
+    names: Sequence[object] = (),
+) -> Observations:
+    """Frames count from 0 unless `time` is given, and so do particles unless each has a name."""
+    if not positions.size:
+        return Observations(source, np.empty((0, positions.shape[-1])))
+    trials, frames, particles, d = (1, *positions.shape)[-4:]
+    limits.require_rows(source, trials * frames * particles)
+    time = np.arange(float(frames)) if time is None else time
+    ids = particle_ids(names, particles)
+    trial = coded(np.repeat(np.arange(trials), frames * particles), np.arange(trials))
+    return Observations(
+        source,
+        positions.reshape(-1, d),
+        time=np.repeat(np.broadcast_to(time, (trials, frames)).ravel(), particles),
+        trial=trial if positions.ndim == 4 else None,
+        id=coded(np.tile(ids.codes, trials * frames), ids.categories),
+        units=units,
+        place=lambda row: f"frame {row // particles % frames}",
+    )
+
+
+def particle_ids(names: Sequence[object], count: int) -> Labels:
+    """The names if they tell all the particles apart, and else their indices."""
+    ids = Cells(pd.Series([str(name) for name in names], dtype=object), str).labels()
+    distinct = len(ids) == len(ids.categories) == count
+    return ids if distinct else coded(np.arange(count), np.arange(count))
+
+
+def from_arrays(source: str, arrays: Mapping[str, ArrayLike], options: ReadOptions) -> Observations:
+    """From `positions`, and optionally `velocities` and `time` or `frame`."""
+    positions = numbers(source, "positions", arrays["positions"])
+    if positions.ndim not in (3, 4) or not positions.size:
+        raise InputError(
+            f"{source}: the positions have shape {positions.shape}. Give (frames, particles, d) "
+            "or (trials, frames, particles, d), with a last axis even when d is 1."
+        )
+    trials, frames, particles, d = (1, *positions.shape)[-4:]
+    if d > 3 and particles in (2, 3):
+        note(
+            f"{source}: read as {particles} particles in {d} dimensions. If it is the other way "
+            "round, swap the array's last two axes."
+        )
+    counted = "time" not in arrays or (options.fps is not None and "frame" in arrays)
+    name = "frame" if counted else "time"
+    if counted and "time" in arrays:
+        note(f"{source}: the clock comes from the frames and `fps`, not from its times.")
+    time = stamps(source, name, arrays.get(name, np.arange(frames)), (trials, frames))
+    rows = on_grid(source, positions, Units(time=FRAMES if counted else None), time)
+    if "velocities" not in arrays:
+        return rows
+    velocities = numbers(source, "velocities", arrays["velocities"])
+    if velocities.shape != positions.shape:
+        raise InputError(
+            f"{source}: the velocities have shape {velocities.shape}. Give them the shape of "
+            f"the positions, {positions.shape}, with NaN where they are unknown."
+        )
+    return replace(rows, velocities=velocities.reshape(-1, d))
+
+
+def numbers(source: str, name: str, values: ArrayLike) -> Floats:
+    array = np.asanyarray(values, dtype=object if isinstance(values, list) else None)
+    if array.dtype.kind == "O" and all(type(item) in (int, float) for item in array.flat):
+        array = np.array(array.tolist())
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"{source}: the {name} array holds {array.dtype}. Give real numbers.")
+    return np.where(np.ma.getmaskarray(array), np.nan, np.asarray(array, dtype=np.float64))
+
+
+def stamps(source: str, name: str, values: ArrayLike, shape: tuple[int, int]) -> Floats:
+    """A finite time or number for each of (trials, frames)."""
+    given = numbers(source, name, values)
+    if given.shape not in (shape, shape[1:]):
+        raise InputError(
+            f"{source}: {name} has shape {given.shape}, but there are {shape[1]} frames. "
+            "Give one value a frame."
+        )
+    if not np.isfinite(given).all():
+        frame = np.argwhere(~np.isfinite(given))[0, -1]
+        raise InputError(f"{source}, frame {frame}: {name} is not finite. Give every frame one.")
+    return given

@@ -1,0 +1,130 @@
+"""idtracker.ai: `trajectories` (frames, animals, 2) in pixels, as arrays or tables.
+
+Its attributes lie among the arrays, in a JSON file beside a CSV, or in a Parquet file's metadata.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from swarmfield.data.assembly import Observations
+from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.errors import InputError
+from swarmfield.io import delimited, dense, parquet, text, wide
+from swarmfield.io.file import File, parsing
+from swarmfield.io.options import ReadOptions
+from swarmfield.io.stores import positive_number, store, texts
+from swarmfield.notes import note
+
+_PARQUET_KEY = b"idtrackerai_attributes"
+_TIDY = {"frame", "time", "individual", "x", "y", "probability"}
+# A session holds one recording many times over. The most checked and the most exact come first.
+_STEMS = "validated trajectories_validated without_gaps trajectories_wo_gaps trajectories with_gaps"
+_ENDINGS = (".h5", ".npy", ".pickle", ".parquet", "_csv/trajectories.csv", "_tidy.csv", ".csv")
+
+
+def recognises(file: File) -> bool:
+    if parquet.recognises(file):
+        return _PARQUET_KEY in parquet.annotations(file)
+    if store(file).kind:
+        return "trajectories" in store(file)
+    return bool(_tidy_header(file) or (wide.recognises(file) and _beside(file, "").is_file()))
+
+
+def files_in(folder: Path) -> list[Path]:
+    names = map("".join, product(_STEMS.split(), _ENDINGS, ("", ".gz")))
+    paths = (place / name for name in names for place in (folder / "trajectories", folder))
+    best = next((path for path in paths if path.is_file()), None)
+    if best is None:
+        return []
+    note(f"{folder}: reading only {best.relative_to(folder)}.")
+    return [best]
+
+
+def read(file: File, options: ReadOptions) -> Observations:
+    attributes: Mapping[str, Any]
+    first_id = 1
+    if store(file).kind:
+        attributes, rows = store(file), _from_arrays(file)
+    elif parquet.recognises(file):
+        attributes, first_id = _json(file, parquet.annotations(file).get(_PARQUET_KEY, b"{}")), 0
+        rows = parquet.read(file, _tidy_options(attributes, options))
+    elif header := _tidy_header(file):
+        attributes, first_id = _attributes_beside(file, "_tidy"), 0
+        header = text.with_units_row(file, header)
+        rows = delimited.read_under(file, header, _tidy_options(attributes, options))
+    else:
+        attributes = _attributes_beside(file, "")
+        rows = wide.read(file, options, positive_number(attributes.get("frames_per_second")))
+    return _described(rows, attributes, first_id, options)
+
+
+def _from_arrays(file: File) -> Observations:
+    stored = store(file).require("trajectories", "Give the trajectories file, or drop `format`.")
+    positions = dense.numbers(str(file), "trajectories", stored)
+    if positions.ndim != 3 or positions.shape[2] != 2:
+        raise InputError(
+            f"{file}: trajectories has shape {positions.shape}, not (frames, animals, 2). Export "
+            "it again, or name it positions if it is not from idtracker.ai."
+        )
+    identities = range(1, positions.shape[1] + 1)
+    return dense.on_grid(str(file), positions, Units(time=FRAMES), names=identities)
+
+
+def _described(
+    rows: Observations, attributes: Mapping[str, Any], first_id: int, options: ReadOptions
+) -> Observations:
+    rate = positive_number(attributes.get("frames_per_second"))
+    version = "".join(texts(attributes.get("version"))[:1])
+    if rate and rate.is_integer() and version < "6" and options.fps is None:
+        note(
+            f"{rows.source}: before version 6, idtracker.ai could round the frame rate down, as "
+            f"from 29.97 to 29. If the video's is not exactly {rate:g}, pass `fps`."
+        )
+    pixels = positive_number(attributes.get("length_unit"))
+    if pixels:
+        note(f"{rows.source}: lengths are in its calibrated unit, which is {pixels:.6g} px.")
+    names = texts(attributes.get("identities_labels"))
+    numbers = list(range(first_id, first_id + len(names)))
+    ids = rows.id
+    if ids is not None and names and list(ids.categories) == numbers and not ids.isna().any():
+        ids = dense.particle_ids(names, len(names))[ids.codes]
+    length = "calibrated units" if pixels else rows.units.length or "px"
+    return replace(
+        rows,
+        positions=rows.positions / (pixels or 1.0),
+        id=ids,
+        units=Units(length, rows.units.time or "s"),
+        frame_rate=rate or rows.frame_rate,
+        point="centroid",
+    )
+
+
+def _tidy_header(file: File) -> text.Header | None:
+    return text.header_where(file, lambda names: set(names) >= _TIDY)
+
+
+def _tidy_options(attributes: Mapping[str, Any], options: ReadOptions) -> ReadOptions:
+    if positive_number(attributes.get("frames_per_second")):  # the times are rounded
+        return replace(options, headings={"id": "individual", "time": "frame", "frame": "frame"})
+    return replace(options, headings={"id": "individual"})
+
+
+def _beside(file: File, suffix: str) -> Path:
+    return file.name.with_name(f"attributes{suffix}.json")
+
+
+def _attributes_beside(file: File, suffix: str) -> Mapping[str, Any]:
+    path = _beside(file, suffix)
+    if path.is_file():
+        return _json(File(path, path), path.read_bytes())
+    note(f"{file}: there is no {path.name} beside it to state a frame rate and a calibration.")
+    return {}
+
+
+def _json(file: File, content: bytes) -> Mapping[str, Any]:
+    with parsing(file, "idtracker.ai"):
+        return dict(json.loads(content))

@@ -1,0 +1,130 @@
+"""Several sources as one: each brings trials of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from swarmfield.data.assembly import Observations
+from swarmfield.data.labels import Labels, coded, uniform_labels
+from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data.units import factors, scaled_space
+from swarmfield.errors import InputError
+from swarmfield.geometry import Flat, Space
+from swarmfield.io.file import stem
+from swarmfield.notes import note
+
+
+def merge(parts: Sequence[Observations]) -> Observations:
+    if len(parts) == 1:
+        return parts[0]
+    sources = pd.Index([part.source for part in parts])
+    if sources.has_duplicates:
+        raise InputError(f"{sources[sources.duplicated()][0]} is given twice. Give each file once.")
+    for part in parts[1:]:
+        _require_alike(parts[0], part)
+    units = Units(
+        next((part.units.length for part in parts if part.units.length), None),
+        next((part.units.time for part in parts if part.units.time), None),
+    )
+    parts = [_converted(part, units) for part in parts]
+    starts = np.cumsum([0, *(len(part.positions) for part in parts)])
+
+    def place(row: int) -> str:
+        index = int(np.searchsorted(starts, row, side="right")) - 1
+        return f"{parts[index].source} {parts[index].place(row - int(starts[index]))}"
+
+    def joined(labels: list[Labels | None]) -> Labels | None:
+        if all(each is None for each in labels):
+            return None
+        blanks = (uniform_labels(len(part.positions), None) for part in parts)
+        return _join([b if each is None else each for each, b in zip(labels, blanks, strict=True)])
+
+    times = [part.time for part in parts if part.time is not None]
+    velocities = [
+        np.full_like(part.positions, np.nan) if part.velocities is None else part.velocities
+        for part in parts
+    ]
+    return Observations(
+        f"{parts[0].source} and {len(parts) - 1} more",
+        np.concatenate([part.positions for part in parts]),
+        time=np.concatenate(times) if times else None,
+        trial=_join(_distinct_trials(parts)),
+        id=joined([part.id for part in parts]),
+        velocities=np.concatenate(velocities),
+        kind=joined([part.kind for part in parts]),
+        units=units,
+        place=place,
+        space=_common_space(parts),
+        origins=tuple(origin for part in parts for origin in part.origins),
+    )
+
+
+def _converted(part: Observations, units: Units) -> Observations:
+    length, time = factors(part.source, part.units, units)
+    for quantity, own, common in (
+        ("lengths", part.units.length, units.length),
+        ("times", part.units.time, units.time),
+    ):
+        if own != common:
+            change = f"converted from {own} to" if own else "of no stated unit are taken to be in"
+            note(f"{part.source}: {quantity} {change} {common}, as in the other files.")
+    if length == time == 1:
+        return part
+    return replace(
+        part,
+        positions=part.positions * length,
+        time=None if part.time is None else part.time * time,
+        velocities=None if part.velocities is None else part.velocities * (length / time),
+        space=part.space and scaled_space(part.source, part.space, length),
+    )
+
+
+def _common_space(parts: Sequence[Observations]) -> Space | None:
+    first = parts[0]
+    for part in parts:
+        if part.space != first.space:
+            raise InputError(
+                f"{part.source} is in {part.space or Flat()}, and {first.source} in "
+                f"{first.space or Flat()}. Read them separately, or set one box with `periodic`."
+            )
+    return first.space
+
+
+def _require_alike(first: Observations, second: Observations) -> None:
+    dimensions = first.positions.shape[1], second.positions.shape[1]
+    if dimensions[0] != dimensions[1]:
+        fault = "{} dimensions, not {}. Read them separately".format(*dimensions)
+    elif (first.time is None) != (second.time is None):
+        fault = "times, and the other none, or the reverse. Give both a time column"
+    elif (first.units.time == FRAMES) != (second.units.time == FRAMES):
+        fault = "another clock: one counts frames and one has times. Pass `fps`"
+    else:
+        return
+    raise InputError(f"{second.source} cannot join {first.source}, which has {fault}.")
+
+
+def _distinct_trials(parts: Sequence[Observations]) -> list[Labels]:
+    """Each source's own trial labels where none collide; else labels led by the file's name."""
+    own = [part.trial for part in parts if part.trial is not None]
+    names = [str(name) for trials in own for name in trials.categories]
+    if len(own) == len(parts) and len(set(names)) == len(names):
+        return own
+    stems = [stem(Path(part.source)) for part in parts]
+    if len(set(stems)) < len(stems):
+        stems = [part.source for part in parts]
+    return [
+        uniform_labels(len(part.positions), name)
+        if part.trial is None
+        else coded(part.trial.codes, [f"{name}/{own}" for own in part.trial.categories])
+        for part, name in zip(parts, stems, strict=True)
+    ]
+
+
+def _join(labels: list[Labels]) -> Labels:
+    used = [each.remove_unused_categories() for each in labels]
+    whole = all(each.categories.dtype.kind == "i" for each in used if len(each.categories))
+    alike = [coded(each.codes, each.categories.astype(int if whole else str)) for each in used]
+    return pd.api.types.union_categoricals(alike)

@@ -1,0 +1,41 @@
+"""Parquet tables."""
+
+from typing import Any
+
+import pyarrow
+import pyarrow.parquet
+
+from swarmfield.data.assembly import Observations
+from swarmfield.io import data_frame, limits
+from swarmfield.io.file import File, parsing
+from swarmfield.io.options import ReadOptions
+
+
+def recognises(file: File) -> bool:
+    return file.start.startswith(b"PAR1")
+
+
+def annotations(file: File) -> dict[bytes, bytes]:
+    """What the writer attached to the table."""
+    return dict(file.once(_footer).metadata or {})
+
+
+def read(file: File, options: ReadOptions) -> Observations:
+    with parsing(file, "Parquet"):
+        footer = file.once(_footer)
+        groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
+        count = max(footer.num_rows, sum(group.num_rows for group in groups))
+        limits.require_rows(file, count)
+        unpacked = sum(group.total_byte_size for group in groups)
+        limits.require_bytes(file, max(unpacked, 8 * count * footer.num_columns), file.size)
+        # Texts stay coded, or one long label would be copied into every row.
+        names = [footer.schema.column(n).path for n in range(footer.num_columns)]
+        with file.path.open("rb") as stream:
+            table = pyarrow.parquet.ParquetFile(stream, read_dictionary=names).read()
+        frame = table.to_pandas(integer_object_nulls=True)
+    return data_frame.read(str(file), frame, options)
+
+
+def _footer(file: File) -> Any:
+    with parsing(file, "Parquet"), file.path.open("rb") as stream:
+        return pyarrow.parquet.read_metadata(stream)

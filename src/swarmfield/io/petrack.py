@@ -1,0 +1,74 @@
+"""PeTrack and the Jülich archive: `id frame x y z`, under comments that may state rate and unit."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from swarmfield.data.assembly import Observations
+from swarmfield.data.units import is_known, spelled
+from swarmfield.io import delimited, text
+from swarmfield.io.file import File
+from swarmfield.io.options import ReadOptions
+from swarmfield.io.stores import positive_number
+from swarmfield.notes import note
+
+_HEADINGS = re.compile(r"^[#\s]*(pers)?id\s+fr(ame)?\s+x\S*\s+y\S*(\s+z\S*)?", re.I | re.M)
+_RATE = re.compile(r"framerate\W*?(\d+([.,]\d+)?)", re.I)
+_UNIT = re.compile(r"\bx/(\w+)|\(in (\w+)\)", re.I)
+_BARE_ROW = re.compile(r"\s*\d{1,9}\s+\d{1,9}(\s+-?\d{1,9}(\.\d*)?(e-\d+)?){3}\s*", re.I)
+
+
+def recognises(file: File) -> bool:
+    comments, rows = _comments(file), _rows(file)
+    if re.search(r"\bx\S*\s+y\b", comments, re.I) or not rows:
+        signed = _RATE.search(comments) or re.search(r"petrack|persid|\bx/c?m\b", comments, re.I)
+        first = rows[0].split() if rows else []
+        return bool(signed and _HEADINGS.search(comments)) and all(map(text.is_number, first[:4]))
+    return all(map(_BARE_ROW.fullmatch, rows)) and _follow_people(rows)
+
+
+def read(file: File, options: ReadOptions) -> Observations:
+    if not _rows(file):
+        return Observations(str(file), np.empty((0, 2)))
+    comments = _comments(file)
+    header = text.headerless(file, list(options.names or ("id", "frame", "x", "y")))
+    rows = delimited.read_under(file, header, options, more_cells=True)
+    if not options.names:
+        note(
+            f"{file}: the columns are id, frame, x and y. Its z is often just a person's height; "
+            "to keep it, pass `columns='id,frame,x,y,z'`."
+        )
+    rate = _RATE.search(comments)
+    units = [unit for pair in _UNIT.findall(comments) for unit in pair if is_known(unit)]
+    length = rows.units.length or (spelled(units[-1]) if units else None)
+    return replace(
+        rows,
+        units=replace(rows.units, length=length),
+        frame_rate=positive_number(float(rate[1].replace(",", "."))) if rate else None,
+        point="head",
+    )
+
+
+def _comments(file: File) -> str:
+    return "\n".join(line[:300] for line in text.head(file) if line.lstrip().startswith("#"))
+
+
+def _rows(file: File) -> list[str]:
+    return [line for line in text.head(file) if line.strip() and not line.lstrip().startswith("#")]
+
+
+def _follow_people(lines: list[str]) -> bool:
+    """Whether bare rows are `id frame`, person by person, and not `frame id`, frame by frame."""
+    rows = np.array([line.split() for line in lines], dtype=float)
+
+    def usual_step(same: int, rising: int) -> float | None:
+        ordered = rows[np.lexsort((rows[:, rising], rows[:, same]))]
+        steps = np.diff(ordered, axis=0)
+        steps = steps[steps[:, same] == 0]
+        return float(np.median(np.hypot(steps[:, 2], steps[:, 3]))) if len(steps) else None
+
+    along, across = usual_step(0, 1), usual_step(1, 0)
+    grouped = (np.diff(rows[:, 0]) >= 0).all() and (np.diff(rows[:, 1]) == 1).sum() > len(rows) / 2
+    apart = float(np.ptp(rows[:, 2:4], axis=0).max()) / 2 if across is None else across
+    return bool(grouped) and along is not None and along < apart / 2

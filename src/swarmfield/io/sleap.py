@@ -1,0 +1,76 @@
+"""SLEAP's analysis exports: HDF5 with an array of poses, or CSV with a row for each instance."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from swarmfield.data.assembly import Observations, finite_rows
+from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.errors import InputError
+from swarmfield.io import dense, text, text_body
+from swarmfield.io.file import File, parsing
+from swarmfield.io.headings import columns_named
+from swarmfield.io.options import ReadOptions
+from swarmfield.io.poses import body_position
+from swarmfield.io.stores import store, texts
+from swarmfield.io.table_clock import with_clock
+
+_USUAL_AXES = ["track", "xy", "node", "frame"]
+_OUR_AXES = ["frame", "track", "node", "xy"]
+
+
+def recognises(file: File) -> bool:
+    return {"tracks", "node_names"} <= store(file).keys() or _header(file) is not None
+
+
+def read(file: File, options: ReadOptions) -> Observations:
+    return _from_arrays(file, options) if store(file).kind else _from_table(file, options)
+
+
+def _from_arrays(file: File, options: ReadOptions) -> Observations:
+    arrays = store(file)
+    stored = arrays.require("tracks", "Export an analysis file from SLEAP, or drop `format`.")
+    poses, axes = dense.numbers(str(file), "tracks", stored), _USUAL_AXES
+    if stated := texts(arrays.get("tracks@dims")):
+        with parsing(file, "SLEAP"):
+            axes = texts(list(json.loads(stated[0]))) if len(stated) == 1 else stated
+    elif texts(arrays.get("transpose")) == ["False"]:
+        axes = ["frame", "node", "xy", "track"]
+    nodes = texts(arrays.get("node_names"))
+    sizes = dict(zip(axes, poses.shape, strict=False))
+    named = poses.ndim == 4 and sorted(axes) == sorted(_OUR_AXES)
+    if not (named and sizes["xy"] in (2, 3) and sizes["node"] == len(nodes)):
+        raise InputError(
+            f"{file}: tracks has shape {poses.shape}, which does not fit the axes "
+            f"({', '.join(axes)[:80]}) and its {len(nodes)} node names. Export it again."
+        )
+    poses = poses.transpose([axes.index(axis) for axis in _OUR_AXES])
+    positions, point = body_position(str(file), poses, nodes, options.point)
+    names = texts(arrays.get("track_names"))
+    rows = dense.on_grid(str(file), positions, Units("px", FRAMES), names=names)
+    return replace(rows, point=point)
+
+
+def _from_table(file: File, options: ReadOptions) -> Observations:
+    header = text.require_header(file, _header(file), "track, frame_idx and <node>.x")
+    typed = [heading.strip() for heading in header.headings]
+    index = {name[:-1] + name[-1:].lower(): n for n, name in enumerate(typed)}
+    header = text.with_units_row(file, header)
+    nodes = [name[:-2] for name in index if name.endswith(".x") and f"{name[:-2]}.y" in index]
+    if not nodes:
+        raise InputError(f"{file} has no pair of columns <node>.x and <node>.y. Export it again.")
+    indices = [index[f"{node}.{axis}"] for node in nodes for axis in "xy"]
+    columns = columns_named(header.headings, {"id": "track", "frame": "frameidx"})
+    table = text_body.load(file, header, [*indices, columns["frame"].index], [columns["id"].index])
+    poses = np.reshape(table.numbers(indices), (-1, len(nodes), 2))
+    positions, point = body_position(str(file), poses, nodes, options.point)
+    ids = table.cells(columns["id"].index).checked_labels(finite_rows(positions))
+    rows = Observations(
+        str(file), positions, id=ids, units=Units("px"), place=table.place, point=point
+    )
+    return with_clock(rows, table, columns, options)
+
+
+def _header(file: File) -> text.Header | None:
+    return text.header_where(file, lambda names: {"track", "frameidx", "instancescore"} <= {*names})

@@ -1,0 +1,125 @@
+"""Files of named arrays (npy, npz, pickle and HDF5) as one kind of mapping, loaded on demand."""
+
+import math
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from swarmfield.errors import InputError
+from swarmfield.io import hdf5, limits, pickles
+from swarmfield.io.file import File, parsing
+from swarmfield.io.unpacking import ZIP
+
+NPY = b"\x93NUMPY"
+PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_Loaders = dict[str, Callable[[], Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Mapping[str, Any]):
+    """In HDF5 the attributes are entries too: the root's by name, a dataset's as `dataset@name`."""
+
+    file: File
+    kind: str
+    loaders: _Loaders
+
+    def __getitem__(self, name: str) -> Any:
+        load = self.loaders[name]
+        with parsing(self.file, self.kind):
+            return load()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.loaders
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.loaders)
+
+    def __len__(self) -> int:
+        return len(self.loaders)
+
+    def require(self, name: str, remedy: str) -> Any:
+        if name not in self:
+            held = ", ".join([each[:40] for each in self if "@" not in each][:8]) or "nothing"
+            raise InputError(f"{self.file} has no array named {name!r}; it holds {held}. {remedy}")
+        return self[name]
+
+
+def store(file: File) -> Store:
+    """Empty for a file of any other kind."""
+    return file.once(_store)
+
+
+def _store(file: File) -> Store:
+    for fits, kind, index in (
+        (file.start.startswith(NPY), "NumPy", _npy),
+        (file.start.startswith(ZIP), "NumPy", _npz),
+        (file.start.startswith(PICKLES), "pickle", _pickle),
+        (hdf5.recognises(file), "HDF5", hdf5.loaders),
+    ):
+        if fits:
+            with parsing(file, kind):
+                return Store(file, kind, index(file))
+    return Store(file, "", {})
+
+
+def _pickle(file: File, offset: int = 0) -> _Loaders:
+    with file.path.open("rb") as stream:
+        stream.seek(offset)
+        held = pickles.load_dict(str(file), stream.read())
+    return {name: partial(pickles.plain, value) for name, value in held.items()}
+
+
+def _npy(file: File) -> _Loaders:
+    with file.path.open("rb") as stream:
+        if _holds_objects(file, stream, file.size):
+            return _pickle(file, stream.tell())
+    return {"positions": partial(np.load, file.path, allow_pickle=False)}
+
+
+def _npz(file: File) -> _Loaders:
+    def load(member: zipfile.ZipInfo) -> Any:
+        limits.require_bytes(file, member.file_size, min(member.compress_size, file.size))
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("it is compressed as NumPy never does")  # and expands in one go
+        with zipfile.ZipFile(file.path) as archive, archive.open(member) as stream:
+            if _holds_objects(file, stream, member.file_size):
+                raise InputError(
+                    f"{file}: {member.filename[:40]} holds pickled Python objects, which could "
+                    "run code and are not opened. Save it as a plain array, or export CSV."
+                )
+            stream.seek(0)
+            return np.lib.format.read_array(stream, allow_pickle=False)
+
+    with zipfile.ZipFile(file.path) as archive:
+        return {m.filename.removesuffix(".npy"): partial(load, m) for m in archive.infolist()}
+
+
+def _holds_objects(file: File, stream: IO[bytes], size: int) -> bool:
+    """Read an npy header, and refuse one that claims more than the `size` bytes there are."""
+    npy = np.lib.format
+    first = npy.read_magic(stream) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
+    limits.require_rows(file, math.prod(shape[:-1] or shape))
+    if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
+        raise ValueError(f"it claims the shape {shape}, in {size:,} bytes")
+    return dtype.hasobject
+
+
+def positive_number(value: Any) -> float | None:
+    """A stated rate or scale. Trackers write None, 0 or -1 where they have none."""
+    if isinstance(value, list) and len(value) != 1:
+        return None
+    array = np.asarray(None if isinstance(value, dict) else value)
+    if array.size != 1 or array.dtype.kind not in "iuf":
+        return None
+    return float(array.item()) if 0 < array.item() < math.inf else None
+
+
+def texts(values: Any) -> list[str]:
+    """Stated names, which HDF5 holds as bytes."""
+    items = values if isinstance(values, list) else [] if values is None else np.ravel(values)
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in items]

@@ -1,0 +1,21 @@
+"""trackpy's linked features, saved from pandas: y before x, in pixels, with no frame rate."""
+
+from dataclasses import replace
+
+from swarmfield.data.assembly import Observations
+from swarmfield.io import delimited, text
+from swarmfield.io.file import File
+from swarmfield.io.options import ReadOptions
+
+_NAMES = {"y", "x", "mass", "frame", "particle"}
+_MEASURES = {"ecc", "signal", "rawmass", "ep"}  # a mass alone could be any simulation's
+
+
+def recognises(file: File) -> bool:
+    return bool(text.header_where(file, lambda n: set(n) >= _NAMES and bool(_MEASURES & set(n))))
+
+
+def read(file: File, options: ReadOptions) -> Observations:
+    rows = delimited.read(file, replace(options, headings={"id": "particle", **options.headings}))
+    units = replace(rows.units, length=rows.units.length or "px")
+    return replace(rows, units=units, point="feature centre")

@@ -1,0 +1,185 @@
+"""TRex: an npz or a CSV for each animal, named `<video>_id<k>` or `<video>_fish<k>`.
+
+Files start and end at different frames, so those of one video are joined on `frame`.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from swarmfield.arrays import Floats
+from swarmfield.data.assembly import Observations
+from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.errors import InputError
+from swarmfield.io import dense, text, text_body
+from swarmfield.io.file import File, stem
+from swarmfield.io.headings import bare
+from swarmfield.io.options import ReadOptions
+from swarmfield.io.poses import chosen_point
+from swarmfield.io.stores import positive_number, store, texts
+from swarmfield.io.table_clock import with_times_and_frames
+from swarmfield.io.unpacking import unpacked
+from swarmfield.notes import note
+
+_NAME = re.compile(r"(?:(.*)_)?([A-Za-z]+)(\d{1,9})")
+_PATTERNS = ("*.npz", "*.npz.gz", "*.csv", "*.csv.gz")
+_CENTRES = ("wcentroid", "centroid", "pcentroid")  # by preference
+
+
+@dataclass(frozen=True)
+class _Animal:
+    positions: Floats
+    frame: Floats
+    time: Floats  # NaN if it was not exported
+    point: str
+    unit: str
+
+
+def recognises(file: File) -> bool:
+    return _fits([bare(name)[0] for name in store(file)]) or _header(file) is not None
+
+
+def recording(file: File) -> Path:
+    """The same for all the files of one video."""
+    named = _named(file)
+    return file.name.parent / (named[1] or "") if named else file.name
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Each animal once, as npz where there is a choice, without posture and other exports."""
+    found: dict[str, Path] = {}
+    for place, pattern in product((folder / "data", folder), _PATTERNS):
+        for path in sorted(place.glob(pattern)):
+            if not path.is_file() or path.name.startswith(".") or stem(path) in found:
+                continue
+            with ExitStack() as cleanup:
+                if recognises(file := unpacked(path, cleanup)):
+                    found[stem(path)] = path
+                elif not file.start.strip():
+                    note(f"{path} is empty, and is left out.")
+    return list(found.values())
+
+
+def read(file: File, options: ReadOptions) -> Observations:
+    files = [file, *file.companions]
+    source = str(recording(file) if file.companions else file)
+    names = [named[3] if (named := _named(each)) else "0" for each in files]
+    if _named(file) is None:
+        note(f"{file} is not named <video>_id<k>, so it is a recording of its own, of one animal.")
+    if len(set(names)) < len(names):
+        twice = next(each for each, n in zip(files, names, strict=True) if names.count(n) > 1)
+        raise InputError(f"The animal in {twice} is given twice. Give one file for each animal.")
+    animals = [_animal(each, options.point) for each in files]
+    filled = [animal for animal in animals if np.isfinite(animal.positions).any()] or animals[:1]
+    first = filled[0]
+    for each, animal in zip(files, animals, strict=True):
+        if not np.isfinite(animal.positions).any():
+            note(f"{each} has no position for the point {animal.point}.")
+        elif (animal.point, animal.unit) != (first.point, first.unit):
+            raise InputError(
+                f"{each} gives the {animal.point} in {animal.unit}, and another file the "
+                f"{first.point} in {first.unit}. Choose one with `point`, or export them alike."
+            )
+    if first.unit == "cm":
+        note(f"{source}: TRex writes cm even if it was not calibrated. Check its cm_per_pixel.")
+    owner = np.repeat(np.arange(len(files)), [len(animal.frame) for animal in animals])
+    frame = np.concatenate([animal.frame for animal in animals])
+    rows = Observations(
+        source,
+        np.concatenate([animal.positions for animal in animals]),
+        time=frame,
+        id=dense.particle_ids(names, len(names))[owner],
+        units=Units(first.unit, FRAMES),
+        place=lambda row: f"frame {frame[row]:.0f} of {files[owner[row]].name.name}",
+        point=first.point,
+        frame_rate=positive_number(store(file).get("frame_rate")),
+    )
+    time = np.concatenate([animal.time for animal in animals])
+    return rows if options.fps else _with_own_clock(rows, frame, time)
+
+
+def _with_own_clock(rows: Observations, frame: Floats, time: Floats) -> Observations:
+    seen = rows.seen
+    if not seen.any() or not np.isfinite(time[seen]).all():
+        return rows
+    # The times are single precision, and the stated rate is whole, so each checks the other.
+    elapsed, frames = time[seen] - time[seen].min(), frame[seen] - frame[seen].min()
+    slack = 2 * np.spacing(np.float32(time[seen].max())) + 2e-6
+    found = frames.max() / elapsed.max() if elapsed.max() and frames.max() else None
+    for rate in (rows.frame_rate, found and round(found), found):
+        if rate and np.abs(elapsed - frames / rate).max() <= slack:
+            return replace(rows, frame_rate=float(rate))
+    return with_times_and_frames(rows, time, "s", frame)
+
+
+def _named(file: File) -> re.Match[str] | None:
+    """The prefix is a setting, but another one counts only if the file states that id too."""
+    named = _NAME.fullmatch(stem(file.name))
+    if named and named[2] not in ("id", "fish") and texts(store(file).get("id")) != [named[3]]:
+        return None
+    return named
+
+
+def _header(file: File) -> text.Header | None:
+    # A table with a column of ids was put together by hand.
+    return text.header_where(file, lambda names: _fits(names) and "id" not in names)
+
+
+def _fits(names: list[str]) -> bool:
+    centred = any(f"x{centre}" in names for centre in _CENTRES)
+    headed = {"x", "missing"} <= set(names) and bool({"numpixels", "speed"} & set(names))
+    return "frame" in names and (centred or headed)
+
+
+def _points(names: Mapping[str, object]) -> dict[str, tuple[str, str]]:
+    """Each body point on offer, with the bare names of its two columns."""
+    points = {centre: (f"x{centre}", f"y{centre}") for centre in _CENTRES} | {"head": ("x", "y")}
+    numbers = sorted(int(name[5:]) for name in names if re.fullmatch(r"posex\d{1,3}", name))
+    points |= {f"pose{n}": (f"posex{n}", f"posey{n}") for n in numbers}
+    return {point: pair for point, pair in points.items() if all(n in names for n in pair)}
+
+
+def _animal(file: File, wanted: str | None) -> _Animal:
+    columns = _arrays(file) if store(file).kind else _columns(file)
+    points = _points(columns)
+    if "frame" not in columns or not points:
+        raise InputError(f"{file} lacks frame, X or Y. Export them from TRex, or drop `format`.")
+    point = list(points)[0 if wanted is None else chosen_point(str(file), list(points), wanted)]
+    frame = columns["frame"]()
+
+    def column(name: str, absent: float = np.nan) -> Floats:
+        values = columns[name]() if name in columns else np.full_like(frame, absent)
+        if values.ndim != 1 or values.shape != frame.shape:
+            raise InputError(
+                f"{file}: {name} has shape {values.shape}, and frame {frame.shape}. Give each one "
+                "value a frame."
+            )
+        return values
+
+    positions = np.column_stack([column(name) for name in points[point]])
+    positions[column("missing", 0) > 0] = np.nan  # TRex may have interpolated these
+    if (untimed := np.isfinite(positions).all(axis=1) & ~np.isfinite(frame)).any():
+        raise InputError(f"{file}, row {untimed.argmax() + 1}: there is no frame. Fill it in.")
+    pixels = point.startswith("pose") or positive_number(store(file).get("cm_per_pixel")) == 1
+    return _Animal(positions, frame, column("time"), point, "px" if pixels else "cm")
+
+
+def _arrays(file: File) -> dict[str, Callable[[], Floats]]:
+    def column(name: str) -> Callable[[], Floats]:
+        return lambda: dense.numbers(str(file), name, store(file)[name])
+
+    return {bare(name)[0]: column(name) for name in store(file)}
+
+
+def _columns(file: File) -> dict[str, Callable[[], Floats]]:
+    header = text.require_header(file, _header(file), "frame and X#wcentroid")
+    header = text.with_units_row(file, header)
+    index = {name: n for n, name in enumerate(header.names)}
+    wanted = {"frame", "time", "missing"}.union(*_points(index).values()) & index.keys()
+    table = text_body.load(file, header, [index[name] for name in wanted])
+    return {name: table.cells(index[name]).numbers for name in wanted}

@@ -1,0 +1,51 @@
+"""`write`: tables as CSV or Parquet, at full precision."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import pyarrow
+from pyarrow.parquet import ParquetWriter
+
+from swarmfield.data.tracks import Tracks
+from swarmfield.files import PathLike, replacing, require_file
+from swarmfield.io.cells import inert
+
+
+def write(table: Tracks | pd.DataFrame, out: PathLike) -> None:
+    """Save Tracks, or the table that `predict` returns, as `.csv` or `.parquet`.
+
+    An earlier file of that name is replaced only once the new one is whole.
+    """
+    write_blocks([table], Path(out))
+
+
+def write_blocks(blocks: Iterable[Tracks | pd.DataFrame], path: Path) -> int:
+    """One table from blocks with the same columns, each held only in its turn. Counts the rows."""
+    require_table_path(path)
+    rows, parquet = 0, None
+    with replacing(path) as scratch, ExitStack() as stack:
+        for index, block in enumerate(blocks):
+            frame = block.to_pandas() if isinstance(block, Tracks) else block
+            rows += len(frame)
+            if path.suffix.lower() == ".parquet":
+                table = pyarrow.Table.from_pandas(frame, parquet and parquet.schema, False)
+                parquet = parquet or stack.enter_context(ParquetWriter(scratch, table.schema))
+                parquet.write_table(table)
+            else:
+                frame = with_inert_labels(frame)
+                frame.to_csv(scratch, mode="a", header=not index, index=False, lineterminator="\n")
+    return rows
+
+
+def require_table_path(path: Path) -> None:
+    require_file(path, ".csv", ".parquet")
+
+
+def with_inert_labels(frame: pd.DataFrame) -> pd.DataFrame:
+    """For CSV, which a spreadsheet may open."""
+    text = (frame[name] for name in frame.columns if frame[name].dtype.kind == "O")
+    return frame.assign(
+        **{str(c.name): c.map({n: inert(str(n)) for n in c.dropna().unique()}) for c in text}
+    )

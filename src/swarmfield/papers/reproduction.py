@@ -1,0 +1,91 @@
+"""`reproduce`: a paper's table or figure, with its numbers and its settings."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from swarmfield import __version__
+from swarmfield.core.devices import choose_device
+from swarmfield.core.progress import Monitor
+from swarmfield.errors import InputError, require_choice, require_whole
+from swarmfield.files import PathLike, replacing, require_writable
+from swarmfield.io.reading import Recording
+from swarmfield.io.writing import write
+from swarmfield.notes import once_each
+from swarmfield.papers.mean_field import descent, errors, rollouts, table
+from swarmfield.papers.sphere import clustering, steering
+from swarmfield.papers.study import SCALES, Result, Study
+
+EXPERIMENTS: dict[str, Callable[[Study], Result]] = {
+    "table-1": table.table_1,
+    "figure-1": descent.figure_1,
+    "figure-2": rollouts.figure_2,
+    "figure-3": rollouts.figure_3,
+    "figure-4": errors.figure_4,
+    "bounds": errors.bounds,
+    "clustering": clustering.clustering,
+    "steering": steering.steering,
+}
+_ENDINGS = ("png", "csv", "json")
+
+
+def reproduce(
+    name: str,
+    out: PathLike,
+    *,
+    scale: str = "cpu",
+    data: Recording | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Write `NAME.png`, `NAME.csv` and `NAME.json` into the folder `out`, and return a summary.
+
+    Data and models stay in `out/work/`. Other experiments reuse them, and a killed run continues
+    from them.
+
+    Args:
+        name: "table-1", "figure-1" to "figure-4", "bounds", "clustering", or "steering", which
+            also writes a GIF.
+        scale: "quick" only tries the machinery, "cpu" takes minutes, and "paper" has the published
+            settings.
+        data: A recording for the fish column of "table-1".
+    """
+    require_choice("The experiment", name, EXPERIMENTS)
+    require_choice("`scale`", scale, SCALES)
+    require_whole("`seed`", seed, least=0)
+    if data is not None and name != "table-1":
+        raise InputError(f"{name} makes its own data. Drop `data`, which is for table-1.")
+    picture, numbers, settings = (Path(out, f"{name}.{ending}") for ending in _ENDINGS)
+    for path in (picture, numbers, settings):
+        require_writable(path)
+    folder, monitor = Path(out, "work", f"{scale}-{seed}"), Monitor(shown=not quiet)
+    study = Study(scale, int(seed), data, folder, choose_device(device), monitor)
+
+    began = time.monotonic()
+    with once_each():
+        result = EXPERIMENTS[name](study)
+    described = {
+        "experiment": name,
+        "scale": scale,
+        "seed": study.seed,
+        **result.settings,
+        "summary": json.loads(result.summary.to_json(orient="records", double_precision=15)),
+        "seconds_in_this_run": round(time.monotonic() - began, 1),
+        "device": f"{study.device.type}, {torch.get_num_threads()} threads",
+        "versions": {"swarmfield": __version__, "torch": str(torch.__version__)},
+    }
+    write(result.numbers, numbers)
+    with replacing(settings) as scratch:
+        scratch.write_text(json.dumps(described, indent=2) + "\n", encoding="utf-8")
+    with replacing(picture) as scratch:
+        result.figure.savefig(scratch, format="png", dpi=130)
+    if result.animate is not None:
+        with replacing(picture.with_suffix(".gif")) as scratch:
+            result.animate(scratch.with_suffix(".gif"))
+            scratch.with_suffix(".gif").rename(scratch)
+    return result.summary

@@ -1,0 +1,1 @@
+"""The plots. `swarmfield.plots` lists the public ones."""

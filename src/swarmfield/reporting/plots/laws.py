@@ -1,0 +1,93 @@
+"""What `probe` found."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from swarmfield.analysis.probing import Probes
+from swarmfield.errors import InputError, require_choice
+from swarmfield.reporting.plots.axes import as_typed, begun, labelled
+from swarmfield.reporting.plots.palette import DIVERGING, GREY, NO_DATA, line_style
+
+
+def attraction(probes: Probes, ax: Axes | None = None) -> Axes:
+    """One neighbour's pull towards itself, by distance. Below zero it repels."""
+    return _curves(probes, "attraction", ax, length=1, time=-probes.order)
+
+
+def alignment(probes: Probes, ax: Axes | None = None) -> Axes:
+    """The rate at which a particle takes on one neighbour's velocity, by distance."""
+    return _curves(probes, "alignment", ax, length=0, time=-1)
+
+
+def turning(probes: Probes, ax: Axes | None = None, kinds: tuple[str, str] | None = None) -> Axes:
+    """The acceleration across the heading, by where the neighbour is.
+
+    With kinds, name the focal particle's and then the neighbour's.
+    """
+    way = "to the left" if probes.dimension == 2 else "towards it"
+    return _map(probes, "turning", f"turning {way}", ax, kinds)
+
+
+def speeding(probes: Probes, ax: Axes | None = None, kinds: tuple[str, str] | None = None) -> Axes:
+    """As `turning`, for the acceleration along the heading."""
+    return _map(probes, "speeding", "speeding up", ax, kinds)
+
+
+def _rows(table: pd.DataFrame, quantity: str) -> pd.DataFrame:
+    rows = table[table.quantity == quantity]
+    if rows.empty:
+        raise InputError(f"A field of this order and dimension has no {quantity}. Plot attraction.")
+    return rows
+
+
+def _curves(probes: Probes, quantity: str, ax: Axes | None, length: int, time: int) -> Axes:
+    table = _rows(probes.curves, quantity)
+    ax, known = begun(ax, table), table.distance[table.value.notna()]
+    ax.axhline(0, color=GREY, linewidth=0.6)
+    least = 0.1 * table.scale.max()  # or a force that is absent would be magnified into a pattern
+    ax.update_datalim([(0, -least), (0, least)])
+    for index, ((own, other), rows) in enumerate(table.groupby(["kind", "neighbour_kind"])):
+        style, name = line_style(index), as_typed(f"{own}, feeling {other}")
+        ax.plot(rows.distance, rows.value, marker=".", markersize=4, label=name, **style)
+        ax.fill_between(
+            rows.distance, rows.lower, rows.upper, color=style["color"], alpha=0.2, lw=0
+        )
+    if len(known):
+        ax.axvspan(0, known.min(), color=NO_DATA, alpha=0.35, lw=0)
+    ax.set_xlim(left=0)
+    ax.set(
+        xlabel=labelled("distance", probes.units, 1),
+        ylabel=labelled(quantity, probes.units, length, time),
+    )
+    if (table.kind != "").any():
+        ax.legend(frameon=False, fontsize="small", ncols=1 + table.kind.nunique() // 3)
+    return ax
+
+
+def _map(
+    probes: Probes, quantity: str, label: str, ax: Axes | None, kinds: tuple[str, str] | None
+) -> Axes:
+    table = _rows(probes.maps, quantity)
+    pairs = list(dict.fromkeys(zip(table.kind, table.neighbour_kind, strict=True)))
+    chosen = pairs[0] if len(pairs) == 1 else kinds and tuple(map(str, kinds))
+    require_choice("kinds", chosen, pairs)
+    table = table[[pair == chosen for pair in zip(table.kind, table.neighbour_kind, strict=True)]]
+    ax, grid = begun(ax, table), table.set_index(["ahead", "side"]).value.unstack()
+    limit = float(np.nan_to_num(table.value.abs().quantile(0.98))) or 1.0
+    colours = colormaps[DIVERGING].with_extremes(bad=NO_DATA)
+    image = ax.pcolormesh(grid.columns, grid.index, grid, cmap=colours, vmin=-limit, vmax=limit)
+    image.set_edgecolor("face")  # or a vector file shows seams between the cells
+    ax.figure.colorbar(image, ax=ax, label=labelled(label, probes.units, 1, -2), extend="both")
+    ax.plot(0, 0, "^", color="black", markersize=7, clip_on=False)
+    side = "neighbour to the left" if probes.dimension == 2 else "neighbour to the side"
+    ax.set(
+        xlabel=labelled(side, probes.units, 1),
+        ylabel=labelled("neighbour ahead", probes.units, 1),
+        aspect="equal",
+    )
+    ax.xaxis.set_inverted(probes.dimension == 2)  # so that the particle's left is the reader's
+    if len(pairs) > 1 and chosen:
+        ax.set_title(as_typed("{}, feeling {}".format(*chosen)), fontsize="medium")
+    return ax

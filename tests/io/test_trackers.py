@@ -1,0 +1,242 @@
+import gzip
+import json
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.io import savemat
+
+import swarmfield as sf
+from swarmfield.cli.options import Reader
+from swarmfield.cli.output import require_output
+from swarmfield.io import FORMATS
+from tests.io.exports import (
+    ATTRIBUTES,
+    FRAME,
+    POSES,
+    POSITIONS,
+    ROWS,
+    SEEN,
+    WRITERS,
+    dump_frame,
+    lines,
+    trex_columns,
+    written,
+)
+
+SEEN_FRAMES = np.sort([row[0] for row in ROWS])
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_export_gives_the_same_recording(tmp_path, name):
+    _, format, fps, unit = WRITERS[name]
+    path = written(tmp_path, name)
+    tracks = sf.read(path)
+    assert_array_equal(tracks.positions, SEEN)
+    assert_allclose(tracks.time, SEEN_FRAMES / (fps or 1), atol=1e-12)
+    assert (tracks.units.length, tracks.units.time) == (unit, "s" if fps else "frames")
+    assert (tracks.trial_count, list(tracks.id.value_counts())) == (1, [6, 5])
+    assert [(each.format, each.frame_rate) for each in tracks.origins] == [(format, fps)]
+
+    if not name.endswith(".gz"):
+        for each in [path] if path.is_file() else list(path.rglob("*.*")):
+            each.with_name(each.name + ".gz" * path.is_dir()).write_bytes(
+                gzip.compress(each.read_bytes())
+            )
+            if path.is_dir():
+                each.unlink()
+    again = sf.read(path, format=format, fps=8)
+    assert_array_equal(again.positions, SEEN)
+    assert_array_equal(again.time, SEEN_FRAMES / 8)
+
+
+@pytest.mark.parametrize(
+    "name", ["plain.csv", "wide.csv", "sleap.csv", "deeplabcut.csv", "spots.csv", "petrack_m.txt"]
+)
+def test_an_export_with_only_a_header_is_named_and_left_out(tmp_path, caplog, name):
+    path = written(tmp_path, name)
+    header = [row for row in path.read_text().splitlines() if not re.match(r"(ID|track_)?\d", row)]
+    assert_array_equal(sf.read([lines(tmp_path / "empty", *header), path]).positions, SEEN)
+    assert "empty has no row with a position" in caplog.text
+
+
+def test_the_help_names_every_format():
+    shown = Reader.__annotations__["format"].__metadata__[0].help
+    assert [name for name in FORMATS if name not in shown] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "observations", "individuals", "reading"),
+    [
+        ("zebrafish/eight_idtrackerai.npy", 4021, 8, "centroid; lengths in px; 28 fps"),
+        ("pedestrians/bi_corr_400_b_03.txt", 120_790, 480, "lengths in cm; 25 fps"),
+        ("pedestrians/040_c_56_h-.txt", 63_110, 75, "lengths in m; 25 fps"),
+        ("formats/trex/locusts", 14_161, 5, "wcentroid; lengths in cm; 30 fps"),
+        ("formats/trex/sunbleak_fish0.npz", 13_683, 1, "wcentroid; lengths in cm; 40.0"),
+        ("formats/trex/beetle.csv", 19, 1, "wcentroid; lengths in cm; 30 fps"),
+        ("formats/sleap/three-mice.analysis.h5", 1575, 3, "centroid; lengths in px"),
+        ("formats/trackmate/Frame8_spots.csv", 433, 16, "lengths in um; 0.333"),
+        ("formats/trackmate/Cropped_spots_cell13.csv", 180, 2, "trackmate"),
+        ("formats/lammps/nacl.lammpstrj", 3072, 512, "lammps"),
+        ("formats/lammps/detect_best_pos_repr.lammpstrj", 4276, 856, "lammps"),
+    ],
+)
+def test_real_exports_have_their_counts(
+    recordings, caplog, name, observations, individuals, reading
+):
+    tracks = sf.read(recordings / name)
+    assert (len(tracks), len(tracks.id.unique())) == (observations, individuals)
+    assert (tracks.trial_count, tracks.dimension) == (1, 3 if "lammps" in name else 2)
+    assert reading in caplog.text
+
+
+@pytest.mark.parametrize("name", ["sleap.h5", "sleap_dims.h5", "sleap.csv", "deeplabcut.csv"])
+def test_a_pose_gives_the_point_that_is_named(tmp_path, name):
+    path = written(tmp_path, name)
+    tracks = sf.read(path, point="tail")
+    assert_array_equal(tracks.positions, SEEN - [2, 1])
+    assert tracks.origins[0].point == "tail"
+    with pytest.raises(sf.InputError, match=r"'ear'.*Choose from: 'nose', 'tail'\."):
+        sf.read(path, point="ear")
+
+
+def test_hidden_points_are_left_out_of_the_mean(tmp_path, caplog):
+    path = lines(
+        tmp_path / "one_mouse.csv",
+        "scorer,a,a,a,a,a,a",
+        "bodyparts,nose,nose,nose,tail,tail,tail",
+        "coords,x,y,likelihood,x,y,likelihood",
+        *["0,1,2,0.9,3,6,0.9", "1,1,2,0.9,,,1", "2,-1,-1,-1,3,6,0.01", "3,,,,,,"],
+    )
+    assert_array_equal(sf.read(path).positions, [[2, 4], [1, 2], [3, 6]])
+    assert "hidden in 2 of 3 poses" in caplog.text
+    assert "1 of 4 points have a likelihood under" in caplog.text
+    assert_array_equal(sf.read(path, columns="frame,x,y").positions[0], [1, 2])
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if name.startswith("trajectories")])
+def test_idtrackerai_keeps_its_names_and_is_found_in_a_session(tmp_path, name):
+    folder = tmp_path / "trajectories" / ("trajectories_csv" if name == "trajectories.csv" else "")
+    folder.mkdir(parents=True)
+    written(folder, name)
+    assert list(sf.read(tmp_path).id[:2]) == ["Ann", "Bo"]
+
+
+def test_idtrackerai_is_calibrated_and_its_rate_can_be_overridden(tmp_path, caplog):
+    stated = {"frames_per_second": 29, "length_unit": 4.0, "version": "5.2.12"}
+    np.save(tmp_path / "with_gaps.npy", {"trajectories": 0 * POSITIONS, **stated})
+    np.save(tmp_path / "validated.npy", {"trajectories": POSITIONS, **stated})
+    assert_array_equal(sf.read(tmp_path).positions, SEEN / 4)
+    assert "round the frame rate down" in caplog.text
+    assert sf.read(tmp_path, fps=29.97).time[-1] == 5 / 29.97
+    assert "--fps 29.97 overrides its own rate of 29 fps" in caplog.text
+
+
+def test_a_deleted_row_of_a_wide_table_is_a_gap(tmp_path):
+    (tmp_path / "attributes.json").write_text(json.dumps(ATTRIBUTES))
+    path = lines(tmp_path / "a.csv", "time,x1,y1", "0,1,1", "0.033,2,2", "0.1,4,4")
+    assert_allclose(sf.read(path).time * 30, [0, 1, 3])
+    assert_array_equal(sf.read(lines(path, "x1,y1", "1,1", ",", "3,3"), fps=1).time, [0, 2])
+
+
+def test_trex_files_are_joined_by_video_and_frame(tmp_path):
+    for name, animal, start in (("a_id0", 0, 0), ("b_id0", 0, 0), ("a_id10", 1, 2)):
+        np.savez(tmp_path / name, **{k: v[start:] for k, v in trex_columns(animal).items()})
+    table = sf.read(list(tmp_path.iterdir()), point="head").to_pandas()
+    assert table.groupby(["trial", "id"]).size().tolist() == [6, 3, 6]
+    late = table[table.id == 10]
+    assert_allclose(late.time * 30, [2, 4, 5])
+    assert_array_equal(late[["x", "y"]], POSITIONS[[2, 4, 5], 1] + [2, 1])
+    with pytest.raises(sf.InputError, match="given twice"):
+        sf.read([tmp_path / "a_id0.npz"] * 2)
+
+
+def test_no_output_replaces_a_file_of_an_input_folder(tmp_path):
+    folder = written(tmp_path, "trex_csv")
+    require_output(folder / "new.csv", folder)
+    with pytest.raises(sf.InputError, match="in the input folder"):
+        require_output(folder / "day_1_fish0.csv", folder)
+
+
+@pytest.mark.parametrize("unlinked", ["", "ø"])
+def test_unlinked_spots_are_never_one_track(tmp_path, unlinked):
+    rows = [(k, "7" if k == 0 else unlinked, k, 1, 2, 0, 0) for k in range(4)]
+    header = "ID,TRACK_ID,POSITION_X,POSITION_Y,POSITION_Z,POSITION_T,FRAME"
+    tracks = sf.read(lines(tmp_path / "a.csv", header, *rows))
+    assert (list(tracks.id.dropna()), tracks.positions.shape) == ([7], (4, 3))
+
+
+def test_bare_rows_of_frame_then_id_are_not_taken_for_petrack(tmp_path):
+    path = lines(tmp_path / "a.txt", *[(*row, 0) for row in sorted(ROWS)], separator=" ")
+    with pytest.raises(sf.InputError, match="--columns id,frame,x,y"):
+        sf.read(path)
+    assert_array_equal(sf.read(path, columns="frame,id,x,y").positions, SEEN)
+    tall = sf.read(written(tmp_path, "petrack_cm.txt"), columns="id,frame,x,y,z")
+    assert (tall.positions[0].tolist(), tall.units.length) == ([10, 20, 176], "cm")
+
+
+def test_a_dump_gives_its_box_and_its_kinds(tmp_path):
+    path = written(tmp_path, "dump.lammpstrj")
+    tracks = sf.read(path)
+    assert (tracks.space.lengths, list(tracks.kind)) == ((128, None), list(tracks.id))
+    assert sf.read(path, periodic="none,64").space.lengths == (None, 64)
+
+
+def test_a_dump_with_times_keeps_its_units_and_velocities(tmp_path):
+    frames = [dump_frame(50 * n, "id x y vx vy", [(1, n, 0, 4, 0)]) for n in (0, 1)]
+    timed = [f"ITEM: TIME\n{n / 4}\n{frame}" for n, frame in enumerate(frames)]
+    tracks = sf.read(lines(tmp_path / "a", "ITEM: UNITS\nmetal", *timed))
+    assert (tracks.time[1], tracks.units.time, tracks.velocities[0, 0]) == (0.25, "ps", 4)
+    assert sf.read(lines(tmp_path / "a", *frames)).velocities is None  # they are not per step
+
+
+def test_tilted_and_changing_boxes_are_refused_unless_the_periods_are_given(tmp_path):
+    # The edges are (10, 0, 0), (-2, 8, 0) and (1, 3, 6), from the origin.
+    tilted = "xy xz yz pp pp pp\n-2 11 -2\n0 11 1\n0 6 3"
+    atoms = [(1, 0.5, 0.5, 0.5), (2, 0, 1, 0)]
+    path = lines(tmp_path / "a", dump_frame(0, "id xs ys zs", atoms, tilted))
+    with pytest.raises(sf.InputError, match=r"step 0.*triclinic.*--periodic"):
+        sf.read(path)
+    assert_allclose(sf.read(path, periodic="none,none,none").positions, [[4.5, 5.5, 3], [-2, 8, 0]])
+    boxes = [f"pp pp pp\n0 {side}\n0 9\n0 9" for side in (9, 9.5)]
+    lines(path, *(dump_frame(n, "id x y z", atoms, box) for n, box in enumerate(boxes)))
+    with pytest.raises(sf.InputError, match=r"step 1.*from 9 x 9 x 9 to 9.5 x 9 x 9"):
+        sf.read(path)
+
+
+def test_rows_of_a_dump_that_change_places_get_no_ids(tmp_path):
+    atoms = [(1, 1), (30, 30), (60, 5)]
+    frames = dump_frame(0, "x y", atoms), dump_frame(1, "x y", atoms[::-1])
+    assert sf.read(lines(tmp_path / "a", *frames)).id.isna().all()
+
+
+def test_matlab_never_guesses_between_arrays(tmp_path):
+    savemat(tmp_path / "a.mat", {"raw": POSITIONS, "smooth": POSITIONS})
+    with pytest.raises(sf.InputError, match=r"2 arrays.*raw \(6, 2, 2\), smooth"):
+        sf.read(tmp_path / "a.mat")
+    savemat(tmp_path / "a.mat", {"raw": -POSITIONS, "positions": POSITIONS, "t": FRAME / 4})
+    tracks = sf.read(tmp_path / "a.mat")
+    assert_array_equal(tracks.positions, SEEN)
+    assert_array_equal(tracks.time, SEEN_FRAMES / 4)
+
+
+class Dataset(SimpleNamespace):
+    def __getitem__(self, name):
+        return self.data_vars[name]
+
+
+@pytest.mark.parametrize("plural", ["", "s"])
+def test_a_movement_dataset_is_read_by_its_dimensions(plural):
+    coords = {"time": FRAME / 30, "space": ["x", "y"], f"keypoint{plural}": ["nose", "tail"]}
+    coords[f"individual{plural}"] = ["Ann", "Bo"]
+    coords = {name: SimpleNamespace(values=np.array(each)) for name, each in coords.items()}
+    position = SimpleNamespace(dims=tuple(coords), coords=coords, values=POSES.swapaxes(1, 3))
+    attrs = {"fps": 30, "time_unit": "seconds"}
+    dataset = Dataset(dims=coords, coords=coords, attrs=attrs, data_vars={"position": position})
+    tracks = sf.read(dataset)
+    assert_array_equal(tracks.positions, SEEN)
+    assert (list(tracks.id[:2]), tracks.time[-1]) == (["Ann", "Bo"], 5 / 30)
+    nose = sf.read(dataset, point="nose", fps=10)
+    assert (nose.positions[0].tolist(), nose.time[-1]) == ([12, 21], 0.5)
