@@ -11,30 +11,31 @@ if TYPE_CHECKING:
     from swarmfield.analysis.challenges import challenge as challenge
     from swarmfield.analysis.error_bounds import bounds as bounds
     from swarmfield.analysis.evaluation import evaluate as evaluate
+    from swarmfield.analysis.flow_distance import flow_distance as flow_distance
     from swarmfield.analysis.probing import probe as probe
     from swarmfield.analysis.regularity import regularity as regularity
     from swarmfield.analysis.regularity import sup_error as sup_error
     from swarmfield.analysis.statistics import statistics as statistics
-    from swarmfield.analysis.transport import flow_distance as flow_distance
-    from swarmfield.analysis.transport import wasserstein as wasserstein
     from swarmfield.control.freezing import freeze as freeze
     from swarmfield.control.freezing import freezing_errors as freezing_errors
     from swarmfield.control.limits import control_bounds as control_bounds
     from swarmfield.control.steering import steer as steer
     from swarmfield.core.callable_field import CallableField as CallableField
     from swarmfield.core.cloud import Cloud as Cloud
+    from swarmfield.core.expected import ExpectedTransformer as ExpectedTransformer
     from swarmfield.core.field import Field as Field
     from swarmfield.core.scores import Scores as Scores
+    from swarmfield.core.transport import wasserstein as wasserstein
     from swarmfield.data.audit import inspect as inspect
     from swarmfield.data.tracks import Tracks as Tracks
     from swarmfield.dynamics.prediction import predict as predict
-    from swarmfield.dynamics.runs import simulate as simulate
+    from swarmfield.dynamics.rollout import rollout as rollout
+    from swarmfield.dynamics.simulation import simulate as simulate
     from swarmfield.errors import DivergenceError as DivergenceError
     from swarmfield.errors import InputError as InputError
     from swarmfield.geometry.space import Space as Space
     from swarmfield.io.reading import read as read
     from swarmfield.io.writing import write as write
-    from swarmfield.models.expected import ExpectedTransformer as ExpectedTransformer
     from swarmfield.models.model import Model as Model
     from swarmfield.models.model import load as load
     from swarmfield.papers.demonstration import demo as demo
@@ -52,7 +53,7 @@ _HOMES = {
     "CallableField": "core.callable_field",
     "Cloud": "core.cloud",
     "DivergenceError": "errors",
-    "ExpectedTransformer": "models.expected",
+    "ExpectedTransformer": "core.expected",
     "Field": "core.field",
     "InputError": "errors",
     "Model": "models.model",
@@ -68,7 +69,7 @@ _HOMES = {
     "distil": "training.distillation",
     "evaluate": "analysis.evaluation",
     "fit": "training.fitting",
-    "flow_distance": "analysis.transport",
+    "flow_distance": "analysis.flow_distance",
     "freeze": "control.freezing",
     "freezing_errors": "control.freezing",
     "inspect": "data.audit",
@@ -79,12 +80,13 @@ _HOMES = {
     "regularity": "analysis.regularity",
     "report": "reporting.page",
     "reproduce": "papers.reproduction",
-    "simulate": "dynamics.runs",
+    "rollout": "dynamics.rollout",
+    "simulate": "dynamics.simulation",
     "statistics": "analysis.statistics",
     "steer": "control.steering",
     "sup_error": "analysis.regularity",
     "system": "systems",
-    "wasserstein": "analysis.transport",
+    "wasserstein": "core.transport",
     "write": "io.writing",
 }
 

@@ -4,7 +4,7 @@ import os
 
 
 def process_count() -> int:
-    # A scheduler may set the size alone, for a job that is not meant to be one team.
+    # A scheduler may set the size alone, for a job that is not meant to be one group.
     return _number("WORLD_SIZE", 1) if {"RANK", "MASTER_ADDR"} <= os.environ.keys() else 1
 
 

@@ -5,9 +5,9 @@ from scipy.signal import lfilter
 
 import swarmfield as sf
 from benchmarks import truths
-from swarmfield.analysis.forecasts import Forecasts
-from swarmfield.analysis.intervals import gain_interval, resampling_blocks
-from swarmfield.models.binding import motion_for
+from swarmfield.core.binding import motion_for
+from swarmfield.dynamics.forecasts import Forecasts
+from swarmfield.training.scoring import gain_interval, resampling_blocks
 from tests.samples import flock_table, noisy_table, walk
 
 

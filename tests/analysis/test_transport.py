@@ -7,7 +7,7 @@ from scipy.stats import wasserstein_distance, wasserstein_distance_nd
 
 import swarmfield as sf
 from benchmarks import truths
-from swarmfield.analysis import transport
+from swarmfield.core import transport
 from swarmfield.geometry import Periodic
 
 A, B = np.random.default_rng(0).normal(size=(2, 40, 2))

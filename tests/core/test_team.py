@@ -27,11 +27,11 @@ def free_port():
 
 def test_two_processes_agree_with_one_and_a_lost_one_can_be_resumed(tmp_path, caplog):
     sf.write(flock_table(runs=12, frames=12), tmp_path / "flock.parquet")
-    team = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    group = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     workers = [
         subprocess.Popen(
             [sys.executable, "-m", "tests.core.worker", tmp_path],
-            env={**os.environ, **team, "RANK": str(rank), "OMP_NUM_THREADS": "1"},
+            env={**os.environ, **group, "RANK": str(rank), "OMP_NUM_THREADS": "1"},
             cwd=Path(__file__).parents[2],
             stderr=subprocess.PIPE,
             text=True,

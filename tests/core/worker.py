@@ -9,7 +9,7 @@ import pytest
 import swarmfield as sf
 from swarmfield.cli import main
 from swarmfield.training import loop
-from swarmfield.training.run import Run
+from swarmfield.training.loop import Run
 from tests.models.fields import random_field
 from tests.samples import flock_table
 

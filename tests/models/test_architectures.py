@@ -10,7 +10,7 @@ import swarmfield as sf
 from swarmfield.core import chunks
 from swarmfield.geometry import Periodic
 from swarmfield.models import MODELS, linear_attention
-from swarmfield.models.splines import Splines
+from swarmfield.models.pair_kernel import Splines
 from tests.models.fields import random_field
 
 ANY_COUNT = [name for name, model in MODELS.items() if not model.traits.one_count]

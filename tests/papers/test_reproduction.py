@@ -10,7 +10,7 @@ from PIL import Image
 import swarmfield as sf
 from swarmfield.papers.mean_field.fish import fish_data
 from swarmfield.papers.mean_field.scales import SCALES
-from swarmfield.training.run import Run
+from swarmfield.training.loop import Run
 
 TURN = 0.1  # radians a frame
 

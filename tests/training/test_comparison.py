@@ -5,7 +5,7 @@ import swarmfield as sf
 from benchmarks import truths
 from swarmfield.models.record import Settings
 from swarmfield.training import stages
-from swarmfield.training.standings import standings
+from swarmfield.training.comparison import standings
 from tests.samples import flock_table
 
 FLOCK = flock_table(runs=8, particles=4, frames=12).iloc[1:]
@@ -14,7 +14,7 @@ FLOCK = flock_table(runs=8, particles=4, frames=12).iloc[1:]
 def test_models_share_one_split_and_a_grid_and_are_ranked_beside_the_baseline(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(stages, "_FEWEST_TWIN_STEPS", 10)
+    monkeypatch.setattr(stages, "_FEWEST_BASELINE_STEPS", 10)
     grid = tmp_path / "grid.toml"
     grid.write_text(
         'width = 8\n[transformer]\nsymmetry = "galilean"\nlearning-rate = [1e-9, 0.02]\n'

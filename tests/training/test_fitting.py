@@ -11,8 +11,8 @@ from scipy.ndimage import gaussian_filter1d
 import swarmfield as sf
 from benchmarks import truths
 from benchmarks.simulated import field_error
-from swarmfield.analysis.forecasts import Forecasts
 from swarmfield.core.progress import Monitor
+from swarmfield.dynamics.forecasts import Forecasts
 from swarmfield.training.preparation import prepare_data
 from tests.samples import flock_table, noisy_states, noisy_table, walk
 

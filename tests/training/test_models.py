@@ -10,8 +10,8 @@ from pandas.testing import assert_frame_equal
 import swarmfield as sf
 from benchmarks import truths
 from benchmarks.simulated import field_error
-from swarmfield.training.choices import Options
 from swarmfield.training.methods import priced
+from swarmfield.training.selection import Options
 from tests.samples import flock_table, noisy_states, noisy_table
 
 SMALL = {"width": 24, "depth": 2, "learning_rate": 0.01, "steps": 80}

@@ -9,9 +9,9 @@ import swarmfield as sf
 from swarmfield.core.processes import ALONE
 from swarmfield.training import budget as budget_module
 from swarmfield.training.budget import Allowance, Budget, Clock
-from swarmfield.training.run import Run
-from swarmfield.training.soap import Soap
-from swarmfield.training.ties import first_good_enough
+from swarmfield.training.loop import Run
+from swarmfield.training.objectives.objective import first_good_enough
+from swarmfield.training.optimisers import Soap
 
 
 def test_soap_solves_badly_conditioned_least_squares_where_adam_crawls():

@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 
 import swarmfield as sf
 from swarmfield.training import loop, stages
-from swarmfield.training.run import Run
+from swarmfield.training.loop import Run
 from tests.samples import flock_table
 
 FLOCK = sf.read(flock_table(runs=6, particles=4, frames=12))
@@ -32,7 +32,7 @@ def steps(monkeypatch):
 
     counted.taken, counted.fatal = 0, None
     monkeypatch.setattr(Run, "step", counted)
-    monkeypatch.setattr(stages, "_FEWEST_TWIN_STEPS", 10)
+    monkeypatch.setattr(stages, "_FEWEST_BASELINE_STEPS", 10)
     monkeypatch.setattr(loop, "_SAVE_EVERY", 0.0)
     monkeypatch.setattr(loop, "_SAVING_SHARE", float("inf"))
     return counted

@@ -82,7 +82,7 @@ def test_forces_that_add_up_hold_at_four_times_the_density():
 
 
 def test_following_a_wall_is_not_attraction_and_a_stray_point_does_no_harm(monkeypatch):
-    monkeypatch.setattr(stages, "_FEWEST_TWIN_STEPS", 1)  # so that the field outlearns it
+    monkeypatch.setattr(stages, "_FEWEST_BASELINE_STEPS", 1)  # so that the field outlearns it
     rng = np.random.default_rng(0)
     x, v = rng.uniform(-0.5, 0.5, (2, 12, 8, 2))
     x, v = truths.solve_noisy(truths.along_the_wall, x, v, 0.25, every=0.05, frames=150, rng=rng)

@@ -6,22 +6,28 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
-from swarmfield.analysis.forecasts import Forecasts
-from swarmfield.analysis.intervals import FEWEST_BLOCKS, gain_interval
 from swarmfield.analysis.statistics import Statistics
-from swarmfield.analysis.strangers import run_among_strangers
 from swarmfield.arrays import Floats
+from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
+from swarmfield.core.calling import Response
+from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field
+from swarmfield.core.field import Field, describe
+from swarmfield.core.windows import cut_window
 from swarmfield.data.horizon import natural_horizon
 from swarmfield.data.motion import Motion
 from swarmfield.data.tracks import Tracks
-from swarmfield.dynamics.runs import simulate
+from swarmfield.dynamics.forecasts import FEWEST_BLOCKS, Forecasts
+from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import DivergenceError, InputError, require_positive, require_whole
-from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind, model_in, motion_for
+from swarmfield.geometry import Flat
+from swarmfield.io.reading import Recording
+from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.model import Model, model_in
 from swarmfield.notes import note
+from swarmfield.training.scoring import gain_interval
 
 _HORIZONS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 3)  # times the model's own
 _FORECAST_PAIRS = 1e5  # in one evaluation of all origins
@@ -42,7 +48,7 @@ class Challenges:
 
     @cached_property
     def horizons(self) -> pd.DataFrame:
-        """The `mse` of each `forecast` by `horizon`: the model, its twin, and the baseline."""
+        """The `mse` of each `forecast` by `horizon`: the model's, and those of the baselines."""
         interval, motion = self.tracks.frame_interval or self.horizon, self._motion
         baseline = "constant velocity" if self.field.order == 2 else "standing still"
         rows = []
@@ -51,8 +57,8 @@ class Challenges:
             if not len(plan.rows):
                 continue
             moved = {"model": plan.run(self.field, self.device)}
-            if self._twin is not None:
-                moved["without neighbours"] = plan.run(self._twin, self.device)
+            if self._baseline is not None:
+                moved["without neighbours"] = plan.run(self._baseline, self.device)
             for name, each in (moved | {baseline: plan.baseline()}).items():
                 reached = float(np.median(plan.truth()[1]))
                 rows.append((name, reached, plan.errors(each).mean(), len(plan.rows)))
@@ -64,15 +70,15 @@ class Challenges:
     @cached_property
     def social_gain(self) -> pd.DataFrame:
         """With the true `neighbours`, and with those of another time or trial; 95% intervals."""
-        model, twin = model_in(self.field), self._twin
-        if model is None or twin is None or model.field.config.particles:
+        model, baseline = model_in(self.field), self._baseline
+        if model is None or baseline is None or describe(model).particles:
             raise InputError(
-                "Only a fitted model of any count has a twin to measure the social gain against."
+                "Only a fitted model of any count has a non-interacting baseline to beat."
             )
         plan = Forecasts.plan(model, self._motion, self.horizon, self._origins)
         if len(plan.origins) < FEWEST_BLOCKS:
             raise self._unfollowed()
-        alone, blocks = plan.errors(plan.run(twin, self.device)), plan.blocks(self.horizon)
+        alone, blocks = plan.errors(plan.run(baseline, self.device)), plan.blocks(self.horizon)
 
         def gain(moved: Floats) -> tuple[float, ...]:
             errors = plan.errors(moved)
@@ -80,10 +86,10 @@ class Challenges:
             return 1 - errors.sum() / alone.sum(), *interval
 
         if not alone.sum():
-            raise InputError("The twin's forecasts are exact, so there is no gain to measure.")
+            raise InputError("Forecasts without neighbours are exact, so there is no gain.")
         rows = [
             ("true", *gain(plan.run(model, self.device))),
-            ("from another time", *gain(run_among_strangers(model, plan, self.device))),
+            ("from another time", *gain(_with_shuffled_neighbours(model, plan, self.device))),
         ]
         return pd.DataFrame(rows, columns=["neighbours", "social_gain", "lower", "upper"])
 
@@ -148,9 +154,9 @@ class Challenges:
         return motion_for(self.field, self.tracks)
 
     @property
-    def _twin(self) -> Field | None:
+    def _baseline(self) -> Field | None:
         model = model_in(self.field)
-        return None if model is None else model.twin
+        return None if model is None else model.non_interacting
 
     @property
     def _origins(self) -> int:
@@ -193,8 +199,51 @@ def challenge(
     require_positive("`horizon`", horizon)
     require_whole("`seed`", seed, least=0)
     where = choose_device(device)
-    field, tracks = bind(as_field(field, where), as_tracks(tracks))
+    field, tracks = bind(as_field(field, where), tracks)
     model = model_in(field)
     return Challenges(
         field, tracks, horizon or (model.record.horizon if model else None), seed, where
     )
+
+
+_SHIFT = 0.382  # of the origins; with a rational share it could be the same moment of another trial
+
+
+class _ShuffledNeighbours(Field):
+    """The second half of each cloud is a group of its own, and the first half feels only that."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model, self._description = model, describe(model, concurrent=False)
+
+    def prepare(self, t: float, cloud: Cloud) -> Response:
+        half = cloud.size // 2
+        own, others = cloud[:, :half], cloud[:, half:]
+        both = torch.cat([self.model(t, others, own), self.model(t, others)], dim=1)
+
+        def respond(queries: Cloud, members: Tensor | None) -> Tensor:
+            assert members is not None
+            return both.take_along_dim(members[..., None], dim=1)
+
+        return respond
+
+
+@torch.no_grad()
+def _with_shuffled_neighbours(model: Model, forecasts: Forecasts, device: torch.device) -> Floats:
+    """As `Forecasts.run`. Where place means nothing, others are centred on the group."""
+    motion, tracks = forecasts.motion, forecasts.motion.tracks
+    d, own = tracks.dimension, forecasts.clouds
+    rows = np.hstack([own, np.roll(own, max(1, int(_SHIFT * len(own))), axis=0)])
+    cloud = cut_window(motion, rows, device).cloud
+    placeless = isinstance(model.field, LearnedField) and model.field.config.own_term != "full"
+    if model.space == Flat() and placeless:
+        states, weights = cloud.states[..., :d].chunk(2, 1), cloud.weights[..., None].chunk(2, 1)
+        here, there = ((x * w).sum(1) / w.sum(1) for x, w in zip(states, weights, strict=True))
+        states[1].add_((here - there)[:, None])
+
+    ends = tracks.frame_times[forecasts.origins + forecasts.ahead[forecasts.origins]]
+    durations = ends - tracks.frame_times[forecasts.origins]
+    found = forecasts.travelled(_ShuffledNeighbours(model), cloud, 0.0, durations)
+    moved = np.zeros_like(tracks.positions)
+    moved[own[own >= 0]] = found[:, : own.shape[1]][own >= 0]
+    return moved[forecasts.rows]

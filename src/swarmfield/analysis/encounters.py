@@ -6,13 +6,14 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats, Ints, spread_evenly
-from swarmfield.core.cloud import Cloud
+from swarmfield.core.cloud import first_members
+from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.field import Field
+from swarmfield.core.windows import cut_window
 from swarmfield.data.motion import Motion
 from swarmfield.errors import InputError
-from swarmfield.models.binding import model_in
-from swarmfield.models.expected import ExpectedTransformer
-from swarmfield.models.sequence import SequenceField
+from swarmfield.models.baselines.sequence import SequenceField
+from swarmfield.models.model import model_in
 
 _MOST, _FEWEST = 30_000, 1500
 _PAIRS = 1_500_000  # in one evaluation of them all
@@ -65,18 +66,17 @@ class Encounters:
     @torch.no_grad()
     def felt(self, field: Field, device: torch.device, neighbour: Floats | None = None) -> Floats:
         """The field at each focal particle, if need be with another state for its neighbour."""
-        tracks, states = self.motion.tracks, self.motion.states[self.rows]
+        tracks, clouds = self.motion.tracks, cut_window(self.motion, self.rows, device).cloud
         if neighbour is not None:
-            states[:, 1] = neighbour
-        kinds = None if self.motion.kinds is None else self.motion.kinds[self.rows]
-        clouds = Cloud(torch.as_tensor(states, device=device), self.rows >= 0, kinds)
+            clouds.states[:, 1] = torch.as_tensor(neighbour)
         frames = tracks.frame_of_row[self.rows[:, 0]] * (not _steady(field))
-        values = np.empty((len(states), tracks.dimension))
+        values = np.empty((len(clouds), tracks.dimension))
         for frame in np.unique(frames):
             chosen = clouds[torch.as_tensor(frames == frame, device=device)]
             law = field.for_trial(str(tracks.trial[tracks.frame_starts[frame]]))
-            focal = chosen.weights[:, :1].long() * 0
-            found = law.for_members(float(tracks.frame_times[frame]), chosen, focal)
+            found = law.for_members(
+                float(tracks.frame_times[frame]), chosen, first_members(chosen, 1)
+            )
             values[frames == frame] = found[:, 0].cpu().numpy()
         return values
 

@@ -10,19 +10,19 @@ import pandas as pd
 import torch
 from scipy.spatial.distance import pdist
 
-from swarmfield.analysis.regularity import regularity, require_one_order, sup_error, visited
-from swarmfield.analysis.transport import flow_distance, wasserstein
+from swarmfield.analysis.flow_distance import flow_distance
+from swarmfield.analysis.regularity import bind_both, regularity, sup_error, visited
 from swarmfield.arrays import Floats, fixed_sample
+from swarmfield.core.binding import FieldLike, States
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
+from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.field import Field
+from swarmfield.core.transport import wasserstein
 from swarmfield.data.tracks import Tracks
-from swarmfield.dynamics.runs import simulate
+from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import InputError, require_positive
 from swarmfield.geometry import Flat
-from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind
-from swarmfield.models.expected import ExpectedTransformer
 from swarmfield.notes import aligned
 
 _FRAMES, _PROBES, _DRAWS = 6, 32, 8
@@ -50,7 +50,7 @@ class Bounds:
 def bounds(
     model: FieldLike,
     truth: FieldLike,
-    initial: Recording,
+    initial: States,
     *,
     lift: int,
     until: float | None = None,
@@ -68,9 +68,8 @@ def bounds(
         samples: Sequences for each value of the field in the measured error of Theorem 4.7.
     """
     require_positive("every", every)
-    where, states = choose_device(device), as_tracks(initial)
-    model, truth = (bind(as_field(each, where), states)[0] for each in (model, truth))
-    require_one_order(model, truth)
+    where = choose_device(device)
+    model, truth, states = bind_both(model, truth, initial, where)
     if {model.space, truth.space} != {Flat()}:
         raise InputError("The bounds are about open space. Give fields with no box and no sphere.")
     precise = ExpectedTransformer(model, lift, samples=samples, seed=seed)
@@ -84,7 +83,8 @@ def bounds(
         ]
     smoothness = [regularity(truth, flow, seed=seed, device=device) for flow in flows]
     vectors = np.concatenate([flow.states(truth.order) for flow in flows])
-    clouds = [each for flow in flows for each in visited(truth, flow, where, _FRAMES)]
+    bound = [bind_both(model, truth, flow, where)[2] for flow in flows]
+    clouds = [each for flow in bound for each in visited(truth, flow, where, _FRAMES)]
     rng = np.random.default_rng(seed)
     sampled = np.max(
         [_sampled(precise, model, truth, t, cloud, rng) for t, cloud in clouds], axis=0

@@ -15,12 +15,13 @@ import torch
 from swarmfield.analysis.encounters import Encounters
 from swarmfield.analysis.pairwise import non_pairwise_share
 from swarmfield.arrays import Floats, rms
+from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
 from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field
+from swarmfield.core.field import Field, describe
 from swarmfield.data.tracks import Units
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind, model_in, motion_for
+from swarmfield.models.model import model_in
 
 _BINS, _CELLS = 28, 15
 _FEWEST_IN_BIN, _FEWEST_IN_CELL = 20, 8
@@ -82,9 +83,9 @@ def _require_comparable(fields: list[Field]) -> None:
             "them with the same `order`, `neighbours`, `radius` and `pooling`."
         )
     for model in map(model_in, fields):
-        if model is not None and model.field.config.particles:
+        if model is not None and describe(model).particles:
             raise InputError(
-                f"The model {model.field.config.model} is tied to one list of particles, so no "
+                f"The model {model.choices()['model']} is tied to one list of particles, so no "
                 "neighbour can be probed alone. Fit a model of any count, such as transformer."
             )
 

@@ -12,15 +12,17 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import spread_evenly
-from swarmfield.core.cloud import Cloud, gather_cloud
+from swarmfield.core.binding import FieldLike, States, as_field, bind
+from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
+from swarmfield.core.windows import cut_window
+from swarmfield.data.motion import Motion
 from swarmfield.data.tracks import Tracks
-from swarmfield.dynamics.stepping import Phase
+from swarmfield.dynamics.state import State
 from swarmfield.errors import InputError, require_whole
-from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind
-from swarmfield.notes import aligned
+from swarmfield.io.reading import as_tracks
+from swarmfield.notes import Tabulated
 
 _FRAMES = 24
 _PARTICLES = 48  # in a larger cloud, moving one would change the field by less than its rounding
@@ -29,7 +31,7 @@ _NUDGE = 1e-3  # of the spread of the states
 
 
 @dataclass(frozen=True)
-class Regularity:
+class Regularity(Tabulated):
     """Estimates from samples.
 
     Attributes:
@@ -47,20 +49,20 @@ class Regularity:
     def lipschitz(self) -> float:
         return max(self.in_state, self.in_measure)
 
-    def __str__(self) -> str:
+    def lines(self) -> dict[str, str]:
         values = {"Lipschitz in the state": self.in_state, "Lipschitz in W1": self.in_measure}
         values |= {"growth": self.growth, "largest value": self.largest}
-        return aligned({name: f"{value:.4g} (estimate)" for name, value in values.items()})
+        return {name: f"{value:.4g} (estimate)" for name, value in values.items()}
 
 
 @torch.no_grad()
 def regularity(
-    field: FieldLike, states: Recording, *, seed: int = 0, device: str = "auto"
+    field: FieldLike, states: States, *, seed: int = 0, device: str = "auto"
 ) -> Regularity:
     """Estimate a field's Lipschitz and growth constants, over up to 24 frames of the states."""
     require_whole("`seed`", seed, least=0)
     where = choose_device(device)
-    field, tracks = bind(as_field(field, where), as_tracks(states))
+    field, tracks = bind(as_field(field, where), states)
     if field.local or field.space.walled:
         raise InputError(
             "A field of the nearest, of a radius or of an arena jumps where neighbours change or "
@@ -86,35 +88,41 @@ def regularity(
 
 @torch.no_grad()
 def sup_error(
-    field: FieldLike, reference: FieldLike, states: Recording, *, device: str = "auto"
+    field: FieldLike, reference: FieldLike, states: States, *, device: str = "auto"
 ) -> float:
     """Estimate the largest distance between two fields, over up to 24 frames of the states."""
     where = choose_device(device)
-    tracks = as_tracks(states)
-    one, other = (bind(as_field(each, where), tracks)[0] for each in (field, reference))
-    require_one_order(one, other)
+    one, other, tracks = bind_both(field, reference, states, where)
     gaps = (one(t, cloud) - other(t, cloud) for t, cloud in visited(one, tracks, where))
     return float(torch.stack([gap.norm(dim=-1).max() for gap in gaps]).max())
 
 
-def require_one_order(one: Field, other: Field) -> None:
+def bind_both(
+    first: FieldLike, second: FieldLike, states: States, device: torch.device
+) -> tuple[Field, Field, Tracks]:
+    """Two fields that can be asked about the same clouds, and the tracks of those."""
+    states = states if isinstance(states, Cloud) else as_tracks(states)
+    (one, tracks), (other, others) = (bind(as_field(f, device), states) for f in (first, second))
     if one.order != other.order:
         raise InputError(
             f"One field has order {one.order} and the other {other.order}. Give two of one order."
         )
+    if one.kinds and other.kinds and one.kinds != other.kinds:
+        raise InputError(
+            f"One field has the kinds {one.kinds} and the other {other.kinds}. Give both the same "
+            "kinds, in one order."
+        )
+    return one, other, others if other.kinds else tracks
 
 
 def visited(
     field: Field, tracks: Tracks, device: torch.device, most: int = _FRAMES
 ) -> Iterator[tuple[float, Cloud]]:
     """Times and clouds, spread evenly from the first frame to the last."""
-    states = tracks.states(field.order)
+    motion = Motion.as_given(tracks, field.order)
     for frame in spread_evenly(np.arange(tracks.frame_count), most):
-        rows = tracks.frame_rows(frame[None])
-        yield (
-            float(tracks.frame_times[frame]),
-            gather_cloud(states, rows, device, tracks.kind_codes),
-        )
+        window = cut_window(motion, tracks.frame_rows(frame[None]), device)
+        yield float(window.times[0]), window.cloud
 
 
 def _whole(field: Field, t: float, cloud: Cloud, at: Cloud | None) -> Tensor:
@@ -145,7 +153,7 @@ def _moved(field: Field, cloud: Cloud, change: Tensor) -> Cloud:
     """Within the field's Space."""
     d = change.shape[-1] // field.order
     velocities = (cloud.states + change)[..., d:]
-    return Phase(cloud, change[..., :d], velocities).cloud(field)
+    return State(field.space, cloud, change[..., :d], velocities).cloud
 
 
 def _steepest(changes: Tensor, lengths: Tensor) -> float:

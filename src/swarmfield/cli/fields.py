@@ -12,7 +12,7 @@ from swarmfield.cli.options import flags_of
 from swarmfield.errors import InputError
 
 if TYPE_CHECKING:
-    from swarmfield.models.binding import FieldLike
+    from swarmfield.core.binding import FieldLike
 
 FieldName = Annotated[
     str,
@@ -55,8 +55,8 @@ class FieldChoice:
             if options:
                 raise InputError(f"--lift-{next(iter(options))} is for --lift N. Give that too.")
             return field
+        from swarmfield.core.binding import as_field
         from swarmfield.core.devices import choose_device
-        from swarmfield.models.binding import as_field
 
         model = as_field(field, choose_device("cpu"))
         return sf.ExpectedTransformer(model, self.lift, seed=seed, **options)

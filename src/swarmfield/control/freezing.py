@@ -1,21 +1,22 @@
 """Proposition 2: a field frozen on 2^m intervals converges to the field, at first order."""
 
 import bisect
-import copy
 
 import numpy as np
 import pandas as pd
 import torch
 
-from swarmfield.analysis.transport import flow_distance
-from swarmfield.core.cloud import Cloud, gather_cloud
+from swarmfield.analysis.flow_distance import flow_distance
+from swarmfield.core.binding import FieldLike, States, as_field, bind
+from swarmfield.core.calling import Response
+from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field, Response
+from swarmfield.core.field import Field, describe, replaced
+from swarmfield.core.windows import cut_window
+from swarmfield.data.motion import Motion
 from swarmfield.data.tracks import Tracks
-from swarmfield.dynamics.runs import simulate
+from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import require_whole
-from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind
 
 _MOST_LEVELS = 10
 
@@ -25,54 +26,56 @@ class _Frozen(Field):
 
     def __init__(self, field: Field, flow: Tracks, stride: int) -> None:
         super().__init__()
-        self.field, self.flow, self.stride = field, flow, stride
-        self.order, self.dimension, self.space = field.order, flow.dimension, field.space
-        self.step, self.tolerance = field.step, max(field.tolerance, 1e-8)
+        self.field, self.motion, self.stride = field, Motion.as_given(flow, field.order), stride
         self.frames = np.arange(flow.frame_count).reshape(flow.trial_count, -1)
         times = flow.frame_times[self.frames[0, ::stride]].tolist()
-        self.span, self.switch_times = (times[0], times[-1]), tuple(times[1:-1])
-        self.trials = tuple(str(flow.trial[flow.frame_starts[n]]) for n in self.frames[:, 0])
+        self._description = describe(
+            field,
+            dimension=flow.dimension,
+            noise=None,
+            tolerance=max(field.tolerance, 1e-8),
+            autonomous=False,
+            concurrent=False,
+            span=(times[0], times[-1]),
+            switch_times=tuple(times[1:-1]),
+            trials=tuple(str(flow.trial[flow.frame_starts[n]]) for n in self.frames[:, 0]),
+        )
 
     def for_trial(self, label: str) -> "_Frozen":
-        single, index = copy.copy(self), self.trials.index(self.trial_named(label))
-        single.trials, single.frames = (
-            self.trials[index : index + 1],
-            self.frames[index : index + 1],
-        )
-        return single
+        index = self.trials.index(self.trial_named(label))
+        return replaced(self, trials=(self.trials[index],), frames=self.frames[[index]])
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         self.require_within(t, t)
         frame = self.frames[:, self.stride * bisect.bisect_right(self.switch_times, t)]
-        rows, states = self.flow.frame_rows(frame), self.flow.states(self.order)
-        frozen = gather_cloud(states, rows, cloud.states.device, self.flow.kind_codes)
-        law, then = self.field.for_trial(self.trials[0]), float(self.flow.frame_times[frame[0]])
-        return lambda queries, members: torch.as_tensor(law(then, frozen, queries))
+        then = cut_window(self.motion, self.motion.tracks.frame_rows(frame), cloud.states.device)
+        law = self.field.for_trial(self.trials[0])
+        return lambda queries, members: law.forward(float(then.times[0]), then.cloud, queries)
 
 
 def freeze(
-    field: FieldLike, initial: Recording, *, until: float, level: int, device: str = "auto"
+    field: FieldLike, initial: States, *, until: float, level: int, device: str = "auto"
 ) -> Field:
     """The field frozen on 2^level equal intervals of its own flow from `initial`.
 
     Within an interval it depends on neither the time nor the cloud. Noise is left out.
     """
     require_whole("level", level, least=0, most=_MOST_LEVELS)
-    law, start = bind(as_field(field, choose_device(device)), as_tracks(initial))
+    law, start = bind(as_field(field, choose_device(device)), initial)
     flow = simulate(law, start, until=until, every=until / 2**level, no_noise=True, device=device)
     return _Frozen(law, flow, stride=1)
 
 
 @torch.no_grad()
 def freezing_errors(
-    field: FieldLike, initial: Recording, *, until: float, levels: int = 5, device: str = "auto"
+    field: FieldLike, initial: States, *, until: float, levels: int = 5, device: str = "auto"
 ) -> pd.DataFrame:
     """For 1, 2, ..., 2^levels `intervals`, the largest `w1` between the frozen flow and the true.
 
     `order` is the base-2 logarithm of how much the last doubling lowered it.
     """
     require_whole("levels", levels, most=_MOST_LEVELS)
-    law, start = bind(as_field(field, choose_device(device)), as_tracks(initial))
+    law, start = bind(as_field(field, choose_device(device)), initial)
 
     def run(each: Field) -> Tracks:
         return simulate(

@@ -7,14 +7,17 @@ every score comes from the exact field. A shift would turn that head to another 
 shifts all heads are learned.
 """
 
+import bisect
 import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from swarmfield.arrays import Floats
+from swarmfield.core.calling import Response
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.field import Field
+from swarmfield.geometry import Sphere
 from swarmfield.models.controlled import Controls, attend
 
 _SHARP, _SHARP_AT_FIRST = 1000.0, 20.0
@@ -73,38 +76,40 @@ class Layout:
             self.speed * W, V, products.mT, identity.expand_as(products), b, _SHIFT * omega
         )
 
-    def roll_out(
-        self,
-        rows: Tensor,
-        points: Tensor,
-        weights: Tensor,
-        measures: Tensor,
-        step: float,
-        stages: Floats,
-    ) -> Tensor:
-        """The points after each half of each step, (2 x steps, batch, particles, d).
 
-        A step takes its second slope after the fraction `stages[n]` of it. Any fraction gives order
-        two, and varying it stops the controls from learning the errors of one scheme.
-        """
-        log_weights = weights.log().clamp_min(-1e30)
-        pieces = [Controls(*each) for each in zip(*self.controls(rows), strict=True)]
+class TrainingField(Field):
+    """The controlled field as training sees it, for one batch, from t = 0 to `duration`.
 
-        def velocity(x: Tensor, piece: Controls) -> Tensor:
-            tokens = x + piece.omega[measures, None] if self.measures else x
-            inner = piece.b if self.measures else piece.b + x @ piece.V[0].T
-            if learned := self.learned_heads:
-                means = attend(tokens, tokens, log_weights, piece.Q[-learned:].mT)
-                inner = inner + (means @ piece.V[-learned:].mT).sum(1)
-            force = inner.relu() @ piece.W.T
-            return force - (force * x).sum(-1, keepdim=True) * x
+    Its clouds are so small that checks and chunks would take longer than the law, so it has none.
+    """
 
-        path = []
-        for index, stage in enumerate(stages.tolist()):
-            piece = pieces[index * len(pieces) // len(stages)]
-            first = velocity(points, piece)
-            second = velocity(normalize(points.add(first, alpha=stage * step), dim=-1), piece)
-            halfway = points.add(first.lerp(second, 0.25 / stage), alpha=step / 2)
-            points = normalize(points.add(first.lerp(second, 0.5 / stage), alpha=step), dim=-1)
-            path += [halfway, points]
-        return normalize(torch.stack(path), dim=-1)
+    order = 1
+    space = Sphere()
+
+    def __init__(self, layout: Layout, rows: Tensor, duration: float, batch: Cloud) -> None:
+        super().__init__()
+        self.switch_times = tuple(duration * n / len(rows) for n in range(1, len(rows)))
+        W, V, Q, _, b, omega = layout.controls(rows)
+        learned = slice(layout.heads - layout.learned_heads, None)
+        shifts = omega[:, batch.columns["measure"][:, :1]] if layout.measures else omega
+        parts = (W.mT, V[:, 0].mT, V[:, learned].mT, Q[:, learned].mT, b, shifts)
+        self._pieces, self._shifted = list(zip(*parts, strict=True)), bool(layout.measures)
+        self._log_weights = batch.weights.log().clamp_min(-1e30)
+
+    def forward(self, t: float, cloud: Cloud, at: Cloud | None = None) -> Tensor:
+        return self.prepare(t, cloud)(cloud, None)
+
+    def prepare(self, t: float, cloud: Cloud) -> Response:
+        piece = self._pieces[bisect.bisect_right(self.switch_times, t)]
+        outer, own, values, products, bias, shifts = piece
+
+        def respond(members: Cloud, _: Tensor | None) -> Tensor:
+            x = members.states
+            tokens, inner = (x + shifts, bias) if self._shifted else (x, bias + x @ own)
+            if len(products):
+                inner = inner + (attend(tokens, tokens, self._log_weights, products) @ values).sum(
+                    1
+                )
+            return self.space.tangent(x, inner.relu() @ outer)
+
+        return respond

@@ -1,21 +1,19 @@
 """The two errors of Theorem 2, of the exact field: W1 over time, and the field's L2 error."""
 
-import copy
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy.interpolate import CubicSpline
 
-from swarmfield.analysis.transport import transport, wasserstein
 from swarmfield.arrays import Floats, rms, spread_evenly
 from swarmfield.control.targets import Flow, Target
 from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field
-from swarmfield.dynamics.integration import integrate
+from swarmfield.core.field import Field, replaced, uniform_states
+from swarmfield.core.transport import transport, wasserstein
+from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.geometry import Sphere
 from swarmfield.models.record import SteeringErrors
-from swarmfield.systems.known import uniform_states
 
 _FOLLOWED_FRAMES, _OTHER_FRAMES, _FIELD_FRAMES = 33, 17, 16
 _FEWEST_FRAMES = 5  # to take velocities from
@@ -55,14 +53,12 @@ def _moments(field: Field | None, flow: Flow, device: torch.device) -> list[_Mom
     frames = spread_evenly(np.arange(len(flow.times)), most)[1:]
     steered = [flow.clouds[0]] * len(frames)
     if field is not None:
-        own, start = (
-            copy.copy(field.for_trial(flow.trial)),
-            Cloud(torch.as_tensor(flow.clouds[0], device=device)),
-        )
+        start = Cloud(torch.as_tensor(flow.clouds[0], device=device))
         elapsed = (np.minimum(flow.times[frames], field.span[1]) - field.span[0]).tolist()
-        own.step = elapsed[-1] / max(_STEPS, _STEPS_A_PIECE * (len(field.switch_times) + 1))
-        phases = integrate(own, start, field.span[0], elapsed)
-        steered = [phase.cloud(own).states[0].cpu().numpy() for phase in phases]
+        step = elapsed[-1] / max(_STEPS, _STEPS_A_PIECE * (len(field.switch_times) + 1))
+        law = replaced(field.for_trial(flow.trial), step=step)
+        run = advance(law, start, field.span[0], elapsed, solver_for(law))
+        steered = [state.cloud.states[0].cpu().numpy() for state in run]
     return [_Moment(flow, x, flow.clouds[n]) for x, n in zip(steered, frames, strict=True)]
 
 

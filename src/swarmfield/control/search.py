@@ -2,125 +2,193 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from scipy.interpolate import CubicSpline, make_interp_spline
+from torch import Tensor, nn
 
-from swarmfield.arrays import Floats
-from swarmfield.control.parameters import Layout
-from swarmfield.control.paths import Paths, paths_for
+from swarmfield.arrays import Floats, spread_evenly
+from swarmfield.control.parameters import Layout, TrainingField
 from swarmfield.control.targets import Flow, Target
+from swarmfield.core.cloud import Cloud
 from swarmfield.core.progress import Monitor
+from swarmfield.core.transport import transport
+from swarmfield.dynamics.solver import Piece, Solver, Step
+from swarmfield.dynamics.state import State
+from swarmfield.dynamics.step import advance
+from swarmfield.geometry import Sphere
 from swarmfield.notes import counted
-from swarmfield.training.adam import Adam
 from swarmfield.training.budget import Allowance
-from swarmfield.training.soap import Soap
+from swarmfield.training.checkpoint import Checkpoint
+from swarmfield.training.loop import Trainer
+from swarmfield.training.objectives.objective import Objective
 
 _CLOUDS, _PARTICLES = 6, 64  # in a batch
 _RATE = 0.07
 _SHAKE = 0.2  # tells apart the two halves of a piece, which would otherwise stay alike
 _POWER = 4  # of the mean over times and measures, which stands for their maximum
 _TURN = 0.25  # radians that a typical particle may move in one step
-_POLISH = 0.05  # of the rate
 _CHECKS = 8
 _CHECKED_CLOUDS, _CHECKED_PARTICLES = 16, 200
 _MATCHING_SHARE = 0.3  # of the time, at most
-_WIDEST_FOR_SOAP = 600  # numbers in a piece
+_MATCHED_FRAMES = 9
+_GUESSED = 0.05  # the weight of a time at which the target says nothing
+
+
+@dataclass(frozen=True)
+class Paths:
+    """A path for each starting particle, on the grid of times that training steps through.
+
+    With ids it is the recorded one. Without, optimal transport gives each steered particle a place
+    in each target cloud, and training alternates with matching again.
+    """
+
+    flow: Flow
+    points: Floats  # (grid, particles, d)
+    weights: Floats  # (grid,)
+
+
+def paths_for(flow: Flow, grid: Floats, steered: Floats | None) -> Paths:
+    """`steered` is where the particles go now, on the grid; None if they stand still."""
+    if flow.followed:
+        points = CubicSpline(flow.times, np.stack(flow.clouds))(grid)
+    else:
+        if steered is None:
+            steered = np.broadcast_to(flow.clouds[0], (len(grid), *flow.clouds[0].shape))
+        frames = spread_evenly(np.arange(len(flow.times)), _MATCHED_FRAMES)
+        now = make_interp_spline(grid, steered, k=1)(flow.times[frames])
+        misses = [_matched(x, flow.clouds[n]) - x for x, n in zip(now[1:], frames[1:], strict=True)]
+        points = steered + make_interp_spline(flow.times[frames], [0 * now[0], *misses], k=1)(grid)
+    # Halfway to the opposite point, a chord has no direction to be projected along.
+    points = Sphere().shift(np.asarray(points), np.full(points.shape[-1], 1e-9))
+    nearest = np.abs(grid[:, None] - flow.times).min(axis=1)
+    return Paths(flow, points, np.where(nearest <= 0.51 * (grid[1] - grid[0]), 1.0, _GUESSED))
+
+
+def _matched(points: Floats, cloud: Floats) -> Floats:
+    """The mean of where each point's mass goes. Squared costs give a map without crossings."""
+    plan, _ = transport(points, cloud, Sphere(), power=2)
+    return np.asarray(plan @ cloud * len(points))
+
+
+class _RungeKutta(Solver):
+    """Equal steps of order two, each with an output at its middle and at its end.
+
+    A step takes its second slope after the next of the fractions `stages`. Any fraction gives order
+    two, and varying it stops the controls from learning the errors of one scheme.
+    """
+
+    def __init__(self, length: float, stages: Floats) -> None:
+        self._length, self._stages = length, iter(stages.tolist())
+
+    def begin(self, piece: Piece, state: State) -> State:
+        self._now = 0.0
+        return state
+
+    def step(self, piece: Piece, state: State) -> Step:
+        stage, length, began = next(self._stages), self._length, self._now
+        self._now += length
+
+        def moved(slope: Tensor, share: float) -> State:
+            return state.moved(state.offset.add(slope, alpha=share * length), state.velocity)
+
+        first = piece.slope(began, state.cloud)
+        second = piece.slope(began + stage * length, moved(first, stage).cloud)
+        middle, last = (moved(first.lerp(second, s / 2 / stage), s) for s in (0.5, 1.0))
+        return Step(
+            began + 1.25 * length, last, lambda t: middle if t < began + 0.75 * length else last
+        )
 
 
 @dataclass(frozen=True)
 class _Batch:
-    paths: Tensor  # (grid, clouds, particles, d)
-    masses: Tensor  # (clouds, particles)
+    start: Cloud  # with the column "measure"
+    paths: Tensor  # (grid - 1, clouds, particles, d)
     scored: Tensor  # (grid - 1, clouds, particles): the weight of each error
-    measures: Tensor
 
 
-class Search:
+class Search(Objective[nn.ParameterList]):
+    """The objective of steering: to keep each particle on its path."""
+
     def __init__(
         self, target: Target, layout: Layout, monitor: Monitor, seed: int, device: torch.device
     ) -> None:
-        self.layout, self.monitor, self.device = layout, monitor, device
+        self.layout, self.device = layout, device
         self.flows, self.span = [*target.flows, *target.imitations], target.span
         self.duration = self.span[1] - self.span[0]
         self.measures = {flow.trial: n for n, flow in enumerate(target.flows)}
-        self.rng, self.shakes = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+        self.trainer = Trainer(monitor, Checkpoint(), seed, _RATE * layout.scale)
+        self.shakes, self.turns = torch.Generator().manual_seed(seed), layout.speed * self.duration
         self.rows: Tensor | None = None  # the best so far
 
     def refine(self, pieces: int, allowance: Allowance) -> Tensor:
         """Grow the controls to so many pieces and train them. They never get worse by it."""
         began = time.monotonic()
-        turns = self.layout.speed * self.duration
-        steps = pieces * math.ceil(np.clip(turns / _TURN, 8, 64) / pieces)
-        paths = [self._follow(flow, steps, self.rows) for flow in self.flows]
-        matching = time.monotonic() - began
-        best, rows = self._grown(pieces)
-        optimiser = (Soap if rows.shape[1] <= _WIDEST_FOR_SOAP else Adam)([rows])
+        self._steps = pieces * math.ceil(np.clip(self.turns / _TURN, 8, 64) / pieces)
+        self._paths = [self._follow(flow, self.rows) for flow in self.flows]
+        matching, self._done = time.monotonic() - began, 0.0
+        self._matches = matching * _CHECKS < _MATCHING_SHARE * allowance.seconds
+        self._matches &= not all(flow.followed for flow in self.flows)
 
-        taken, checks, loss = 0, 0, None
-        while not self.monitor.interrupted:
-            if (done := allowance.done(taken, time.monotonic() - began)) >= 1:
-                break
-            self.monitor.update(f"steering with {counted(pieces, 'piece')}", done, loss)
-            if int(done * _CHECKS) > checks:
-                checks = int(done * _CHECKS)
-                best, loss = self._better(best, rows, paths)
-                if matching * _CHECKS < _MATCHING_SHARE * allowance.seconds:
-                    paths = [
-                        p if p.flow.followed else self._follow(p.flow, steps, best) for p in paths
-                    ]
-                if checks == _CHECKS - 1:
-                    rows.data.copy_(best)
-            taken += 1
-            chosen = [paths[n] for n in self.rng.integers(len(paths), size=_CLOUDS)]
-            batch = self._batch(chosen, _PARTICLES, self.rng)
-            if self.rows is None and turns > math.pi:
-                # Past half a turn, the nearest way to a target is the wrong way round. So the
-                # first piece meets the flow's beginning first, and then more and more of it.
-                met = (1 / turns) ** max(1 - 1.5 * done, 0.0)
-                batch.scored[math.ceil(met * len(batch.scored)) :] = 0
-            self._loss(rows, batch, self.rng.uniform(0.4, 1, steps)).backward()
-            if torch.nn.utils.clip_grad_norm_([rows], 1.0).isfinite():
-                optimiser.step(_RATE * self.layout.scale * min(taken / 10, 1) * _schedule(done))
-            rows.grad = None
-        self.rows = self._better(best, rows, paths)[0]
-        return self.rows
-
-    def _grown(self, pieces: int) -> tuple[Tensor, Tensor]:
-        """The controls so far on so many pieces, and a shaken copy to train."""
         coarse = self.layout.start(self.shakes).to(self.device) if self.rows is None else self.rows
         rows = coarse[((torch.arange(pieces) + 0.5) * len(coarse) / pieces).long()]
         shake = torch.randn(rows.shape, generator=self.shakes, dtype=rows.dtype).to(self.device)
         size = 0.0 if self.rows is None else _SHAKE * self.layout.scale
-        return rows, (rows + size * shake).requires_grad_()
+        grown, trained = (nn.ParameterList([each]) for each in (rows, rows + size * shake))
+        rest = replace(allowance, seconds=allowance.seconds - matching)
+        self.trainer.train(
+            trained, self, rest, f"steering with {counted(pieces, 'piece')}", _CHECKS
+        )
+        self.rows = min(grown, trained, key=lambda each: self.trainer.validate(each, self)[0])[
+            0
+        ].data
+        return torch.as_tensor(self.rows)
+
+    def adapt(self, controls: nn.ParameterList, done: float) -> bool:
+        due, self._done = int(done * _CHECKS) > int(self._done * _CHECKS), done
+        if due := due and self._matches:
+            self._paths = [self._follow(flow, controls[0]) for flow in self.flows]
+        return due
+
+    def batch_loss(self, controls: nn.ParameterList, rng: np.random.Generator) -> Tensor:
+        chosen = [self._paths[n] for n in rng.integers(len(self._paths), size=_CLOUDS)]
+        batch = self._batch(chosen, _PARTICLES, rng)
+        if self.rows is None and self.turns > math.pi:
+            # Past half a turn, the nearest way to a target is the wrong way round. So the first
+            # piece meets the flow's beginning first, and then more and more of it.
+            met = (1 / self.turns) ** max(1 - 1.5 * self._done, 0.0)
+            batch.scored[math.ceil(met * len(batch.scored)) :] = 0
+        return self._loss(controls[0], batch, rng.uniform(0.4, 1, self._steps))
+
+    def validation_losses(self, controls: nn.ParameterList) -> Floats:
+        """One loss for all frames, with twice the steps of training."""
+        chosen = self._paths[:: math.ceil(len(self._paths) / _CHECKED_CLOUDS)]
+        batch = self._batch(chosen, _CHECKED_PARTICLES, np.random.default_rng(0))
+        return np.array([float(self._loss(controls[0], batch, np.full(2 * self._steps, 2 / 3)))])
 
     @torch.no_grad()
-    def _follow(self, flow: Flow, steps: int, rows: Tensor | None) -> Paths:
-        grid, steered = np.linspace(*self.span, 2 * steps + 1), None
+    def _follow(self, flow: Flow, rows: Tensor | None) -> Paths:
+        grid, steered = np.linspace(*self.span, 2 * self._steps + 1), None
         if rows is not None and not flow.followed:
-            start = torch.as_tensor(flow.clouds[0][None]).to(rows)
-            measure = torch.tensor([self.measures[flow.trial]], device=self.device)
-            masses = torch.ones_like(start[..., 0])
-            step, stages = self.duration / steps, np.full(steps, 2 / 3)
-            later = self.layout.roll_out(rows, start, masses, measure, step, stages)
-            steered = torch.cat([start, later[:, 0]]).double().cpu().numpy()
+            points = torch.as_tensor(flow.clouds[0]).to(rows)
+            start = Cloud(points, columns={"measure": [self.measures[flow.trial]] * len(points)})
+            later = self._steered(rows, start, np.full(self._steps, 2 / 3))
+            steered = torch.cat([start.states, later[:, 0]]).double().cpu().numpy()
         return paths_for(flow, grid, steered)
 
-    @torch.no_grad()
-    def _better(self, best: Tensor, rows: Tensor, paths: list[Paths]) -> tuple[Tensor, float]:
-        chosen = paths[:: math.ceil(len(paths) / _CHECKED_CLOUDS)]
-        batch = self._batch(chosen, _CHECKED_PARTICLES, np.random.default_rng(0))
-        finer = np.full(len(batch.paths) - 1, 2 / 3)  # twice the steps of training
-        old, new = (float(self._loss(each, batch, finer)) for each in (best, rows))
-        return (rows.detach().clone(), new) if new < old else (best, old)
+    def _steered(self, rows: Tensor, start: Cloud, stages: Floats) -> Tensor:
+        """The points after each half of each step, (2 x steps, batch, particles, d)."""
+        field = TrainingField(self.layout, rows, self.duration, start)
+        times = np.linspace(0, self.duration, 2 * len(stages) + 1)[1:].tolist()
+        run = advance(field, start, 0.0, times, _RungeKutta(self.duration / len(stages), stages))
+        return torch.stack([state.cloud.states for state in run])
 
     def _loss(self, rows: Tensor, batch: _Batch, stages: Floats) -> Tensor:
-        start, step = batch.paths[0], self.duration / len(stages)
-        steered = self.layout.roll_out(rows, start, batch.masses, batch.measures, step, stages)
+        steered = self._steered(rows, batch.start, stages)
         finer = len(steered) // len(batch.scored)
-        gaps = ((steered[finer - 1 :: finer] - batch.paths[1:]).square().sum(-1) + 1e-8).sqrt()
+        gaps = ((steered[finer - 1 :: finer] - batch.paths).square().sum(-1) + 1e-8).sqrt()
         errors = (gaps * batch.scored).sum(-1).double()
         return errors.pow(_POWER).mean().pow(1 / _POWER)
 
@@ -128,15 +196,9 @@ class Search:
         size = min(most, max(each.points.shape[1] for each in chosen))
         points, masses, scored = zip(*(_sample(each, size, rng) for each in chosen), strict=True)
         arrays = (np.stack(points, axis=1), np.stack(masses), np.stack(scored, axis=1))
-        measures = [self.measures[each.flow.trial] for each in chosen]
+        measures = [[self.measures[each.flow.trial]] * size for each in chosen]
         path, mass, weight = (torch.as_tensor(each, device=self.device).float() for each in arrays)
-        return _Batch(path, mass, weight, torch.tensor(measures, device=self.device))
-
-
-def _schedule(done: float) -> float:
-    """The rate falls to nothing by the last check. Then the best so far is polished, gently."""
-    searched = done * _CHECKS / (_CHECKS - 1)
-    return 1 - searched if searched < 1 else _POLISH * (1 - done) * _CHECKS
+        return _Batch(Cloud(path[0], mass, columns={"measure": measures}), path[1:], weight)
 
 
 def _sample(paths: Paths, size: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:

@@ -1,9 +1,8 @@
 """`steer`: a target on the sphere to a Model that holds the controls."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,22 +12,22 @@ from swarmfield.control.parameters import Layout
 from swarmfield.control.scoring import steering_errors
 from swarmfield.control.search import Search
 from swarmfield.control.targets import Target, TargetLike, make_target
+from swarmfield.core.description import Seen
 from swarmfield.core.devices import choose_device
+from swarmfield.core.field import Field
 from swarmfield.core.progress import Monitor
-from swarmfield.core.scores import Scores
-from swarmfield.data.estimator import Estimator
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.files import PathLike
 from swarmfield.geometry import Sphere
 from swarmfield.io.reading import Recording
 from swarmfield.models.config import LARGEST, ModelConfig, Scales
 from swarmfield.models.controlled import NAME, ControlledField
-from swarmfield.models.folder import require_model_path
 from swarmfield.models.model import Model
-from swarmfield.models.record import FitRecord, Parts, Seen, Settings, Steering, SteeringErrors
+from swarmfield.models.record import FitRecord, Parts, Steering, SteeringErrors, SteeringSettings
+from swarmfield.models.store.folder import require_model_path
 from swarmfield.notes import counted, note, once_each
 from swarmfield.training.budget import Budget, Clock
-from swarmfield.training.settings import with_checked_budget
+from swarmfield.training.settings import checked_budget
 
 _PIECES = 8
 _MOST_DOUBLED = 32  # pieces; a budget is spread over the doublings up to this
@@ -71,9 +70,8 @@ def steer(
         shifts: Give each measure a shift of its own, so that equal clouds can move apart.
         normalise: Scale every point to length 1, and do not refuse those off the sphere.
     """
-    settings = Settings(NAME, 1, seconds, steps, None, "none", "all", seed, pieces, width, heads)
+    settings = SteeringSettings(pieces, width, heads, seconds, steps, seed)
     settings, where = _checked(settings, tolerance), choose_device(device)
-    require_whole("`heads`", heads or 0)
     require_positive("`until`", until)
     if out is not None:
         require_model_path(Path(out))
@@ -95,34 +93,35 @@ def steer(
             )
             if tolerance is not None and errors.worst_w1 <= tolerance:
                 break
-        steering = _verdict(aim, tuple(history), idle, tolerance, monitor.interrupted)
-        model = _as_model(field.cpu(), aim, settings, steering, monitor.interrupted)
+        steering = _verdict(aim, settings, tuple(history), idle, tolerance, monitor.interrupted)
+        model = _as_model(field.cpu(), aim, steering, monitor.interrupted)
         if out is not None:
             model.save(out)
     return model
 
 
-def _checked(settings: Settings, tolerance: float | None) -> Settings:
+def _checked(given: SteeringSettings, tolerance: float | None) -> SteeringSettings:
+    pieces, width, heads, *budget = astuple(given)
     require_positive("`tolerance`", tolerance)
-    sizes: dict[str, Any] = {}
-    for name, flag in (("depth", "`pieces`"), ("width", "`width`"), ("heads", "`heads`")):
-        require_whole(flag, size := getattr(settings, name), most=LARGEST[name])
-        sizes[name] = size and int(size)
-    if settings.depth and tolerance:
+    require_whole("`pieces`", pieces, most=LARGEST["depth"])
+    require_whole("`width`", width, most=LARGEST["width"])
+    require_whole("`heads`", heads or 0, most=LARGEST["heads"])
+    if pieces and tolerance:
         raise InputError("`pieces` and `tolerance` are both given. Give one of them.")
-    return replace(with_checked_budget(settings), **sizes)
+    sizes = (pieces and int(pieces), width and int(width), int(heads))
+    return SteeringSettings(*sizes, *checked_budget(*budget))
 
 
 def _doublings(
     target: Target,
     layout: Layout,
-    settings: Settings,
+    settings: SteeringSettings,
     tolerance: float | None,
     monitor: Monitor,
     device: torch.device,
 ) -> Iterator[ControlledField]:
     """The controls with 1, 2, 4, ... pieces. Each grows from the last, which avoids poor minima."""
-    most = _MOST_DOUBLED if tolerance else settings.depth or _PIECES
+    most = _MOST_DOUBLED if tolerance else settings.pieces or _PIECES
     search = Search(target, layout, monitor, settings.seed, device)
     budget, before = Budget(settings.seconds, settings.steps, Clock()), 0.0
     for pieces in sorted({min(2**n, most) for n in range(most.bit_length() + 1)}):
@@ -145,9 +144,6 @@ def _as_field(rows: Tensor, layout: Layout, target: Target) -> ControlledField:
         dimension=d,
         space=Sphere(),
         scales=Scales.of_one(d, order=1),
-        symmetry="none",
-        neighbours=None,
-        own_term="none",
         width=layout.width,
         depth=len(rows),
         heads=layout.heads,
@@ -161,6 +157,7 @@ def _as_field(rows: Tensor, layout: Layout, target: Target) -> ControlledField:
 
 def _verdict(
     target: Target,
+    settings: SteeringSettings,
     history: tuple[SteeringErrors, ...],
     idle: SteeringErrors,
     tolerance: float | None,
@@ -180,28 +177,19 @@ def _verdict(
             "help, and equal clouds need `shifts` to move apart."
         )
     stop = "interrupt" if interrupted and not reached else stop
-    return Steering(target.kind, tolerance and float(tolerance), reached, stop, idle, history)
+    return Steering(
+        settings, target.kind, tolerance and float(tolerance), reached, stop, idle, history
+    )
 
 
-def _as_model(
-    field: ControlledField,
-    target: Target,
-    settings: Settings,
-    steering: Steering,
-    interrupted: bool,
-) -> Model:
+def _as_model(field: Field, target: Target, steering: Steering, interrupted: bool) -> Model:
     starts = [flow.clouds[0] for flow in target.flows]
     sizes, d = [len(points) for points in starts], target.tracks.dimension
     seen = Seen((-1.0,) * d, (1.0,) * d, (min(sizes), max(sizes)), sizes[0], None, ())
     record = FitRecord(
         units=target.tracks.units,
-        estimator=Estimator(smooth=True),
-        horizon=None,
-        noise=None,
         seen=seen,
         split="particles",
-        scores=Scores(),
-        settings=settings,
         interrupted=interrupted,
         steering=steering,
     )

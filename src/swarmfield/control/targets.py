@@ -10,22 +10,22 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Flags, Floats, Ints, rms, spread_evenly
+from swarmfield.core.binding import FieldLike, as_field, bind
 from swarmfield.core.callable_field import CallableField
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
+from swarmfield.core.windows import LARGEST_CLOUD
 from swarmfield.data.tracks import Tracks
-from swarmfield.dynamics.integration import integrate
 from swarmfield.dynamics.resampling import resample
+from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.errors import InputError
 from swarmfield.geometry import Sphere
 from swarmfield.io.reading import Recording, as_tracks, on_sphere
-from swarmfield.models.binding import FieldLike, as_field, bind
 from swarmfield.notes import note
 from swarmfield.systems import SYSTEMS
 
 TargetLike = FieldLike | Recording | Callable[..., Any]
 
-LARGEST_CLOUD = 2000
 _FRAMES = 64  # of a field's flow
 _HELD_OUT = 0.2
 _FEWEST_TO_HOLD_OUT, _FEWEST_TO_IMITATE = 20, 100
@@ -93,6 +93,7 @@ def is_field(target: object) -> bool:
     return target in SYSTEMS or path.is_dir() or not (path.exists() or path.suffix)
 
 
+@torch.no_grad()
 def _from_field(
     given: TargetLike, start: Tracks, until: float, rng: np.random.Generator, device: torch.device
 ) -> Target:
@@ -103,6 +104,11 @@ def _from_field(
         raise InputError(
             "The target is an acceleration, and steering follows a velocity. Give one of order 1."
         )
+    if field.kinds:
+        raise InputError(
+            "The target differs between kinds, and the controls treat all particles alike. Give "
+            "each kind's recorded flow as a trial of its own, with `shifts`."
+        )
     if field.noise:
         note("The target's noise is left out: the controls follow its drift.")
     began = _one_start_time(start) if start.has_times else field.earliest
@@ -111,8 +117,8 @@ def _from_field(
 
     def flow(trial: str, points: Floats, held_out: Flags) -> Flow:
         own, cloud = field.for_trial(trial), Cloud(torch.as_tensor(points, device=device))
-        phases = integrate(own, cloud, began, elapsed[1:].tolist(), tolerance=1e-6)
-        later = [phase.cloud(own).states[0].cpu().numpy() for phase in phases]
+        run = advance(own, cloud, began, elapsed[1:].tolist(), solver_for(own, tolerance=1e-6))
+        later = [state.cloud.states[0].cpu().numpy() for state in run]
         return Flow(trial, began + elapsed, [points, *later], True, held_out)
 
     flows = [flow(trial, points, _held_out(points, rng)) for trial, points in _clouds(start, rng)]

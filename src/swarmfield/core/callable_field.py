@@ -6,16 +6,34 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud, normalised
-from swarmfield.core.field import Field, Response
+from swarmfield.core.field import Field
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
 
 
 class CallableField(Field):
-    """Wraps `law(t, cloud, at)`, which returns the field at the states `at`, (batch, queries, d).
+    """A law of your own, from a function or a `torch.nn.Module`.
 
-    `at` is a chunk of the cloud's members or of outside probes, and the cloud's weights sum to
-    one. The other arguments are the attributes of `Field`.
+    The law may call `torch.autograd.grad` on `at.states`, and may work in float32.
+
+    Args:
+        law: Is called as `law(t, cloud, at)`, and returns the field at the states `at`, as
+            (batch, queries, d). `at` is a chunk of the cloud's members or of outside probes, and
+            the cloud's weights sum to one. If it is a module, `fit` can train its parameters.
+        order: 1 if the law gives a velocity, and 2 if it gives an acceleration.
+        dimension: The number of axes of space, if the law suits only one.
+        noise: The strength of the random forcing, if there is any.
+        switch_times: The times at which the law jumps.
+        autonomous: Whether the law ignores t. Saying so makes scoring much faster.
+        step: A fixed time step, for a law that is too rough for adaptive ones.
+        kinds: The names of the kinds that it tells apart, in the order of a Cloud's numbers.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> decay = sf.CallableField(lambda t, cloud, at: -at.states, order=1)
+        >>> sf.simulate(decay, sf.Cloud([[1.0]]), until=1, every=1).positions.round(4).tolist()
+        [[1.0], [0.3679]]
     """
 
     def __init__(
@@ -36,11 +54,13 @@ class CallableField(Field):
         require_positive("noise", noise or None)
         require_positive("step", step)
         self.law, self.kinds = law, tuple(map(str, kinds))
+        if isinstance(owner := getattr(law, "__self__", None), torch.nn.Module):
+            self.owner = owner  # of a method, so that its parameters are the field's
         self.order, self.dimension, self.noise = order, dimension, noise or None
         self.switch_times, self.autonomous, self.step = tuple(switch_times), autonomous, step
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
-        measure = Cloud(cloud.states, normalised(cloud.weights), cloud.kinds)
+        measure = cloud.with_weights(normalised(cloud.weights))
 
         def respond(at: Cloud, members: Tensor | None) -> Tensor:
             value = torch.as_tensor(self.law(t, measure, at)).to(at.states)

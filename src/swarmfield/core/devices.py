@@ -1,4 +1,13 @@
-"""Where to compute."""
+"""Where to compute: the device, and the cores.
+
+The cores are used for whole chunks of work. PyTorch would split every small operation among its
+threads, and for tensors that fit in one core's cache that costs more than the arithmetic.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 
@@ -13,3 +22,44 @@ def choose_device(name: str) -> torch.device:
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
     return torch.device("cuda", place_on_machine() % torch.cuda.device_count())
+
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_THREADS = 16  # more would only wait for the interpreter
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T], *inputs: torch.Tensor) -> list[R]:
+    """On as many threads as PyTorch has; in turn if `inputs` are on a GPU or need gradients."""
+    threads = torch.get_num_threads()
+    recorded = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
+    if min(threads, len(items)) < 2 or recorded or any(each.is_cuda for each in inputs):
+        return [work(item) for item in items]
+    inferring = torch.is_inference_mode_enabled()
+
+    def in_mode(item: T) -> R:
+        with torch.inference_mode(inferring), torch.no_grad():
+            return work(item)
+
+    pool = ThreadPoolExecutor(min(threads, len(items), _MOST_THREADS), initializer=_begin)
+    try:
+        return list(pool.map(in_mode, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # the workers have also changed it for threads yet to start
+
+
+def _begin() -> None:
+    torch.get_num_threads()  # a thread's first call would undo the next line
+    torch.set_num_threads(1)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,78 +1,131 @@
-"""Field: the law F(z, mu) by which a particle in state z moves within the measure mu."""
+"""Field: the law F(t, z, mu) by which a particle in state z moves within the measure mu."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.core.chunks import fill_in_chunks, with_finite_padding
-from swarmfield.core.cloud import Cloud
+from swarmfield.arrays import Floats, Ints
+from swarmfield.core.calling import Response, accommodating, in_chunks, requirement_in
+from swarmfield.core.cloud import Cloud, first_members, with_finite_padding
+from swarmfield.core.description import Description
+from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Space
 
-# Takes a chunk of queries and, where they belong to the cloud, their indices in it.
-Response = Callable[[Cloud, Tensor | None], Tensor]
+F = TypeVar("F", bound="Field")
+
+_SINGLE_PRECISION_TOLERANCE = 1e-6
+
+
+class _Entry:
+    """An attribute of a Field that lives in its Description."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, field: "Field | None", owner: type["Field"]) -> Any:
+        return getattr((owner if field is None else field)._description, self._name)
+
+    def __set__(self, field: "Field", value: Any) -> None:
+        field._redescribe(**{self._name: value})
+
+
+_entry: Callable[[], Any] = _Entry  # typed so that a subclass can give a plain value
 
 
 class Field(torch.nn.Module, ABC):
-    """A law of motion. A subclass sets `order` and writes `prepare`.
+    """A law of motion, which gives each particle's velocity or acceleration within its group.
+
+    To write one, subclass this, set `order` and write `prepare`. For a law that is one function,
+    `CallableField` is shorter. Any attribute may be set on the class or on an instance.
 
     Attributes:
-        order: 1 if the field is a velocity, 2 if it is an acceleration.
-        dimension: Of space; None if the law suits any.
+        order: 1 if the field is a velocity, and 2 if it is an acceleration.
+        dimension: The number of axes of space, or None if the law suits any.
         space: The geometry.
-        switch_times: Times at which the law jumps. No step of a simulation crosses one.
-        noise: s in d(velocity or position) = F dt + s dW, on each axis; None for no noise.
+        kinds: The names of the kinds that it tells apart, in the order of a Cloud's numbers.
+        noise: The s in d(velocity or position) = F dt + s dW, on each axis, or None for no noise.
+        neighbours: How many nearest particles each one feels, or None for all.
+        radius: The distance beyond which it feels none, or None for no limit.
+        pooling: "mean", or "sum" if forces add up. A weight then counts as so many particles.
+        step: A fixed time step, for a law that is too rough for adaptive ones, or else None.
+        tolerance: The relative error allowed in one adaptive step.
         autonomous: Whether the law ignores t, so that clouds from several times can share a batch.
         concurrent: Whether several threads may work on its chunks at once.
-        neighbours: How many nearest particles each one feels; None for all.
-        radius: The distance beyond which it feels none; None for no limit.
-        pooling: "mean", or "sum" if forces add up. A weight then counts as so many particles.
-        kinds: The names of the kinds that it tells apart, in the order of a Cloud's numbers.
-        step: A fixed time step, for a law too rough for adaptive ones; else None.
-        tolerance: The relative error allowed in one adaptive step.
+        switch_times: The times at which the law jumps. No step of a simulation crosses one.
         span: The first and the last time at which the law is defined.
         trials: The labels of the measures that each have a law of their own, if any do.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> class Gathering(sf.Field):
+        ...     order = 1
+        ...
+        ...     def prepare(self, t, cloud):
+        ...         centre = cloud.states.mean(dim=1, keepdim=True)
+        ...         return lambda queries, members: centre - queries.states
+        >>> Gathering()(0.0, sf.Cloud([[0.0], [4.0]])).flatten().tolist()
+        [2.0, -2.0]
     """
 
-    order: int
-    dimension: int | None = None
-    space: Space = Flat()
-    switch_times: tuple[float, ...] = ()
-    noise: float | None = None
-    autonomous: bool = False
-    concurrent: bool = False
-    neighbours: int | None = None
-    radius: float | None = None
-    pooling: str = "mean"
-    kinds: tuple[str, ...] = ()
-    step: float | None = None
-    tolerance: float = 1e-11
-    span: tuple[float, float] = (-math.inf, math.inf)
-    trials: tuple[str, ...] = ()
+    order: int = _entry()
+    dimension: int | None = _entry()
+    space: Space = _entry()
+    kinds: tuple[str, ...] = _entry()
+    noise: float | None = _entry()
+    neighbours: int | None = _entry()
+    radius: float | None = _entry()
+    pooling: str = _entry()
+    step: float | None = _entry()
+    tolerance: float = _entry()
+    autonomous: bool = _entry()
+    concurrent: bool = _entry()
+    switch_times: tuple[float, ...] = _entry()
+    span: tuple[float, float] = _entry()
+    trials: tuple[str, ...] = _entry()
+
+    _description = Description()
+    _requirements: frozenset[str] = frozenset()  # see `calling`
 
     @abstractmethod
     def prepare(self, t: float, cloud: Cloud) -> Response:
         """Do the work that depends on the cloud alone, and return what answers queries with it.
 
-        Padding has finite states here, and the answers for padded queries are discarded.
+        Args:
+            t: The time.
+            cloud: The groups. Padding has finite states here.
+
+        Returns:
+            A function of a Cloud of queries and of their indices in `cloud`, which are None for
+            probes. It returns (batch, queries, d). Its answers for padding are discarded.
         """
 
     def forward(self, t: float, cloud: Cloud, at: Cloud | None = None) -> Tensor:
-        """The highest derivative, (batch, particles, d), and zero for padding.
+        """Evaluate the law. Calling the field does this.
 
-        It is for the cloud's own members, or for the probes `at`, which feel the cloud and do not
-        act on it. One cloud can serve a whole batch of probes.
+        Args:
+            t: The time.
+            cloud: The groups.
+            at: Probes, which feel the cloud and do not act on it. One group can serve a whole
+                batch of probes. By default the answer is for the cloud's own particles.
+
+        Returns:
+            The velocity or the acceleration, (batch, particles, d), with zero for padding.
         """
         for given in (cloud, at) if self.space.curved else ():
             if given is not None:
                 points = given.states[given.present][:, : self._dimension_of(given)]
                 self.space.require_inside(points.detach().cpu().numpy(), "A Cloud")
         if at is None:
-            everyone = torch.arange(cloud.size, device=cloud.states.device)
-            return self._in_chunks(t, cloud, cloud, everyone.expand(len(cloud), -1))
+            return self._in_chunks(t, cloud, cloud, first_members(cloud, cloud.size))
         require_matching(cloud, at)
         if len(cloud) < len(at):
             slots = torch.arange(len(at) * at.size, device=at.states.device)[None]
@@ -98,6 +151,27 @@ class Field(torch.nn.Module, ABC):
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
         """The kicks s dW as the particles receive them, if that depends on their states."""
         return kicks
+
+    def sample_start(
+        self, size: int, runs: int, rng: np.random.Generator
+    ) -> tuple[Floats, Ints | None]:
+        """States (runs x size, order x d) to start from when the user gives none, and kinds."""
+        if self.kinds:
+            raise InputError("The law depends on kinds. Give `initial`, with a kind column.")
+        return uniform_states(self, self.dimension or 2, runs * size, rng), None
+
+    def moved_to(self, space: Space, source: str) -> "Field":
+        """The same law in the Space that `source` is in. A law of open space can move into any."""
+        if self.space != Flat():
+            raise InputError(
+                f"{source} is in {space}, but the field lives in {self.space}. "
+                "Drop `periodic`, `arena` or `sphere`, or fit a model there."
+            )
+        require_unambiguous(self.radius, space)
+        return replaced(self, space=space, dimension=space.dimension or self.dimension)
+
+    def _redescribe(self, **entries: Any) -> None:
+        self._description = replace(self._description, **entries)
 
     @property
     def local(self) -> bool:
@@ -133,6 +207,15 @@ class Field(torch.nn.Module, ABC):
                 "Shorten `until`, or start within that time."
             )
 
+    def require_suited(self, start: Cloud) -> int:
+        """Refuse a cloud that no run could start from. Returns the number of axes of space."""
+        dimension = self._dimension_of(start)
+        if not bool(start.states[start.present].isfinite().all()):
+            raise InputError("The Cloud has a state that is not finite. Give it a weight of 0.")
+        if start.weights.numel():
+            self._require_kinds(with_finite_padding(start))
+        return dimension
+
     def _by_trial(self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None) -> Tensor:
         if len(cloud) != len(self.trials):
             raise InputError(
@@ -157,15 +240,29 @@ class Field(torch.nn.Module, ABC):
         if not answer.numel():
             return answer
         if not cloud.size:
-            cloud = Cloud(cloud.states.new_zeros(len(cloud), 1, dimension * self.order))
-            cloud = Cloud(cloud.states, cloud.weights * 0, cloud.weights.long() * 0)
-        self._require_kinds(cloud, queries)
+            cloud = queries[:, :1].map(torch.zeros_like)
         given, cloud = cloud, with_finite_padding(cloud)
         unpadded = cloud is given if queries is given else bool(queries.present.all())
         queries = cloud if queries is given else with_finite_padding(queries)
-        fill_in_chunks(answer, self, t, cloud, queries, members)
+        self._require_kinds(cloud, queries)
+        self._fill(answer, t, cloud, queries, members)
         answer = self.space.constrained(queries.states, answer)
         return answer if unpadded else torch.where(queries.present[..., None], answer, 0.0)
+
+    def _fill(
+        self, answer: Tensor, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None
+    ) -> None:
+        prepare = accommodating(partial(self.prepare, t), self._requirements)
+        weights = self.parameters() if self.concurrent else None
+        try:
+            in_chunks(answer, prepare, cloud, queries, members, self.keys_per_query, weights)
+        except RuntimeError as error:
+            if (found := requirement_in(error)) is None or found in self._requirements:
+                raise
+            self._requirements |= {found}
+            if found == "float32":
+                self.tolerance = max(self.tolerance, _SINGLE_PRECISION_TOLERANCE)
+            self._fill(answer, t, cloud, queries, members)
 
     def _require_kinds(self, *clouds: Cloud) -> None:
         for kinds in (cloud.kinds for cloud in clouds) if self.kinds else ():
@@ -182,6 +279,39 @@ class Field(torch.nn.Module, ABC):
             where = f" in {self.dimension} dimensions" if self.dimension else ""
             raise InputError(f"Each state has {width} numbers. This field needs {parts}{where}.")
         return dimension
+
+
+ATTRIBUTES = {name: entry for name, entry in vars(Field).items() if isinstance(entry, _Entry)}
+
+
+def describe(field: Field, **entries: Any) -> Description:
+    """The field's Description, with any attribute that its class overrides, and these entries."""
+    overridden = {
+        name: getattr(field, name)
+        for name, entry in ATTRIBUTES.items()
+        if next(vars(each)[name] for each in type(field).__mro__ if name in vars(each)) is not entry
+    }
+    changes = overridden | entries
+    return replace(field._description, **changes) if changes else field._description
+
+
+def replaced(field: F, **attributes: Any) -> F:
+    """A copy of the field with other attributes. It shares the weights."""
+    other = copy.copy(field)
+    other._modules = dict(field._modules)
+    for name, value in attributes.items():
+        setattr(other, name, value)
+    return other
+
+
+def uniform_states(field: Field, dimension: int, count: int, rng: np.random.Generator) -> Floats:
+    """Positions scattered over the field's Space, and velocities uniform on [0, 1]."""
+    space = field.space
+    if space == Flat():
+        return rng.random((count, field.order * dimension))
+    points = space.scattered(count, dimension, rng)
+    moving = [space.tangent(points, rng.random(points.shape))] if field.order == 2 else []
+    return np.hstack([points, *moving])
 
 
 def require_matching(cloud: Cloud, at: Cloud) -> None:

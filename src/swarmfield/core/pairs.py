@@ -1,32 +1,34 @@
-"""Who attends to whom: every particle, or by a KD-tree the k nearest or those within a radius.
+"""The one pair kernel: what each query sees of the keys that it attends to.
+
+A neighbour list is a tensor of slots, `gather_pairs` turns it into Pairs, and a pair law turns
+those into one vector for each query. The last two are pure functions of arrays.
 
 Pair tensors have the coordinate axis first, (d, batch, queries, keys), so that their long axes
 are the contiguous ones. That is several times faster than a trailing axis of two or three.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Floats
-from swarmfield.core.chunks import PAIRS_PER_CHUNK
+from swarmfield.core.calling import PAIRS_PER_CHUNK, Response
 from swarmfield.core.cloud import Cloud, normalised
-from swarmfield.core.field import Response
-from swarmfield.errors import InputError
+from swarmfield.core.neighbours import NeighbourIndex
 from swarmfield.geometry import Space
 
-_FAR = 1e100
 
-
-@dataclass(frozen=True)
-class Pairs:
+class Pairs(NamedTuple):
     dx: Tensor  # from query to key
     dv: Tensor  # with no coordinates at order 1
     weights: Tensor  # (batch, queries or 1, keys); under a mean they sum to one, or to zero
-    kinds: Tensor | None = None  # of the keys, shaped like the weights
+    columns: Mapping[str, Tensor]  # the cloud's own; see `column`
+    slots: Tensor | None = None  # of the keys in the flattened batch; None for all pairs
+
+    def column(self, name: str) -> Tensor:
+        """A column of the keys, laid out like the weights. It is gathered only when asked for."""
+        return _at_keys(self.columns[name], self.slots)
 
     def mean(self, vectors: Tensor) -> Tensor:
         """The weighted mean over keys, as (batch, queries, d)."""
@@ -38,6 +40,33 @@ class Pairs:
         logits = self.weights.log() - self.dx.square().sum(0) / (2 * reach**2)
         influence = logits.clamp_min(torch.finfo(logits.dtype).min).softmax(-1)
         return (influence * (self.weights > 0) * vectors).sum(-1).movedim(0, -1)
+
+
+def gather_pairs(
+    space: Space,
+    d: int,
+    queries: Tensor,
+    keys: Tensor,
+    cloud: Cloud,
+    neighbours: tuple[Tensor, Tensor] | None,
+    sum_over: float | None,
+) -> Pairs:
+    """For states (order x d, batch, particles), and the slots of neighbours with which are real."""
+    slots, found = neighbours or (None, None)
+    weights = _at_keys(cloud.weights, slots)
+    if slots is None or found is None:
+        keys = keys[:, :, None]
+    else:
+        keys = keys.flatten(1).index_select(1, slots.flatten()).view(-1, *slots.shape)
+        weights = weights * found
+    own = queries[..., None]
+    dx = space.displacement(own[:d].movedim(0, -1), keys[:d].movedim(0, -1))
+    weights = weights / sum_over if sum_over else normalised(weights)
+    return Pairs(dx.movedim(-1, 0), keys[d:] - own[d:], weights, cloud.columns, slots)
+
+
+def _at_keys(values: Tensor, slots: Tensor | None) -> Tensor:
+    return values[:, None] if slots is None else values.flatten(0, 1)[slots]
 
 
 class PairFinder:
@@ -57,39 +86,28 @@ class PairFinder:
         radius: float | None = None,
         sum_over: float | None = None,
     ) -> None:
-        self._cloud, self._space, self._sum_over = cloud, space, sum_over
+        self._cloud, self._space, self._sum_over, self._radius = cloud, space, sum_over, radius
         self._dimension = cloud.states.shape[-1] // order
         self._keys = cloud.states.movedim(-1, 0).contiguous()
         self._index, self._without_itself = None, bool(neighbours or sum_over)
         if neighbours or radius:
-            self._index = NearestIndex(cloud, space, self._dimension, neighbours, radius)
+            positions = cloud.states[..., : self._dimension]
+            self._index = NeighbourIndex(positions, cloud.present, space, neighbours, radius)
 
     def __call__(self, queries: Cloud, members: Tensor | None, count: int | None = None) -> Pairs:
-        d, kinds = self._dimension, self._cloud.kinds
-        if self._index is None:
-            keys, weights = self._keys[:, :, None], self._cloud.weights[:, None]
-            kinds = None if kinds is None else kinds[:, None]
-        else:
-            itself = members if self._without_itself else None
-            slots, found = self._index.query(queries.states[..., :d], itself, count)
-            keys = self._keys.flatten(1).index_select(1, slots.flatten()).view(-1, *slots.shape)
-            weights = self._cloud.weights.flatten()[slots] * found
-            kinds = None if kinds is None else kinds.flatten()[slots]
-        own = queries.states.movedim(-1, 0).contiguous()[..., None]
-        dx = self._space.displacement(own[:d].movedim(0, -1), keys[:d].movedim(0, -1))
-        weights = weights / self._sum_over if self._sum_over else normalised(weights)
-        return Pairs(dx.movedim(-1, 0), keys[d:] - own[d:], weights, kinds)
+        d, itself = self._dimension, members if self._without_itself else None
+        found = self._index.query(queries.states[..., :d], itself, count) if self._index else None
+        own = queries.states.movedim(-1, 0).contiguous()
+        return gather_pairs(self._space, d, own, self._keys, self._cloud, found, self._sum_over)
 
     def answering(self, law: Callable[[Pairs, Cloud], Tensor]) -> Response:
         """For a law with the queries on its last axis. A radius may hold any number of keys."""
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:
-            count = (
-                None
-                if self._index is None
-                else self._index.count(queries.states[..., : self._dimension])
-            )
-            chunk = max(1, 4 * PAIRS_PER_CHUNK // (len(queries) * (count or 1)))
+            if self._index is None or not self._radius:
+                return law(self(queries, members), queries)
+            count = self._index.count(queries.states[..., : self._dimension])
+            chunk = max(1, 4 * PAIRS_PER_CHUNK // (len(queries) * count))
             if chunk >= queries.size:
                 return law(self(queries, members, count), queries)
             parts = [(slice(None), slice(n, n + chunk)) for n in range(0, queries.size, chunk)]
@@ -97,64 +115,3 @@ class PairFinder:
             return torch.cat(answers, dim=-1)
 
         return respond
-
-
-def require_unambiguous(radius: float | None, space: Space) -> None:
-    periods = space.periods(space.dimension or 0)
-    if radius and (2 * radius > periods[periods > 0]).any():
-        raise InputError(
-            f"The `radius` is {radius:g}, so in {space} it would reach one particle from both "
-            "sides. It can be at most half the shortest period."
-        )
-
-
-class NearestIndex:
-    """One tree for the whole batch: an extra axis holds its clouds far apart."""
-
-    def __init__(
-        self,
-        cloud: Cloud,
-        space: Space,
-        dimension: int,
-        neighbours: int | None,
-        radius: float | None = None,
-    ) -> None:
-        positions = cloud.states[..., :dimension]
-        self._size, self._neighbours, self._radius = cloud.size, neighbours, radius or _FAR / 2
-        self._slots = np.flatnonzero(cloud.present.cpu().numpy())
-        self._tree = space.tree(self._lifted(positions)[self._slots])
-
-    def count(self, positions: Tensor) -> int:
-        """The most keys that any of these queries has."""
-        if self._neighbours:
-            return min(self._neighbours, self._size)
-        points = self._lifted(positions)
-        return int(
-            np.max(self._tree.query_ball_point(points, self._radius, return_length=True)) or 1
-        )
-
-    def query(
-        self, positions: Tensor, members: Tensor | None, count: int | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Indices into the flattened batch, (batch, queries, k), and which of them are real."""
-        ranks = np.arange((count or self.count(positions)) + (members is not None)) + 1
-        _, hits = self._tree.query(
-            self._lifted(positions), ranks, distance_upper_bound=self._radius
-        )
-        slots = np.append(self._slots, -1)[hits].reshape(*positions.shape[:2], -1)
-        first_slot = np.arange(len(positions))[:, None, None] * self._size
-        if members is not None:
-            itself = slots == members.cpu().numpy()[..., None] + first_slot
-            slots = np.where(itself.cumsum(-1)[..., :-1] > 0, slots[..., 1:], slots[..., :-1])
-        found = torch.from_numpy(slots >= 0).to(positions.device)
-        return torch.from_numpy(np.maximum(slots, first_slot)).to(positions.device), found
-
-    @staticmethod
-    def _lifted(positions: Tensor) -> Floats:
-        points = positions.detach().double().cpu().numpy()
-        # A run that has blown up must reach the integrator's check, not crash the tree.
-        points = np.nan_to_num(points).clip(-_FAR / 1e6, _FAR / 1e6)
-        height = np.broadcast_to(
-            np.arange(len(points))[:, None, None] * _FAR, points[..., :1].shape
-        )
-        return np.concatenate([points, height], axis=-1).reshape(-1, points.shape[-1] + 1)

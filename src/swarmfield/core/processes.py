@@ -1,7 +1,7 @@
-"""The processes that `torchrun` starts for one job. A process on its own is a team of one.
+"""The processes that `torchrun` starts for one job. A process on its own is a group of one.
 
 Every process runs the same code, and meets the others at each call here. So whatever decides which
-call comes next, such as a clock or a validation loss, must first be `agreed`.
+call comes next, such as a clock or a validation loss, must first be `broadcast`.
 """
 
 import atexit
@@ -40,13 +40,14 @@ class ProcessGroup:
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property
-    def leads(self) -> bool:
+    def is_rank_0(self) -> bool:
         """The first process alone prints and writes."""
         return self.rank == 0
 
     def total(self, own: Tensor) -> Tensor:
         return self._reduced(own, largest=False)
 
+    @torch.no_grad()
     def largest(self, *tensors: Tensor) -> list[float]:
         """The greatest magnitude in each, over all processes; inf where there is a NaN."""
         own = torch.stack([torch.linalg.vector_norm(each, torch.inf).double() for each in tensors])
@@ -69,7 +70,7 @@ class ProcessGroup:
             for each, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
                 each.copy_(part.view_as(each))
 
-    def agreed(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """The first process's value."""
         if self.size == 1:
             return value
@@ -78,20 +79,20 @@ class ProcessGroup:
             distributed.broadcast_object_list(box)
         return box[0]
 
-    def led(self, work: Callable[[], T]) -> T:
+    def on_rank_0(self, work: Callable[[], T]) -> T:
         """Work for the first process alone. All get its result, or its InputError."""
         outcome: T | InputError | None = None
-        if self.leads:
+        if self.is_rank_0:
             try:
                 outcome = work()
             except InputError as error:
                 outcome = error
-        if isinstance(outcome := self.agreed(outcome), InputError):
+        if isinstance(outcome := self.broadcast(outcome), InputError):
             raise outcome
         return cast(T, outcome)
 
     def require_same(self, work: object) -> None:
-        if self.total(torch.tensor(float(self.agreed(work) != work))):
+        if self.total(torch.tensor(float(self.broadcast(work) != work))):
             raise InputError(
                 "The processes were given different data or settings. Run the same command, on "
                 "copies of the same files, on every machine."

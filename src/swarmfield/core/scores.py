@@ -2,13 +2,13 @@
 
 from dataclasses import asdict, dataclass
 
-from swarmfield.notes import aligned
+from swarmfield.notes import Tabulated
 
 DETECTION_THRESHOLD = 0.01
 
 
 @dataclass(frozen=True)
-class Scores:
+class Scores(Tabulated):
     """Forecast scores. One that does not apply is None.
 
     Attributes:
@@ -38,9 +38,6 @@ class Scores:
 
     def to_dict(self) -> dict[str, object]:
         return asdict(self)
-
-    def __str__(self) -> str:
-        return aligned(self.lines())
 
     def lines(self) -> dict[str, str]:
         lines = {

@@ -1,6 +1,6 @@
 """Motion: the state of every row, as far as it can be known without looking ahead."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,12 +18,30 @@ _LENDERS = 3
 @dataclass(frozen=True)
 class Motion:
     tracks: Tracks
-    segments: Segments
     order: int
     states: Floats  # (rows, order x d)
     lag: Floats  # the velocity trails the truth by this time; see `kalman`
     known: Flags  # false where the velocity is borrowed from neighbours
     settled: Flags  # false also where the history is too short for the estimator
+    found_segments: Segments | None = None
+
+    @classmethod
+    def as_given(cls, tracks: Tracks, order: int) -> "Motion":
+        """With the states that the tracks hold, and nothing estimated."""
+        every_row = np.ones(len(tracks), dtype=bool)
+        return cls(tracks, order, tracks.states(order), np.zeros(len(tracks)), every_row, every_row)
+
+    @cached_property
+    def segments(self) -> Segments:
+        return self.found_segments or find_segments(self.tracks)
+
+    @cached_property
+    def ids(self) -> Ints:
+        return self.tracks.id.codes.astype(np.int64)
+
+    @cached_property
+    def lagging(self) -> bool:
+        return bool(self.lag.any())
 
     @cached_property
     def kinds(self) -> Ints | None:
@@ -49,13 +67,10 @@ class Motion:
 def estimate_motion(
     tracks: Tracks, order: int, estimator: Estimator, segments: Segments | None = None
 ) -> Motion:
-    segments = segments or find_segments(tracks)
-    lag = np.zeros(len(tracks))
     if order == 1:
-        every_row = np.ones(len(tracks), dtype=bool)
-        return Motion(tracks, segments, order, tracks.positions, lag, every_row, every_row)
-
-    given = tracks.velocities
+        return replace(Motion.as_given(tracks, order), found_segments=segments)
+    segments = segments or find_segments(tracks)
+    given, lag = tracks.velocities, np.zeros(len(tracks))
     velocities = np.full_like(tracks.positions, np.nan) if given is None else given.copy()
     measured = np.isfinite(velocities[:, 0])
     rows = np.flatnonzero(~measured & (segments.before > 0))
@@ -69,7 +84,7 @@ def estimate_motion(
     _borrow_velocities(tracks, velocities, known)
     settled = measured | (segments.before >= (3 if estimator.smooth else 1))
     states = np.hstack([tracks.positions, velocities])
-    return Motion(tracks, segments, order, states, lag, known, settled)
+    return Motion(tracks, order, states, lag, known, settled, segments)
 
 
 def _borrow_velocities(tracks: Tracks, velocities: Floats, known: Flags) -> None:

@@ -5,13 +5,12 @@ import time
 import numpy as np
 import torch
 
-from swarmfield.core.cloud import gather_cloud
-from swarmfield.core.field import Field
+from swarmfield.core.field import Field, describe
 from swarmfield.core.processes import ProcessGroup
+from swarmfield.core.windows import cut_window, law_of
+from swarmfield.data.motion import Motion
 from swarmfield.data.tracks import Tracks
-from swarmfield.dynamics.batching import law_of
 from swarmfield.errors import InputError
-from swarmfield.models.binding import model_in
 from swarmfield.notes import note
 
 _LONG, _TOO_LONG = 600.0, 7 * 86400.0  # seconds
@@ -21,7 +20,12 @@ _FEWEST_ADAPTIVE, _FEWEST_FIXED = 40, 200  # evaluations, for a field with no st
 
 
 def foresee(
-    field: Field, start: Tracks, until: float, noisy: bool, device: torch.device, team: ProcessGroup
+    field: Field,
+    start: Tracks,
+    until: float,
+    noisy: bool,
+    device: torch.device,
+    group: ProcessGroup,
 ) -> None:
     """From one evaluation of part of the largest cloud, scaled by the number of pairs."""
     fewest = _FEWEST_FIXED if noisy or field.space.walled else _FEWEST_ADAPTIVE
@@ -30,7 +34,7 @@ def foresee(
     pairs = evaluations * sum(_pairs(field, n) * int(k) for n, k in zip(sizes, counts, strict=True))
     if pairs * _SLOWEST_PAIR < _LONG:
         return
-    seconds = team.led(lambda: _seconds_per_pair(field, start, device)) * pairs / team.size
+    seconds = group.on_rank_0(lambda: _seconds_per_pair(field, start, device)) * pairs / group.size
     largest = int(sizes[-1])
     if field.keys_per_query(largest) >= largest > 1000:
         cause = f"each of its steps takes all pairs of {largest:,} particles"
@@ -55,13 +59,12 @@ def _pairs(field: Field, size: int) -> float:
 @torch.no_grad()
 def _seconds_per_pair(field: Field, start: Tracks, device: torch.device) -> float:
     frame = int(start.frame_sizes.argmax())
-    size, model = int(start.frame_sizes[frame]), model_in(field)
-    tied = model is not None and model is field and model.field.config.particles
+    size, tied = int(start.frame_sizes[frame]), describe(field).particles
     while size > 500 and _pairs(field, size) > _TIMED_PAIRS and not tied:
         size //= 2
     copies = int(np.clip(_TIMED_PAIRS / 10 / _pairs(field, size), 1, start.frame_count))
     rows = np.tile(start.frame_starts[frame] + np.arange(size), (copies, 1))
-    cloud = gather_cloud(start.states(field.order), rows, device, start.kind_codes)
+    cloud = cut_window(Motion.as_given(start, field.order), rows, device).cloud
     law, times = law_of(field, start, rows), []
     for _ in range(2):  # the first call also warms up
         began = time.perf_counter()

@@ -6,47 +6,58 @@ import numpy as np
 import pandas as pd
 import torch
 
-from swarmfield.arrays import Floats, Ints
-from swarmfield.core.cloud import Cloud, gather_cloud
+from swarmfield.arrays import Floats
+from swarmfield.core.binding import FieldLike, States, as_field, bind
+from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
+from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.field import Field
+from swarmfield.core.out_of_distribution import OutOfDistribution
+from swarmfield.core.windows import cut_window, frame_batches, law_of
+from swarmfield.data.motion import Motion
 from swarmfield.data.tracks import Tracks, axis_names
-from swarmfield.dynamics.batching import frame_batches, law_of
 from swarmfield.errors import InputError
-from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind
-from swarmfield.models.expected import ExpectedTransformer
-from swarmfield.models.familiarity import Strangeness
 from swarmfield.notes import counted, note
 
 
 def predict(
     field: FieldLike,
-    states: Recording,
+    states: States,
     *,
-    context: Recording | None = None,
+    context: States | None = None,
     lift: int | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """The rows of `states` in their order, with the acceleration, or at order 1 the velocity.
+    """Evaluate a field at given states: the acceleration, or at order 1 the velocity.
 
-    The measure is the row's own frame, or the one cloud in `context`. With `lift`, the field is
-    the expected transformer with so many context particles, drawn by `seed`. The standard errors of
-    an expected transformer follow, as `se_ax` and so on.
+    Args:
+        field: A Field, a known system's name, or a model folder.
+        states: Anything that `read` takes, or a Cloud. Each row feels the others in its frame.
+        context: One group for every row to feel, in place of its own frame.
+        lift: Use the field as the expected transformer with so many context particles.
+        seed: For the draws of an expected transformer.
+        device: "auto", "cpu" or "cuda".
+
+    Returns:
+        The rows of `states` in their order, with the columns `ax`, `ay`, ... or at order 1 `vx`,
+        `vy`, ... An expected transformer adds its standard errors, as `se_ax` and so on.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> pair = sf.Cloud([[0.0, 1.0], [1.0, -1.0]])  # x and v, in one dimension
+        >>> sf.predict("cucker-smale", pair).ax.tolist()
+        [-0.5, 0.5]
     """
     where = choose_device(device)
-    field, tracks = bind(as_field(field, where, lift, seed), as_tracks(states))
-    Strangeness(field).add(tracks).note(tracks.source)
+    field, tracks = bind(as_field(field, where, lift, seed), states)
+    OutOfDistribution(field).add(tracks).note(tracks.source)
     if tracks.missing:
         note(f"{tracks.source}: left out {counted(tracks.missing, 'row')} with no position.")
     measure = None
     if context is not None:
-        surroundings = _one_cloud(field, tracks, as_tracks(context))
-        everyone = np.arange(len(surroundings))[None]
-        measure = gather_cloud(
-            surroundings.states(field.order), everyone, where, _kinds_as_in(tracks, surroundings)
-        )
+        others = Motion.as_given(_surroundings(field, tracks, context), field.order)
+        measure = cut_window(others, np.arange(len(others.states))[None], where).cloud
     errors = np.empty_like(tracks.positions)
     values = field_values(field, tracks, where, measure, errors)
 
@@ -70,11 +81,10 @@ def field_values(
     errors: Floats | None = None,
 ) -> Floats:
     """At each row, within its own frame or `measure`. An expected transformer fills in `errors`."""
-    vectors, kinds = tracks.states(field.order), tracks.kind_codes
-    values = np.empty_like(tracks.positions)
+    motion, values = Motion.as_given(tracks, field.order), np.empty_like(tracks.positions)
     for frames in frame_batches(field, tracks):
         rows = tracks.frame_rows(frames)
-        cloud, t = gather_cloud(vectors, rows, device, kinds), float(tracks.frame_times[frames[0]])
+        cloud, t = cut_window(motion, rows, device).cloud, float(tracks.frame_times[frames[0]])
         arguments = (t, cloud, None) if measure is None else (t, measure, cloud)
         law = law_of(field, tracks, rows)
         if isinstance(law, ExpectedTransformer) and errors is not None:
@@ -86,7 +96,9 @@ def field_values(
     return values
 
 
-def _one_cloud(field: Field, states: Tracks, context: Tracks) -> Tracks:
+def _surroundings(field: Field, states: Tracks, given: States) -> Tracks:
+    """The one cloud, with each kind numbered as it is among the states."""
+    context = bind(field, given)[1]
     if context.frame_count > 1:
         raise InputError(
             f"{context.source} holds {context.frame_count:,} clouds (trials or times), and "
@@ -97,12 +109,7 @@ def _one_cloud(field: Field, states: Tracks, context: Tracks) -> Tracks:
             f"{context.source} has {context.dimension} dimensions, but {states.source} has "
             f"{states.dimension}. Give both the same."
         )
-    return bind(field, context)[1]
-
-
-def _kinds_as_in(states: Tracks, context: Tracks) -> Ints | None:
-    """The context's kinds, numbered so that each has the number that it has among the states."""
     if states.kind is None or context.kind is None:
-        return context.kind_codes
+        return context
     names = states.kind.categories.union(context.kind.categories, sort=False)
-    return context.kind.set_categories(names).codes.astype(np.int64)
+    return replace(context, kind=context.kind.set_categories(names))

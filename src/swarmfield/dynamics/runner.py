@@ -8,18 +8,18 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
+from swarmfield.core.out_of_distribution import OutOfDistribution
 from swarmfield.core.processes import ProcessGroup
 from swarmfield.core.progress import Monitor
+from swarmfield.core.windows import cut_window, frame_batches, law_of
+from swarmfield.data.motion import Motion
 from swarmfield.data.tracks import Tracks
-from swarmfield.dynamics.batching import frame_batches, law_of
-from swarmfield.dynamics.integration import integrate
 from swarmfield.dynamics.sharding import Shard
 from swarmfield.dynamics.spool import Spool, storage
+from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.errors import DivergenceError
 from swarmfield.io.writing import write_blocks
-from swarmfield.models.familiarity import Strangeness
 
 _ADVICE = "A shorter run would stay nearer."
 
@@ -29,7 +29,7 @@ class Runner:
     field: Field
     noise: torch.Generator | None
     device: torch.device
-    team: ProcessGroup
+    group: ProcessGroup
     monitor: Monitor
 
     def in_memory(self, start: Tracks, elapsed: Floats) -> Tracks:
@@ -39,21 +39,21 @@ class Runner:
             tracks = spool.whole()
         if failure is not None:
             raise DivergenceError(failure.time, failure.reason, tracks)
-        Strangeness(self.field).add(tracks).note(tracks.source, _ADVICE)
+        OutOfDistribution(self.field).add(tracks).note(tracks.source, _ADVICE)
         return tracks
 
     def to_file(self, start: Tracks, elapsed: Floats, out: Path) -> int:
-        rows, strangeness = len(start) * len(elapsed), Strangeness(self.field)
+        rows, outliers = len(start) * len(elapsed), OutOfDistribution(self.field)
 
         def blocks(spool: Spool) -> Iterator[Tracks]:
             done = 0
             for block in spool.blocks():
                 self.monitor.update("writing", done / rows)
-                strangeness.add(block)
+                outliers.add(block)
                 done += len(block)
                 yield block
 
-        if self.team.leads:
+        if self.group.is_rank_0:
             with storage(out) as file, self.monitor.watching(orderly=False):
                 spool = Spool(start, elapsed, self.field.order, file)
                 failure = self._run(start, elapsed, spool.put)
@@ -65,31 +65,32 @@ class Runner:
         if failure is not None:
             failure.add_note(f"The finite part is in {out}.")
             raise failure
-        strangeness.note("The simulation", _ADVICE)
+        outliers.note("The simulation", _ADVICE)
         return rows
 
+    @torch.no_grad()
     def _run(
         self, start: Tracks, elapsed: Floats, keep: Callable[[int, Ints, Floats], None]
     ) -> DivergenceError | None:
         """Returns the first failure."""
-        states, kinds = start.states(self.field.order), start.kind_codes
+        motion = Motion.as_given(start, self.field.order)
         waiting, failures, done = list(frame_batches(self.field, start)), [], 0.0
         while waiting:
             frames = waiting.pop()
             rows = start.frame_rows(frames)
-            real, shard = rows[rows >= 0], Shard(self.team, rows.shape[1])
-            cloud = shard.own(gather_cloud(states, rows, self.device, kinds))
+            real, shard = rows[rows >= 0], Shard(self.group, rows.shape[1])
+            cloud = shard.own(cut_window(motion, rows, self.device).cloud)
             began, share = float(start.frame_times[frames[0]]), len(real) / len(start)
             watch = self._watch(began, done, share / elapsed[-1])
             law, outputs = law_of(self.field, start, rows), elapsed[1:].tolist()
             try:
-                phases = integrate(law, cloud, began, outputs, self.noise, shard=shard, watch=watch)
-                for index, phase in enumerate(phases, start=1):
-                    found = shard.whole(phase.cloud(self.field).states)
+                run = advance(law, cloud, began, outputs, solver_for(law, self.noise), shard, watch)
+                for index, state in enumerate(run, start=1):
+                    found = shard.whole(state.cloud.states)
                     keep(index, real, found.cpu().numpy()[rows >= 0])
             except DivergenceError as error:
                 if len(frames) > 1:  # find the trial at fault, and let the others finish
-                    keep(0, real, states[real])
+                    keep(0, real, motion.states[real])
                     waiting += np.array_split(frames, 2)
                     continue
                 trial = f"in trial '{start.trial[real[0]]}', " if start.frame_count > 1 else ""

@@ -80,6 +80,7 @@ class Spool:
             velocities=flat[:, d:] if self._width > d else None,
             kind=None if start.kind is None else start.kind[origin],
             units=start.units,
+            columns={name: values[origin] for name, values in start.columns.items()},
         )
         tracks = assemble(observations, start.space)
         return replace(tracks, has_trials=start.has_trials, input_row=np.arange(len(tracks)))

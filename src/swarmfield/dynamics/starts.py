@@ -7,21 +7,18 @@ import pandas as pd
 import torch
 
 from swarmfield.arrays import Ints
-from swarmfield.core.cloud import gather_cloud
-from swarmfield.core.field import Field
+from swarmfield.core.binding import motion_for
+from swarmfield.core.field import Field, describe
+from swarmfield.core.out_of_distribution import OutOfDistribution
+from swarmfield.core.windows import cut_window, law_of
 from swarmfield.data.assembly import Observations, assemble
 from swarmfield.data.kinds import kind_labels
 from swarmfield.data.labels import coded
 from swarmfield.data.tracks import Tracks, Units, axis_names
 from swarmfield.dynamics.resampling import resample
-from swarmfield.dynamics.stepping import caught_up
+from swarmfield.dynamics.step import starting_state
 from swarmfield.errors import InputError
-from swarmfield.models.binding import model_in, motion_for
-from swarmfield.models.expected import unlifted
-from swarmfield.models.familiarity import Strangeness
-from swarmfield.models.model import Model
 from swarmfield.notes import counted, note
-from swarmfield.systems.known import System, uniform_states
 
 _SYSTEM_PARTICLES = 100
 _RECENT_FRAMES = 5
@@ -35,7 +32,7 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
     states = _within_walls(_with_ids(tracks.select(last)))
     _note_losses(tracks, last_frames)
     if field.order == 1:
-        Strangeness(field).add(states).note(states.source)
+        OutOfDistribution(field).add(states).note(states.source)
         return replace(states, velocities=None)
 
     motion = motion_for(field, tracks)
@@ -55,11 +52,10 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
         )
     velocities = []
     for frame in last_frames:
-        rows = tracks.frame_rows(np.array([frame]))
-        cloud = gather_cloud(motion.states, rows, device, tracks.kind_codes)
-        lag = torch.as_tensor(motion.lag[rows], device=device)
-        cloud = caught_up(field, float(tracks.frame_times[frame]), cloud, lag)
-        velocities.append(cloud.states[0, :, tracks.dimension :].cpu().numpy())
+        window = cut_window(motion, tracks.frame_rows(frame[None]), device)
+        law = law_of(field, tracks, window.rows)
+        state = starting_state(law, float(window.times[0]), window.cloud)
+        velocities.append(state.velocity[0].cpu().numpy())
     return replace(states, velocities=np.concatenate(velocities))
 
 
@@ -105,18 +101,8 @@ def fresh_states(
     """Clouds like those a model's recordings began with; for other fields, their default ones."""
     if len(field.trials) > 1:
         raise InputError("Each trial has a law of its own. Give `initial`, with a trial column.")
-    size, source, kinds = particles or default_size(field), unlifted(field), None
-    if field.kinds and not isinstance(source, Model):
-        raise InputError("The law depends on kinds. Give `initial`, with a kind column.")
-    if isinstance(source, System):
-        states = source.sample(runs * size, rng)
-    elif isinstance(source, Model):
-        seen, known = source.parts.starting_states, source.parts.starting_kinds
-        d = source.field.config.dimension
-        states, parents = resample(seen, known, field.space, d, size, rng, runs)
-        kinds = None if known is None else kind_labels(known[parents], field.kinds)
-    else:
-        states = uniform_states(field, field.dimension or System.usual_dimension, runs * size, rng)
+    size, fitted_on = particles or default_size(field), describe(field).fitted_on
+    states, kinds = field.sample_start(size, runs, rng)
     d = states.shape[1] // field.order
     rows = Observations(
         "a fresh sample",
@@ -124,15 +110,15 @@ def fresh_states(
         trial=coded(np.repeat(np.arange(runs), size), range(runs)),
         id=coded(np.tile(np.arange(size), runs), range(size)),
         velocities=states[:, d:] if field.order == 2 else None,
-        kind=kinds,
-        units=source.record.units if isinstance(source, Model) else Units(),
+        kind=None if kinds is None else kind_labels(kinds, field.kinds),
+        units=fitted_on.units if fitted_on else Units(),
     )
     return assemble(rows, field.space)
 
 
 def default_size(field: Field) -> int:
-    model = model_in(field)
-    return model.record.seen.starting_size if model else _SYSTEM_PARTICLES
+    fitted_on = describe(field).fitted_on
+    return fitted_on.seen.starting_size if fitted_on else _SYSTEM_PARTICLES
 
 
 def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Generator) -> Tracks:
@@ -171,5 +157,6 @@ def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Ge
         velocities=None if states.velocities is None else sample[:, d:],
         kind=None if states.kind is None else states.kind[parent],
         units=states.units,
+        columns={name: values[parent] for name, values in states.columns.items()},
     )
     return assemble(rows, states.space)

@@ -22,6 +22,10 @@ class Circle(Walled):
     def bounds(self) -> tuple[Floats, Floats]:
         return np.array(self.centre) - self.radius, np.array(self.centre) + self.radius
 
+    @property
+    def curvature(self) -> float:
+        return 1 / self.radius
+
     def outlines(self) -> list[Floats]:
         angles = np.linspace(0, 2 * np.pi, 97)
         return [

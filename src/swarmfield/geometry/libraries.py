@@ -29,3 +29,13 @@ def like(values: Floats, points: Points) -> Points:
     return cast(
         Points, library_of(points).asarray(values, dtype=points.dtype, device=points.device)
     )
+
+
+def gradient_carrier(points: Points) -> Points:
+    """Zeros with the gradient of `points`, to add to what NumPy has computed from them."""
+    return np.zeros_like(points) if isinstance(points, np.ndarray) else points - points.detach()
+
+
+def dot(first: Points, second: Points) -> Points:
+    products: Points = (first * second).sum(-1)[..., None]
+    return products

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.errors import InputError
-from swarmfield.geometry.libraries import Points
+from swarmfield.geometry.libraries import Points, dot
 from swarmfield.geometry.space import Space
 
 _ROUNDING = 1e-4  # what coordinates saved with four decimals can be off by
@@ -23,14 +23,14 @@ class Sphere(Space):
 
     def shift(self, points: Points, step: Points) -> Points:
         moved = points + step
-        return moved / _dot(moved, moved) ** 0.5
+        return moved / dot(moved, moved) ** 0.5
 
     def tangent(self, points: Points, vectors: Points) -> Points:
-        return vectors - _dot(points, vectors) * points
+        return vectors - dot(points, vectors) * points
 
     def constrained(self, states: Points, field: Points) -> Points:
         points, velocities = states[..., : field.shape[-1]], states[..., field.shape[-1] :]
-        return self.tangent(points, field) - _dot(velocities, velocities) * points
+        return self.tangent(points, field) - dot(velocities, velocities) * points
 
     def scattered(self, count: int, dimension: int, rng: np.random.Generator) -> Floats:
         return self.shift(np.zeros(dimension), rng.standard_normal((count, dimension)))
@@ -53,8 +53,3 @@ class Sphere(Space):
 
     def __str__(self) -> str:
         return "the unit sphere"
-
-
-def _dot(first: Points, second: Points) -> Points:
-    products: Points = (first * second).sum(-1)[..., None]
-    return products

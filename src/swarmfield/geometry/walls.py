@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from swarmfield.arrays import Flags, Floats
-from swarmfield.geometry.libraries import Points, as_numpy, library_of, like
+from swarmfield.geometry.libraries import Points, as_numpy, dot, gradient_carrier, library_of, like
 from swarmfield.geometry.space import Flat
 
 MARGIN = 1e-9  # of the arena's size; rounding cannot carry a point across it
@@ -20,6 +20,11 @@ _MOST_BOUNCES = 16  # in one step
 @dataclass(frozen=True)
 class Walled(Flat):
     walled = True
+
+    @property
+    def curvature(self) -> float:
+        """Of the walls: how fast the normal turns along them."""
+        return 0.0
 
     @property
     @abstractmethod
@@ -55,8 +60,7 @@ class Walled(Flat):
         depths, normals = self._walls(flat[:, : self.axes])
         normals = np.pad(normals, [(0, 0), (0, 0), (0, flat.shape[1] - self.axes)])
         inward = like(normals.reshape(*points.shape[:-1], *normals.shape[1:]), points)
-        # This is zero, and gives the distances their gradient.
-        moved = (points - like(flat.reshape(points.shape), points))[..., None, :]
+        moved = gradient_carrier(points)[..., None, :]
         return like(depths.reshape(inward.shape[:-1]), points) + (moved * inward).sum(-1), inward
 
     def outside(self, points: Floats) -> Flags:
@@ -80,44 +84,42 @@ class Walled(Flat):
         return self.travel(points, step, step)[0]
 
     def travel(self, points: Points, step: Points, velocities: Points) -> tuple[Points, Points]:
-        """A point that starts outside moves freely until it is in."""
+        """A point that starts outside moves freely until it is in. Gradients follow a bounce."""
         free = super().shift(points, step)
-        starts, steps, ends = (
-            np.broadcast_to(as_numpy(each), free.shape).reshape(-1, free.shape[-1])
-            for each in (points, step, free)
-        )
-        reaching = self._exits(starts[:, : self.axes], steps[:, : self.axes])[0] <= 1
-        reaching |= self.outside(ends)
-        reaching[reaching] = ~self.outside(starts[reaching])
+        d, spread = free.shape[-1], library_of(free).broadcast_to
+        starts, steps = (spread(each, free.shape).reshape(-1, d) for each in (points, step))
+        ends, began = free.reshape(-1, d), as_numpy(starts)
+        reaching = self._exits(began[:, : self.axes], as_numpy(steps)[:, : self.axes])[0] <= 1
+        reaching |= self.outside(as_numpy(ends))
+        reaching[reaching] = ~self.outside(began[reaching])
         if not reaching.any():
             return free, velocities
-        arrived, turns = self._bounced(starts[reaching], steps[reaching])
-        ends = ends.copy()
-        ends[reaching] = super().shift(arrived, np.zeros_like(arrived))
-        chosen = like(reaching.reshape(*free.shape[:-1], 1).astype(float), free) > 0
-        positions = library_of(free).where(chosen, like(ends.reshape(free.shape), free), free)
-        if velocities.shape != free.shape:
-            return positions, velocities
-        turned = np.broadcast_to(as_numpy(velocities), free.shape).reshape(ends.shape).copy()
-        turned[reaching] = (turns @ turned[reaching, :, None])[..., 0]
-        mirrored = like(turned.reshape(free.shape), free)
-        return positions, library_of(free).where(chosen, mirrored, velocities)
+        rows, moving = np.flatnonzero(reaching), velocities.shape == free.shape
+        ends, turned = ends * 1, (velocities.reshape(-1, d) if moving else steps) * 1
+        ends[rows], turned[rows] = self._bounced(starts[rows], steps[rows], turned[rows])
+        return ends.reshape(free.shape), turned.reshape(free.shape) if moving else velocities
 
-    def _bounced(self, starts: Floats, steps: Floats) -> tuple[Floats, Floats]:
-        """Where each step ends, and the product of its reflections, (count, d, d)."""
-        d, points, left = starts.shape[1], starts.copy(), steps.copy()
-        turns = np.tile(np.eye(d), (len(starts), 1, 1))
+    def _bounced(self, points: Points, left: Points, velocities: Points) -> tuple[Points, Points]:
+        """Where each step (count, d) ends, and the velocities after all its reflections."""
+        unspanned = [(0, 0), (0, points.shape[1] - self.axes)]
         for _ in range(_MOST_BOUNCES):
-            fractions, normals = self._exits(points[:, : self.axes], left[:, : self.axes])
-            if not (hit := fractions <= 1).any():
+            shares, normals = self._exits(*(as_numpy(v)[:, : self.axes] for v in (points, left)))
+            if not (hit := shares[:, None] <= 1).any():
                 break
-            share, normal = fractions[hit, None], np.pad(normals[hit], [(0, 0), (0, d - self.axes)])
-            mirror = np.eye(d) - 2 * normal[:, :, None] * normal[:, None]
-            points[hit] += share * left[hit]
-            left[hit] = (mirror @ ((1 - share) * left[hit])[..., None])[..., 0]
-            turns[hit] = mirror @ turns[hit]
-        ends = points + left
-        # A step that is not finite stays so, for the integrator to report.
+            share = like(np.where(hit, shares[:, None], 0.0), points)
+            normal = like(np.pad(np.where(hit, normals, 0.0), unspanned), points)
+            bending = like(np.pad(hit * np.full(self.axes, self.curvature), unspanned), points)
+            # A shape finds the hit in NumPy. These two terms say how it moves with the step.
+            approach = dot(left, normal)
+            miss = dot(gradient_carrier(points + share * left), normal)
+            share = share - miss / library_of(points).where(approach < 0, approach, -1.0)
+            points = points + share * left
+            normal = normal - bending * gradient_carrier(points)
+            left, velocities = (
+                each - 2 * dot(each, normal) * normal for each in ((1 - share) * left, velocities)
+            )
+        ends = as_numpy(points + left).copy()
+        # A step that is not finite stays so, for the solver to report.
         finite = np.isfinite(ends).all(axis=1)
-        ends[finite] = self.brought_inside(ends[finite])
-        return ends, turns
+        ends[finite] = super().shift(self.brought_inside(ends[finite]), np.zeros(ends.shape[1]))
+        return like(ends, points) + gradient_carrier(points + left), velocities

@@ -1,8 +1,11 @@
 """Everything that defines a learned field, but for its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Annotated
 
-from swarmfield.geometry import Space
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from swarmfield.core.description import Description
 
 # Each from the most restrictive to the least.
 SYMMETRIES = ("galilean", "euclidean", "translation", "none")
@@ -17,14 +20,14 @@ class Scales:
     """Typical sizes in the user's units. Networks see only ratios to them."""
 
     centre: tuple[float, ...]  # of the positions, as the Space embeds them
-    extent: float
+    extent: PositiveFloat
     drift: tuple[float, ...]  # the mean velocity; empty at order 1
-    velocity_spread: float
-    speed: float
-    pair_distance: float
-    nearest_distance: float
-    relative_speed: float
-    output: float
+    velocity_spread: PositiveFloat
+    speed: PositiveFloat
+    pair_distance: PositiveFloat
+    nearest_distance: PositiveFloat
+    relative_speed: PositiveFloat
+    output: PositiveFloat
 
     @classmethod
     def of_one(cls, dimension: int, order: int) -> "Scales":
@@ -37,37 +40,44 @@ class Scales:
 class SpeedLimit:
     """Above `speed`, the excess decays at `rate`."""
 
-    speed: float
+    speed: PositiveFloat
     rate: float
 
 
-@dataclass(frozen=True)
-class ModelConfig:
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(Description):
+    """A learned field's Description, which also says how to build it."""
+
     model: str | None  # None for the own term alone
-    order: int
-    dimension: int
-    space: Space
+    dimension: PositiveInt = field()
     scales: Scales
-    symmetry: str
-    neighbours: int | None
-    own_term: str
+    symmetry: Annotated[str, Field(pattern=f"^({'|'.join(SYMMETRIES)})$")] = "none"
+    own_term: Annotated[str, Field(pattern=f"^({'|'.join(OWN_TERMS)})$")] = "none"
+    tolerance: NonNegativeFloat = 0.0  # 0 for the architecture's own
+    autonomous: bool = True
+    concurrent: bool = True
     pairwise: bool = False  # whether the interaction is held to a mean over pairs
-    force_limit: float | None = None  # on the size of the field, before any braking
+    force_limit: PositiveFloat | None = None  # on the size of the field, before any braking
     speed_limit: SpeedLimit | None = None
-    step: float | None = None
-    width: int = 0  # this size and the next two are 0 for a model that has no such size
-    depth: int = 0
-    heads: int = 0
-    particles: int | None = None  # the one count that the model serves, if it is tied to one
+    # These three are 0 for a model that has no such size.
+    width: Annotated[int, Field(ge=0, le=LARGEST["width"])] = 0
+    depth: Annotated[int, Field(ge=0, le=LARGEST["depth"])] = 0
+    heads: Annotated[int, Field(ge=0, le=LARGEST["heads"])] = 0
     gradient: bool = False  # whether the interaction is held to be a gradient flow
     polynomial: bool = False  # whether the own term is a polynomial rather than a network
     times: tuple[float, ...] = ()  # between which controls are constant
-    trials: tuple[str, ...] = ()  # of the measures that have a shift of their own
-    kinds: tuple[str, ...] = ()  # none if all particles have one law
-    pooling: str = "mean"
-    radius: float | None = None
-    crowd: float = 1.0  # how many others the radius usually holds
+    crowd: PositiveFloat = 1.0  # how many others the radius usually holds
     noise_shape: tuple[tuple[float, ...], ...] = ()  # see `noise_shape`; none for even noise
+
+    @property
+    def interacting(self) -> bool:
+        return self.model is not None
+
+    @property
+    def invariant(self) -> tuple[bool, bool]:
+        """As in `TrainingSet`."""
+        anywhere = self.own_term != "full" and self.symmetry != "none"
+        return anywhere, self.own_term == "none" and self.symmetry == "galilean"
 
 
 @dataclass(frozen=True)

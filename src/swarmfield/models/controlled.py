@@ -8,7 +8,6 @@ add one omega, a measure's own, to x and y inside the attention.
 """
 
 import bisect
-import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +16,9 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from swarmfield.arrays import Floats
+from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud, normalised
-from swarmfield.core.field import Response
+from swarmfield.core.field import replaced
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.learned_field import LearnedField
 
@@ -45,11 +45,8 @@ def attend(queries: Tensor, tokens: Tensor, log_weights: Tensor, products: Tenso
     )
 
 
-class ControlledField(LearnedField):
+class ControlledField(LearnedField, name=NAME):
     """Its config's `depth` counts the pieces, as each stands for a layer."""
-
-    autonomous = False
-    tolerance = 1e-6
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
@@ -57,7 +54,8 @@ class ControlledField(LearnedField):
         if not 1 < len(times) == config.depth + 1 or not (np.diff(times) > 0).all():
             raise ValueError("the times of the controls do not rise through their pieces")
         self.span, self.switch_times = (times[0], times[-1]), times[1:-1]
-        self.trials = config.trials
+        self.autonomous = False
+        self._measures = config.trials  # `for_trial` keeps one of them in `trials`
         d, width, heads = config.dimension, config.width, config.heads
         shapes = [(d, width), (heads, width, d), (heads, d, d), (heads, d, d), (width,)]
         for name, shape in zip(Controls._fields, [*shapes, (len(self.trials), d)], strict=True):
@@ -76,11 +74,7 @@ class ControlledField(LearnedField):
         return {"times": np.array(self.config.times), **controls}
 
     def for_trial(self, label: str) -> "ControlledField":
-        if len(self.trials) < 2:
-            return self
-        single = copy.copy(self)
-        single.trials = (self.trial_named(label),)
-        return single
+        return replaced(self, trials=(self.trial_named(label),)) if len(self.trials) > 1 else self
 
     def keys_per_query(self, size: int) -> int:
         return max(1, size // 16)  # a pair costs far less here than in a network
@@ -89,7 +83,7 @@ class ControlledField(LearnedField):
         self.require_within(t, t)
         piece = bisect.bisect_right(self.switch_times, t)
         W, V, Q, M, b, omega = (each[piece].to(cloud.states) for each in self.controls)
-        shift = omega[self.config.trials.index(self.trials[0])] if self.trials else 0.0
+        shift = omega[self._measures.index(self.trials[0])] if self.trials else 0.0
         tokens, products = cloud.states + shift, Q.mT @ M
         log_weights = normalised(cloud.weights).log().clamp_min(-1e30)
 

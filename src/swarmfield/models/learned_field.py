@@ -1,39 +1,84 @@
 """A learned field is an own term plus an interaction."""
 
 import math
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
+from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field, Response
+from swarmfield.core.field import Field
+from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.core.pairs import PairFinder
+from swarmfield.errors import InputError
+from swarmfield.geometry import Space
 from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.layers import Dense
 from swarmfield.models.noise_shape import shaped
 from swarmfield.models.own_term import own_terms
+from swarmfield.notes import note
+
+ARCHITECTURES: dict[str, type["LearnedField"]] = {}
+MODELS: dict[str, type["LearnedField"]] = {}  # those of them that `fit` offers
 
 
 class LearnedField(Field):
-    """The own term alone, which is the neighbour-free twin. A model adds `interaction`.
+    """The own term alone, which is the non-interacting baseline.
 
-    It takes and returns the user's units; its networks run in float32 on scaled differences.
+       A model is a subclass with a `name`, its `traits` and an `interaction`.
+    It takes and returns the
+       user's units; its networks run in float32 on scaled differences.
     """
 
     traits: ClassVar[Traits]
-    autonomous = True
-    concurrent = True
-    tolerance = 1e-6
+    usual_tolerance = 1e-6
+    _description: ModelConfig
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            ARCHITECTURES[name] = cls
+            if hasattr(cls, "traits"):
+                MODELS[name] = cls
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config = config
-        self.order, self.dimension = config.order, config.dimension
-        self.space, self.neighbours = config.space, config.neighbours
-        self.step, self.kinds = config.step, config.kinds
-        self.radius, self.pooling = config.radius, config.pooling
+        self._description = replace(config, tolerance=config.tolerance or self.usual_tolerance)
         self.own = own_terms(config)
+
+    @property
+    def config(self) -> ModelConfig:
+        return self._description
+
+    def reconfigure(self, **entries: Any) -> None:
+        """For entries that no weight depends on."""
+        self._redescribe(**entries)
+
+    def rebuilt(self, **entries: Any) -> "LearnedField":
+        """A field of another config, with whichever of these weights it has a place for."""
+        other = build(replace(self.config, **entries)).to(next(self.parameters()).device)
+        other.load_state_dict(self.state_dict(), strict=False)
+        return other
+
+    def moved_to(self, space: Space, source: str) -> Field:
+        """A law that ignores position can move into any other box or arena."""
+        old = self.config
+        require_unambiguous(self.radius, space)
+        confined = old.model and self.traits.confined_symmetries and space.wraps
+        if not old.invariant[0] or confined:
+            raise InputError(
+                f"{source} is in {space}, but the model was fitted in {old.space}, and its law "
+                "depends on the position there. Drop `periodic` or `arena`, or fit a model there."
+            )
+        if space.walled == old.space.walled:
+            return self.rebuilt(space=space)
+        if space.walled:
+            note("The model was fitted without walls, so its particles only bounce off them.")
+        own_term = "propulsion" if old.own_term == "walls" else old.own_term
+        # The last feature of the noise is the nearness of a wall.
+        shape = tuple((*row, 0.0) if space.walled else row[:-1] for row in old.noise_shape)
+        return self.rebuilt(space=space, own_term=own_term, noise_shape=shape)
 
     def interaction(self, cloud: Cloud) -> Response | None:
         """Like `prepare`, for answers (d, batch, queries) in units of `scales.output`."""
@@ -96,6 +141,15 @@ class LearnedField(Field):
         positions, velocities = cloud.states.chunk(2, dim=-1)
         slowed = _no_longer_than(velocities, limit.speed)
         return cloud.with_states(torch.cat([positions, slowed], dim=-1))
+
+
+def build(config: ModelConfig, seed: int = 0) -> LearnedField:
+    """The field that a config describes, with fresh weights. The caller's seed is untouched."""
+    if config.model not in (None, *ARCHITECTURES):
+        raise ValueError(f"the model is {config.model!r}")
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return (LearnedField if config.model is None else ARCHITECTURES[config.model])(config)
 
 
 def _no_longer_than(vectors: Tensor, length: float) -> Tensor:

@@ -9,30 +9,29 @@ which is a weighted sum over particles. One head gives the mean of q . k dx, one
 q . k dv, and one maps the entries of q(z) * int k dmu to any vector.
 """
 
-import copy
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import silu
 
-from swarmfield.core.chunks import GPU_CHUNKS
+from swarmfield.core.calling import GPU_CHUNKS, Response
 from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Response
-from swarmfield.core.threads import in_parallel
+from swarmfield.core.devices import in_parallel
+from swarmfield.core.field import replaced
 from swarmfield.models.config import ModelConfig, Traits
-from swarmfield.models.gradient_flow import GradientFlow
+from swarmfield.models.features import kind_features, state_feature_count, state_features
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, hidden_layers
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.models.state_features import kind_features, state_feature_count, state_features
 
 _CHUNK = 4096  # particles summarised at once
 
 
-class LinearAttention(LearnedField):
+class LinearAttention(LearnedField, name="linear-attention"):
     """Under `translation`, states are taken about the cloud's mean. No rotation is built in."""
 
     traits = Traits(
-        "priced",
+        "network",
         ("translation", "none"),
         confined_symmetries=("none",),
         gradient_form=True,
@@ -55,9 +54,7 @@ class LinearAttention(LearnedField):
         return 8
 
     def summed_by(self, total: Callable[[Tensor], Tensor]) -> "LinearAttention":
-        share = copy.copy(self)
-        share._total = total
-        return share
+        return replaced(self, _total=total)
 
     def interaction(self, cloud: Cloud) -> Response:
         chunk = _CHUNK * (GPU_CHUNKS if cloud.states.is_cuda else 1)
@@ -70,7 +67,7 @@ class LinearAttention(LearnedField):
         def summarise(part: Cloud) -> Tensor:
             return self.attention.summary(features_of(part), (part.weights / mass).float())
 
-        each = in_parallel(summarise, parts, cloud.states, cloud.weights, *self.parameters())
+        each = in_parallel(summarise, parts, *cloud.tensors, *self.parameters())
         summary = self._total(torch.stack(each).sum(0, dtype=torch.float64)).float()
 
         if isinstance(attention := self.attention, GradientFlow):
@@ -198,3 +195,34 @@ class _Collective(nn.Module):
         found = torch.cat([densities, their_densities, heads.square().sum(1).log1p()])
         gates = self.feed_forward(compressed(found))
         return torch.add(added.sum(0), (gates[:, None] * heads).sum(0))
+
+
+_GAIN = 10.0  # a mean over a cloud varies far less than the features in it
+
+
+class GradientFlow(nn.Module):
+    """Linear attention whose queries are the gradients of its keys.
+
+    It moves particles down the energy sum_r (a_r S_r^2 / 2 + b_r S_r), where S = int k dmu. Such
+    are aggregation, granular media, and a network's neurons in training. A recording shows each
+    query at every particle but each key only in a mean, so tying the two needs far fewer clouds to
+    learn from. Each key is a gated unit, (u . z + c) silu(w . z + e).
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.factors = Dense(config.dimension, 2 * config.width)
+        self.energy = nn.Parameter(torch.zeros(config.width, 2, dtype=torch.float32))
+
+    def summary(self, features: Tensor, weights: Tensor) -> Tensor:
+        """(width, batch, 1)."""
+        value, gate = self.factors(features).chunk(2)
+        return torch.sum(value * silu(gate) * weights, dim=-1, keepdim=True)
+
+    def forward(self, features: Tensor, summary: Tensor) -> Tensor:
+        pull = _GAIN * self.energy[:, :1, None] * summary + self.energy[:, 1:, None]
+        value, gate = self.factors(features).chunk(2)
+        opening = gate.sigmoid()
+        gated = gate * opening
+        slopes = torch.cat([pull * gated, pull * value * (opening + gated * (1 - opening))])
+        return -torch.einsum("rd,rbq->dbq", self.factors.weight[:, :-1], slopes)

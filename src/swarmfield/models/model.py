@@ -1,50 +1,79 @@
-"""Model: a fitted Field, with what makes it usable alone."""
+"""Model: a fitted Field, with the record of its fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from torch import Tensor
 
-from swarmfield.arrays import Floats
+from swarmfield.arrays import Floats, Ints
+from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field, Response
+from swarmfield.core.description import TrainingSet
+from swarmfield.core.expected import unlifted
+from swarmfield.core.field import Field, describe, replaced
 from swarmfield.core.scores import Scores
+from swarmfield.dynamics.resampling import resample
 from swarmfield.files import PathLike
-from swarmfield.models import MODELS, folder
+from swarmfield.geometry import Flat, Space
+from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.controlled import ControlledField
+from swarmfield.models.learned_field import MODELS, LearnedField
 from swarmfield.models.record import Parts
-from swarmfield.models.sequence import SequenceField
-from swarmfield.notes import aligned
+from swarmfield.models.store import folder
+from swarmfield.notes import aligned, html_table
+from swarmfield.systems.known import System
 
 
 class Model(Field):
-    """What `fit`, `distil`, `steer` and `load` return. It is a Field in the user's units."""
+    """What `fit`, `distil`, `steer` and `load` return: a Field in the units of your data.
 
-    concurrent = True
+    Its weights are frozen. A change to an attribute of `Field`, such as `noise`, takes effect at
+    once and is saved with the model.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> runs = sf.simulate("cucker-smale", until=2, every=0.1, particles=6, runs=10)
+        >>> model = sf.fit(runs, model="cucker-smale", set={"s": 1})
+        >>> model.noise = 0.1
+        >>> model.save("flock.model")
+        >>> sf.load("flock.model").noise
+        0.1
+    """
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
-        self.field, self.twin = parts.field, parts.twin
+        self.field, self.non_interacting = parts.field, parts.non_interacting
         self.parts, self.record = parts, parts.record
-        field = parts.field
-        self.order, self.dimension, self.space = field.order, field.dimension, field.space
-        self.switch_times, self.autonomous = field.switch_times, field.autonomous
-        self.neighbours, self.step, self.tolerance = field.neighbours, field.step, field.tolerance
-        self.span, self.trials = field.span, field.trials
-        self.radius, self.pooling, self.kinds = field.radius, field.pooling, field.kinds
-        self.noise = parts.record.noise
+        field, record = parts.field, parts.record
+        invariant = (isinstance(field, System),) * 2  # a known law holds wherever the group is
+        invariant = field.config.invariant if isinstance(field, LearnedField) else invariant
+        fitted_on = TrainingSet(record.units, record.estimator, record.seen, invariant)
+        self._description = describe(field, fitted_on=fitted_on)
         self.requires_grad_(False)
+
+    def _redescribe(self, **entries: Any) -> None:
+        super()._redescribe(**entries)
+        # Never in place, since a copy of this model may share the field.
+        self._modules = {**self._modules, "field": replaced(self.field, **entries)}
+        self.parts = replace(self.parts, field=self.field)
 
     @property
     def scores(self) -> Scores:
-        """On the test part, which is neither trained nor validated on."""
-        return self.record.scores
+        """The scores on the test part, which was neither trained nor validated on."""
+        return replace(self.record.scores, noise=self.noise or None)
 
     @property
     def controls(self) -> dict[str, Floats] | None:
         """The arrays of `controls.npz`, if `steer` made this model."""
         return self.field.arrays() if isinstance(self.field, ControlledField) else None
+
+    @property
+    def twin(self) -> Field | None:
+        """The non-interacting baseline, under the name that it has in a model folder."""
+        return self.non_interacting
 
     def for_trial(self, label: str) -> Field:
         return self.field.for_trial(label) if len(self.trials) > 1 else self
@@ -56,82 +85,124 @@ class Model(Field):
         return self.field.keys_per_query(size)
 
     def summed_by(self, total: Callable[[Tensor], Tensor]) -> Field | None:
-        # A model that was put on the sphere has a Space that its field knows nothing of.
-        return self.field.summed_by(total) if self.space == self.field.space else None
+        return self.field.summed_by(total)
 
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
         return self.field.shaped_noise(cloud, kicks)
 
+    def sample_start(
+        self, size: int, runs: int, rng: np.random.Generator
+    ) -> tuple[Floats, Ints | None]:
+        seen, kinds = self.parts.starting_states, self.parts.starting_kinds
+        d = seen.shape[1] // self.order
+        states, parents = resample(seen, kinds, self.space, d, size, rng, runs)
+        return states, None if kinds is None else kinds[parents]
+
+    def moved_to(self, space: Space, source: str) -> Field:
+        """It then starts anywhere, and loses its baseline, which is a function of position."""
+        if space.curved or self.space.curved:
+            return super().moved_to(space, source)
+        law = replaced(self.field, space=Flat()) if isinstance(self.field, System) else self.field
+        law, states = law.moved_to(space, source), self.parts.starting_states.copy()
+        d = states.shape[1] // self.order
+        states[:, :d] = space.scattered(len(states), d, np.random.default_rng(0))
+        return Model(replace(self.parts, field=law, non_interacting=None, starting_states=states))
+
     def without_neighbours(self) -> "Model":
-        """The twin that `social_gain` compares with, as a Model of its own with no scores."""
-        record = replace(self.record, scores=Scores(noise=self.noise))
-        return Model(replace(self.parts, field=self.twin or self.field, twin=None, record=record))
+        """The non-interacting baseline that `social_gain` compares with.
+
+        Returns:
+            It as a Model of its own, with this model's noise and no scores.
+        """
+        field = replaced(self.non_interacting or self.field, noise=self.noise)
+        record = replace(self.record, scores=Scores())
+        return Model(replace(self.parts, field=field, non_interacting=None, record=record))
 
     def save(self, out: PathLike) -> None:
-        """Write the model folder. It replaces an earlier model there, and nothing else."""
-        folder.write(Path(out), self.parts)
+        """Write the model folder.
+
+        Args:
+            out: The folder. An earlier model there is replaced, but nothing else ever is.
+        """
+        folder.write(
+            Path(out), replace(self.parts, record=replace(self.record, scores=self.scores))
+        )
 
     def summary(self) -> dict[str, object]:
-        """What was chosen and how it scored: the object that `fit` or `steer` prints as JSON."""
-        if self.record.steering is not None:
-            return {**self.record.steering.to_dict(), "interrupted": self.record.interrupted}
-        distilled = self.record.distillation
+        """What was chosen and how it scored.
+
+        Returns:
+            The object that `fit` or `steer` prints as JSON. After a fit of a known system or of a
+            law of your own, its `parameters` hold each estimate's `value` and 95% `interval`.
+        """
+        record = self.record
+        if record.steering is not None:
+            return {**record.steering.to_dict(), "interrupted": record.interrupted}
+        estimates = {name: each.to_dict() for name, each in (record.parameters or {}).items()}
         return {
             **self._choices(),
-            **({} if distilled is None else asdict(distilled)),
-            "formula": self.field.formula(),
-            "interrupted": self.record.interrupted,
+            **({} if record.distillation is None else asdict(record.distillation)),
+            **({} if record.parameters is None else {"parameters": estimates}),
+            "formula": self._formula(),
+            "interrupted": record.interrupted,
             **self.scores.to_dict(),
         }
 
+    def choices(self) -> dict[str, object]:
+        """What the fit settled on, in words."""
+        chosen = {} if self.record.steering else self._choices()
+        return {name.replace("_", " "): _shown(v) for name, v in chosen.items() if v is not None}
+
     def _choices(self) -> dict[str, object]:
-        config, estimator = self.field.config, self.record.estimator
-        social = config.model is not None
-        undivided = isinstance(self.field, SequenceField)
+        field, settings, estimator = self.field, self.record.settings, self.record.estimator
+        learned = field.config if isinstance(field, LearnedField) else None
+        social = learned if learned and learned.interacting else None
+        model = MODELS.get(settings.model if settings else "")
+        followed = model is None or model.traits.needs_ids
         return {
-            "model": config.model or "own term alone",
+            "model": self._name,
             "order": self.order,
-            "symmetry": config.symmetry if social else None,
-            "neighbours": (self.neighbours or "all") if social else None,
-            "radius": self.radius if social else None,
-            "pooling": self.pooling if social else None,
+            "symmetry": social and social.symmetry,
+            "neighbours": social and (self.neighbours or "all"),
+            "radius": social and self.radius,
+            "pooling": social and self.pooling,
             "kinds": list(self.kinds) or None,
-            "pairwise": config.pairwise if social else None,
-            "gradient_flow": config.gradient or None,
-            "own_term": None if undivided else config.own_term,
-            "data": ("smooth" if estimator.smooth else "noisy") if self._followed else "snapshots",
+            "pairwise": social and social.pairwise,
+            "gradient_flow": (learned and learned.gradient) or None,
+            "own_term": None if isinstance(field, SequenceField) else learned and learned.own_term,
+            "data": ("smooth" if estimator.smooth else "noisy") if followed else "snapshots",
             "velocities": str(estimator) if self.order == 2 else None,
-            "noise_varies": bool(config.noise_shape) if self.noise else None,
+            "noise_varies": bool(learned.noise_shape) if learned and self.noise else None,
             "split": self.record.split,
         }
 
     @property
-    def _followed(self) -> bool:
-        return MODELS[self.record.settings.model].traits.needs_ids
+    def _name(self) -> str:
+        if isinstance(self.field, LearnedField):
+            return self.field.config.model or "own term alone"
+        return self.field.name if isinstance(self.field, System) else "your own law"
 
-    def choices(self) -> dict[str, object]:
-        """What the fit settled on, in words."""
-        if self.record.steering is not None:
-            return {}
-        chosen = self._choices().items()
-        return {name.replace("_", " "): _shown(v) for name, v in chosen if v is not None}
+    def _formula(self) -> dict[str, float] | None:
+        return self.field.formula() if isinstance(self.field, LearnedField) else None
+
+    def _tables(self) -> list[Mapping[str, object]]:
+        record = self.record
+        constants = self.field.constants if isinstance(self.field, System) else {}
+        fixed = {name: f"{value:.6g}  (fixed)" for name, value in constants.items()}
+        outcome = record.steering or record.distillation or self.scores
+        tables = (self.choices(), fixed | dict(record.parameters or {}), outcome.lines())
+        return [table for table in tables if table]
 
     def __str__(self) -> str:
-        if self.record.steering is not None:
-            return str(self.record.steering)
-        choices = self.choices()
-        terms = [f"  {size:+.5g} {name}" for name, size in (self.field.formula() or {}).items()]
-        return "\n".join(
-            [
-                aligned(choices),
-                str(self.record.distillation or self.scores),
-                *(terms and ["formula", *terms]),
-            ]
-        )
+        terms = [f"  {size:+.5g} {name}" for name, size in (self._formula() or {}).items()]
+        return "\n".join([*map(aligned, self._tables()), *(terms and ["formula", *terms])])
+
+    def _repr_html_(self) -> str:
+        lines = {name: value for table in self._tables() for name, value in table.items()}
+        return html_table(lines | {k: f"{v:+.5g}" for k, v in (self._formula() or {}).items()})
 
     def __repr__(self) -> str:
-        name = self.field.config.model or "own term alone"
-        return f"<Model: {name}, order {self.order}, {self.dimension}-D>"
+        return f"<Model: {self._name}, order {self.order}, {self.dimension}-D>"
 
 
 def _shown(value: object) -> object:
@@ -140,6 +211,26 @@ def _shown(value: object) -> object:
     return ("no", "yes")[value] if isinstance(value, bool) else value
 
 
+def model_in(field: Field) -> Model | None:
+    """The Model that a field is, or that it is the expected transformer of."""
+    inner = unlifted(field)
+    return inner if isinstance(inner, Model) else None
+
+
 def load(path: PathLike) -> Model:
-    """Open a model folder written by this release or an earlier one."""
+    """Open a model folder that this release or an earlier one wrote.
+
+    Args:
+        path: The folder.
+
+    Returns:
+        The model, on the CPU.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> runs = sf.simulate("cucker-smale", until=2, every=0.1, particles=6, runs=10)
+        >>> _ = sf.fit(runs, model="cucker-smale", set={"s": 1}, out="flock.model")
+        >>> sf.load("flock.model")
+        <Model: cucker-smale, order 2, 2-D>
+    """
     return Model(folder.read(Path(path)))

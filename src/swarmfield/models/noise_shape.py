@@ -9,8 +9,7 @@ from torch import Tensor
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.models.config import ModelConfig
-from swarmfield.models.state_features import kind_features
-from swarmfield.models.wall_term import walls_around
+from swarmfield.models.features import kind_features, walls_around
 
 _KNOTS = (0.0, 0.5, 1.0, 1.5)  # times the typical speed
 _FASTEST = 2.5  # beyond which the strength stays as it is
@@ -27,13 +26,12 @@ def noise_features(config: ModelConfig, cloud: Cloud) -> Tensor:
     return torch.stack([each.to(cloud.states) for each in features], dim=-1)
 
 
-def noise_parts(config: ModelConfig, cloud: Cloud, vectors: Tensor) -> list[Tensor]:
+def noise_parts(cloud: Cloud, vectors: Tensor) -> list[Tensor]:
     """The vectors split into the directions that each have a strength of their own."""
-    if config.order == 1 or config.dimension == 1:
+    d = vectors.shape[-1]
+    if d in (1, cloud.states.shape[-1]):
         return [vectors]
-    heading = torch.nn.functional.normalize(
-        cloud.states[..., config.dimension :], eps=1e-300, dim=-1
-    )
+    heading = torch.nn.functional.normalize(cloud.states[..., d:], eps=1e-300, dim=-1)
     along = (vectors * heading).sum(-1, keepdim=True) * heading
     return [along, vectors - along]
 
@@ -42,13 +40,13 @@ def shaped(config: ModelConfig, cloud: Cloud, kicks: Tensor) -> Tensor:
     if not config.noise_shape:
         return kicks
     factors = (noise_features(config, cloud) @ kicks.new_tensor(config.noise_shape).T).exp()
-    return (torch.stack(noise_parts(config, cloud, kicks), -1) * factors[..., None, :]).sum(-1)
+    return (torch.stack(noise_parts(cloud, kicks), -1) * factors[..., None, :]).sum(-1)
 
 
 def require_shape(config: ModelConfig) -> None:
     """Raise ValueError unless there is one weight for each direction and feature."""
     cloud = Cloud(torch.ones(1, config.order * config.dimension).double(), kinds=[0])
-    directions = len(noise_parts(config, cloud, cloud.states[..., : config.dimension]))
+    directions = len(noise_parts(cloud, cloud.states[..., : config.dimension]))
     expected = [noise_features(config, cloud).shape[-1]] * directions
     if list(map(len, config.noise_shape)) not in ([], expected):
         raise ValueError(f"noise_shape is {config.noise_shape}")

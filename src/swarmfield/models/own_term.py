@@ -6,14 +6,43 @@ from torch import Tensor, nn
 from swarmfield.core.cloud import Cloud
 from swarmfield.models import polynomials
 from swarmfield.models.config import OWN_TERMS, ModelConfig
-from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed
-from swarmfield.models.state_features import (
+from swarmfield.models.features import (
     kind_features,
     speed_features,
     state_feature_count,
     state_features,
+    walls_around,
 )
-from swarmfield.models.wall_term import WallTerm
+from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, dot
+
+
+class WallTerm(nn.Module):
+    """A sum over an arena's walls of a push along the normal and, at order 2, a drag.
+
+    It sees a wall only from the particle: how far, and in which direction. So what is learned at
+    one stretch of wall holds along all of it, and in another arena.
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        inputs = 2 + 3 * (config.order - 1) + len(config.kinds)
+        self.network = Perceptron(inputs, 32, config.order)
+
+    def forward(self, cloud: Cloud) -> Tensor:
+        config = self.config
+        depths, normals = (each.float() for each in walls_around(config, cloud.states))
+        scalars = [(depths + 0.02).log() + 1, 4 * (-5 * depths).exp() - 1]
+        scalars.append(kind_features(config, cloud)[..., None])
+        vectors = [normals]
+        if config.order == 2:
+            velocity = cloud.states[..., config.dimension :]
+            velocity = channels_first(velocity, (), config.scales.speed)[..., None]
+            scalars += [2 * compressed(dot(velocity, normals)), speed_features(velocity)]
+            vectors.append(velocity)
+        sizes = self.network(torch.cat([each.expand(-1, *depths.shape[1:]) for each in scalars]))
+        sizes = sizes / (1 + depths.square())  # a far wall fades, even beyond any in the data
+        return torch.stack([(s * v).sum(-1) for s, v in zip(sizes, vectors, strict=True)]).sum(0)
 
 
 class Propulsion(nn.Module):

@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from swarmfield.core.cloud import Cloud
 from swarmfield.data.tracks import axis_names
 from swarmfield.models.config import ModelConfig
+from swarmfield.models.features import kind_features, state_feature_count, walls_around
 from swarmfield.models.layers import dot
-from swarmfield.models.state_features import kind_features, state_feature_count
-from swarmfield.models.wall_term import walls_around
 
 _WALL_REACHES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)  # over the extent of the data
 _HIGHEST_DEGREE = 3

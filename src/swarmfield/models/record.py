@@ -3,12 +3,14 @@
 from dataclasses import asdict, dataclass
 
 from swarmfield.arrays import Floats, Ints
+from swarmfield.core.description import Seen
+from swarmfield.core.field import Field
 from swarmfield.core.scores import Scores
 from swarmfield.data.estimator import Estimator
 from swarmfield.data.tracks import Units
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.notes import aligned
 
+_EXACT, _UNSCORED = Estimator(smooth=True), Scores()
 _ERROR_NAMES = {
     "w1": "largest W1",
     "held_out_w1": "  on held-out particles",
@@ -18,20 +20,8 @@ _ERROR_NAMES = {
 
 
 @dataclass(frozen=True)
-class Seen:
-    """The range of the training data."""
-
-    lowest: tuple[float, ...]  # of each coordinate of the state
-    highest: tuple[float, ...]
-    group_sizes: tuple[int, int]
-    starting_size: int
-    frame_interval: float | None
-    kinds: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Settings:
-    """The arguments of `fit` or `steer`, as given. The pieces of `steer` are its `depth`."""
+    """The arguments of `fit`, as given."""
 
     model: str
     order: int
@@ -47,6 +37,33 @@ class Settings:
     learning_rate: float | None = None
     pooling: str = "mean"
     radius: float | None = None
+
+
+@dataclass(frozen=True)
+class SteeringSettings:
+    """The arguments of `steer`, as given."""
+
+    pieces: int | None
+    width: int | None
+    heads: int
+    seconds: float | None
+    steps: int | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A parameter, with its 95% interval unless the data does not determine it."""
+
+    value: float
+    interval: tuple[float, float] | None
+
+    def to_dict(self) -> dict[str, object]:
+        return {"value": self.value, "interval": self.interval and list(self.interval)}
+
+    def __str__(self) -> str:
+        bounds = "95%: {:.6g} to {:.6g}".format(*self.interval) if self.interval else "undetermined"
+        return f"{self.value:.6g}  ({bounds})"
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,7 @@ class SteeringErrors:
 
 @dataclass(frozen=True)
 class Steering:
+    settings: SteeringSettings
     target: str
     tolerance: float | None
     reached: bool | None
@@ -79,7 +97,7 @@ class Steering:
         history = [asdict(errors) for errors in self.history]
         return {"target": self.target, **history[-1], **idle, **verdict, "history": history}
 
-    def __str__(self) -> str:
+    def lines(self) -> dict[str, object]:
         last = self.history[-1]
         lines: dict[str, object] = {"target": self.target, "pieces": last.pieces}
         for name, words in _ERROR_NAMES.items():
@@ -88,7 +106,7 @@ class Steering:
         lines["W1 by pieces"] = ", ".join(f"{e.pieces}: {e.w1:.3g}" for e in self.history)
         if self.reached is not None:
             lines["verdict"] = "reached" if self.reached else "not reached"
-        return aligned(lines | {"stopped by": self.stopped_by})
+        return lines | {"stopped by": self.stopped_by}
 
 
 @dataclass(frozen=True)
@@ -101,26 +119,26 @@ class Distillation:
     large_field_error: float | None  # in a run of 1,000
     rollout_error: float | None  # of the positions at `until`, over the distance travelled
 
-    def __str__(self) -> str:
+    def lines(self) -> dict[str, str]:
         errors = {
             f"field error added, {self.particles} particles": self.field_error,
             "  1,000 particles": self.large_field_error,
             f"position error at t = {self.until:g}": self.rollout_error,
         }
-        return aligned({name: f"{100 * e:.3g}%" for name, e in errors.items() if e is not None})
+        return {name: f"{100 * e:.3g}%" for name, e in errors.items() if e is not None}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FitRecord:
     units: Units
-    estimator: Estimator
-    horizon: float | None
-    noise: float | None
     seen: Seen
     split: str
-    scores: Scores
-    settings: Settings
     interrupted: bool
+    estimator: Estimator = _EXACT
+    horizon: float | None = None
+    scores: Scores = _UNSCORED
+    settings: Settings | None = None  # None from `steer`, whose own are in `steering`
+    parameters: dict[str, Estimate] | None = None
     steering: Steering | None = None
     distillation: Distillation | None = None
 
@@ -129,8 +147,8 @@ class FitRecord:
 class Parts:
     """All that a model folder holds."""
 
-    field: LearnedField
-    twin: LearnedField | None
+    field: Field
+    non_interacting: LearnedField | None
     record: FitRecord
     starting_states: Floats  # (particles, order x d)
     starting_kinds: Ints | None = None  # for a field that tells kinds apart

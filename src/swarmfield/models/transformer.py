@@ -12,20 +12,20 @@ against mu appear, so the result is a function of (z, mu) at any particle count.
 import torch
 from torch import Tensor, nn
 
+from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Response
 from swarmfield.core.pairs import Pairs
 from swarmfield.models.config import SYMMETRIES, ModelConfig, Traits
+from swarmfield.models.features import PairFeatures, feature_counts, has_axes, pair_features
 from swarmfield.models.layers import Dense, Perceptron, compressed, hidden_layers
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.models.pair_features import PairFeatures, feature_counts, has_axes, pair_features
 
 _SOFTMAX_HEADS = 2
 
 
-class Transformer(LearnedField):
+class Transformer(LearnedField, name="transformer"):
     traits = Traits(
-        "priced",
+        "network",
         SYMMETRIES,
         neighbours=(None, 32, 8),
         cutoff=True,

@@ -20,7 +20,7 @@ _POWERS = (0, 1, 2, -1, -2, -3)
 _GAUSSIANS, _EXPONENTIALS = 24, 8
 
 
-class WeakForm(PairKernel):
+class WeakForm(PairKernel, name="weak-form"):
     traits = Traits(
         "weak form",
         ("euclidean", "translation", "none"),

@@ -8,7 +8,7 @@ import numpy as np
 import swarmfield as sf
 from swarmfield.arrays import rms
 from swarmfield.files import PathLike, replacing, require_writable
-from swarmfield.models.folder import require_model_path
+from swarmfield.models.store.folder import require_model_path
 from swarmfield.reporting.rollouts import draw_rollouts
 
 _SMALL = 20

@@ -11,6 +11,7 @@ from swarmfield import __version__
 from swarmfield.analysis.challenges import challenge
 from swarmfield.analysis.evaluation import evaluate
 from swarmfield.analysis.probing import probe
+from swarmfield.core.binding import FieldLike, as_field, bind
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
 from swarmfield.core.progress import Monitor
@@ -18,7 +19,7 @@ from swarmfield.data.audit import inspect
 from swarmfield.data.audit_text import audit_lines
 from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind, model_in
+from swarmfield.models.model import model_in
 from swarmfield.notes import collected, once_each, printable
 from swarmfield.reporting import sections
 from swarmfield.reporting.findings import Findings

@@ -3,22 +3,24 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
+from torch import Tensor
 
-from swarmfield.arrays import Floats
-from swarmfield.core.field import Field
+from swarmfield.arrays import Floats, Ints
+from swarmfield.core.field import Field, uniform_states
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
-from swarmfield.geometry import Flat
 
 
 class System(Field):
     """A subclass lists its parameters in `defaults`, and reads them from `constants`."""
 
+    name: ClassVar[str]
     defaults: ClassVar[Mapping[str, float]]
     others: ClassVar[tuple[str, ...]] = ()  # parameters that are not single numbers
     positive: ClassVar[tuple[str, ...]] = ()
+    counts: ClassVar[tuple[str, ...]] = ()  # whole numbers, which `fit` cannot estimate
     usual_dimension = 2
     autonomous = True
     concurrent = True
@@ -29,15 +31,25 @@ class System(Field):
             require_choice(
                 "The parameter", name, [*self.defaults, *self.others, "noise", "dimension"]
             )
+            if name in self.defaults and isinstance(value, Tensor) and not value.ndim:
+                value, self.concurrent = value.item(), False  # threads would lose its gradient
             if name not in self.others and not (isinstance(value, Real) and math.isfinite(value)):
                 raise InputError(f"The parameter {name} is {value!r}. Give a finite number.")
-        self.constants = {name: float(given.get(name, v)) for name, v in self.defaults.items()}
-        for name in self.positive:
-            require_positive(f"The parameter {name}", self.constants[name])
+            require_positive(f"The parameter {name}", value if name in self.positive else None)
+        values = {name: given.get(name, usual) for name, usual in self.defaults.items()}
+        self.constants: dict[str, float] = {  # a tensor of one number serves as a float
+            name: cast(float, value) if isinstance(value, Tensor) else float(value)
+            for name, value in values.items()
+        }
         self.noise = given.get("noise") or None
         require_positive("The parameter noise", self.noise)
         if "dimension" in given:
             self.dimension = whole("dimension", given["dimension"])
+
+    def sample_start(
+        self, size: int, runs: int, rng: np.random.Generator
+    ) -> tuple[Floats, Ints | None]:
+        return self.sample(runs * size, rng), None
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """States to start from when the user gives none."""
@@ -51,13 +63,3 @@ def whole(name: str, value: float, least: int = 1) -> int:
     """The command line gives every parameter as a float."""
     require_whole(f"The parameter {name}", value if value % 1 else int(value), least)
     return int(value)
-
-
-def uniform_states(field: Field, dimension: int, count: int, rng: np.random.Generator) -> Floats:
-    """Positions scattered over the field's Space, and velocities uniform on [0, 1]."""
-    space = field.space
-    if space == Flat():
-        return rng.random((count, field.order * dimension))
-    points = space.scattered(count, dimension, rng)
-    moving = [space.tangent(points, rng.random(points.shape))] if field.order == 2 else []
-    return np.hstack([points, *moving])

@@ -13,8 +13,8 @@ from scipy.special import expit
 from torch import Tensor
 
 from swarmfield.arrays import Floats
+from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud, normalised
-from swarmfield.core.field import Response
 from swarmfield.errors import InputError
 from swarmfield.systems.known import System, whole
 
@@ -30,8 +30,10 @@ class TwoLayer(System):
     Gaussian inputs from the seed `teacher`.
     """
 
+    name = "two-layer"
     order = 1
     defaults = MappingProxyType({"xi": 1.0, "width": 100.0, "examples": 1000.0, "teacher": 0.0})
+    counts = ("width", "examples", "teacher")
     usual_dimension = 11
 
     def __init__(self, given: Mapping[str, float]) -> None:

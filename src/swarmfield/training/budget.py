@@ -30,10 +30,10 @@ class Allowance:
 
 
 class Clock:
-    """The seconds that a fit has worked, which a checkpoint can set. A team has one reading."""
+    """The seconds that a fit has worked, which a checkpoint can set. A group has one reading."""
 
-    def __init__(self, team: ProcessGroup = ALONE) -> None:
-        self._began, self._team = time.monotonic(), team
+    def __init__(self, group: ProcessGroup = ALONE) -> None:
+        self._began, self._team = time.monotonic(), group
 
     def now(self) -> float:
         own = time.monotonic() - self._began

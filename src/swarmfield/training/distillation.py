@@ -8,24 +8,23 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats, fixed_sample, rms
-from swarmfield.core.cloud import gather_cloud
+from swarmfield.core.binding import FieldLike, States, as_field
 from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field
+from swarmfield.core.field import Field, describe
 from swarmfield.core.progress import Monitor
 from swarmfield.core.scores import Scores
+from swarmfield.core.windows import cut_window
 from swarmfield.data.motion import Motion, estimate_motion
 from swarmfield.data.tracks import Tracks
 from swarmfield.dynamics.prediction import field_values
-from swarmfield.dynamics.runs import simulate
+from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import DivergenceError, InputError, require_positive
 from swarmfield.files import PathLike
-from swarmfield.io.reading import Recording
-from swarmfield.models.binding import FieldLike, as_field, model_in
-from swarmfield.models.folder import require_model_path
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.model import Model
 from swarmfield.models.noise_shape import noise_features, noise_parts
 from swarmfield.models.record import Distillation, Settings
+from swarmfield.models.store.folder import require_model_path
 from swarmfield.notes import counted, note, once_each, silenced
 from swarmfield.training.budget import DEFAULT_SECONDS
 from swarmfield.training.checkpoint import Checkpoint
@@ -42,7 +41,7 @@ _POOR = 0.1
 
 def distil(
     field: FieldLike,
-    initial: Recording | None = None,
+    initial: States | None = None,
     *,
     out: PathLike | None = None,
     until: float | None = None,
@@ -77,13 +76,14 @@ def distil(
     monitor = Monitor(shown=not quiet)
     with monitor.watching(), once_each():
         began, teacher = time.monotonic(), Teacher.of(field, initial, until, where)
-        data = _lessons(teacher, settings, monitor)
+        data = _teacher_data(teacher, settings, monitor)
         require_suited(settings, data.test.tracks)
         budget = settings.seconds or DEFAULT_SECONDS
         left = None if steps else max(budget - (time.monotonic() - began), budget / 4)
         fitted = train(data, replace(settings, seconds=left), Checkpoint(), monitor, where)
+        assert isinstance(fitted.field, LearnedField)
         _copy_noise(teacher.field, fitted.field, data.training.motion)
-        fitted = replace(fitted, twin=None, noise=field.noise)
+        fitted = replace(fitted, non_interacting=None)
         model = as_model(fitted, Scores(noise=field.noise), settings, monitor.interrupted)
         errors = _errors(teacher, model, data.test.tracks, seed)
     model = Model(replace(model.parts, record=replace(model.record, distillation=errors)))
@@ -97,7 +97,7 @@ def distil(
     return model
 
 
-def _lessons(teacher: Teacher, settings: Settings, monitor: Monitor) -> Data:
+def _teacher_data(teacher: Teacher, settings: Settings, monitor: Monitor) -> Data:
     seeds = np.random.default_rng(settings.seed).integers(2**31, size=3).tolist()
     test = teacher.runs(_HELD_OUT_RUNS, seeds[0])
     began = time.monotonic()
@@ -121,19 +121,18 @@ def _copy_noise(teacher: Field, student: LearnedField, motion: Motion) -> None:
     if not teacher.noise:
         return
     rows = fixed_sample(np.arange(len(motion.states)), 5000)[None]
-    cloud = gather_cloud(motion.states, rows, torch.device("cpu"), motion.kinds)
+    cloud = cut_window(motion, rows, torch.device("cpu")).cloud
     kicks = torch.from_numpy(
         np.random.default_rng(0).normal(size=(*rows.shape, motion.tracks.dimension))
     )
     before, after = (
-        torch.cat(noise_parts(student.config, cloud, each)).norm(dim=-1)
+        torch.cat(noise_parts(cloud, each)).norm(dim=-1)
         for each in (kicks, teacher.shaped_noise(cloud, kicks))
     )
     logs = (after / before).clamp_min(1e-3).log().numpy()
     weights = np.linalg.lstsq(noise_features(student.config, cloud)[0].numpy(), logs.T)[0].T
     shape = tuple(map(tuple, weights.tolist())) if np.abs(logs).max() > 1e-6 else ()
-    student.step = teacher.step or student.step
-    student.config = replace(student.config, noise_shape=shape, step=student.step)
+    student.reconfigure(noise=teacher.noise, noise_shape=shape, step=teacher.step or student.step)
 
 
 def _errors(teacher: Teacher, model: Model, test: Tracks, seed: int) -> Distillation:
@@ -164,11 +163,11 @@ def _errors(teacher: Teacher, model: Model, test: Tracks, seed: int) -> Distilla
         x = run.positions.reshape(start.frame_count, FRAMES + 1, -1, run.dimension)
         return np.asarray(run.space.displacement(x[:, :-1], x[:, 1:]).sum(axis=1))
 
-    large, rollout, source = None, None, model_in(teacher.field)
+    large, rollout = None, None
     try:
         true = travelled(teacher.field)
         rollout = rms(travelled(student) - true) / (rms(true) or 1.0)
-        if not (source is teacher.field and source and source.field.config.particles):
+        if not describe(teacher.field).particles:
             crowd = teacher.runs(1, seed, student, _LARGE)
             sampled = (crowd.frame_of_row <= FRAMES) & (crowd.frame_of_row % (FRAMES // 4) == 0)
             large = relative_error(crowd.select(sampled))

@@ -1,30 +1,37 @@
 """`fit`: Tracks to a scored Model."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
 
-from swarmfield.analysis.evaluation import score
+from swarmfield.core.binding import bind
 from swarmfield.core.devices import choose_device
+from swarmfield.core.field import Field
 from swarmfield.core.processes import ALONE, ProcessGroup
 from swarmfield.core.progress import Monitor
 from swarmfield.core.scores import Scores
-from swarmfield.errors import DivergenceError, InputError, WorkerError
+from swarmfield.errors import DivergenceError, InputError, WorkerError, require_choice
 from swarmfield.files import PathLike
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import MODELS
-from swarmfield.models.folder import require_model_path
 from swarmfield.models.model import Model
 from swarmfield.models.record import FitRecord, Parts, Settings
+from swarmfield.models.store.folder import require_model_path
+from swarmfield.models.store.schema import require_storable
 from swarmfield.notes import note
+from swarmfield.systems import SYSTEMS
+from swarmfield.systems.known import System
 from swarmfield.training.budget import Budget
 from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
+from swarmfield.training.drafting import describe_range, starting_rows
 from swarmfield.training.loop import Trainer
-from swarmfield.training.measures import describe_range, starting_rows
 from swarmfield.training.methods import METHODS
+from swarmfield.training.methods.parametric import CLOCK, Law, ParametricStages
 from swarmfield.training.preparation import Data, as_snapshots, prepare_data
-from swarmfield.training.settings import checked, require_suited
+from swarmfield.training.scoring import score
+from swarmfield.training.settings import checked, require_suited, traits_of
 from swarmfield.training.stages import Fitted
 
 
@@ -32,8 +39,9 @@ def fit(
     tracks: Recording,
     *,
     out: PathLike | None = None,
-    model: str = "transformer",
-    order: int = 2,
+    model: str | Field = "transformer",
+    set: Mapping[str, float] | None = None,
+    order: int | None = None,
     seconds: float | None = None,
     steps: int | None = None,
     horizon: float | None = None,
@@ -55,9 +63,14 @@ def fit(
     Ctrl-C ends the training early, and the best validated weights so far are returned.
 
     Args:
+        tracks: Anything that `read` takes.
         out: A folder to save the model in; it is checked before the training starts.
-        model: The architecture, by name.
-        order: 2 to learn an acceleration, 1 to learn a velocity.
+        model: The name of an architecture to learn any law with, or of a known system to estimate
+            the parameters of. It may also be a Field of your own, whose parameters are then
+            changed in place, or a Model to train further, which is left as it is.
+        set: Parameters of a known system to hold fixed, by name.
+        order: 2 to learn an acceleration and 1 to learn a velocity. By default it is the order of
+            a given law, and otherwise 2.
         seconds: The bound on all training; 120 unless this or `steps` is given.
         steps: The steps of the final fit. With `seed`, the result repeats exactly on one machine.
         horizon: How far ahead to forecast. By default, about the time in which velocities change.
@@ -65,43 +78,79 @@ def fit(
         neighbours: "auto", "all", or how many of the nearest each particle feels.
         pooling: "mean", or "sum" for forces that add up, which needs a `radius`.
         radius: The distance beyond which a particle feels nobody.
-        depth, width, heads, learning_rate: In place of the model's own, where it has them.
+        depth: The number of layers, in place of the model's own.
+        width: The size of each layer, in place of the model's own.
+        heads: The number of attention heads, in place of the model's own.
+        learning_rate: In place of the model's own.
         resume: Continue a killed fit from its checkpoint beside `out`.
+        seed: For the split, the first weights and the batches.
+        device: "auto", "cpu" or "cuda".
         quiet: Show no progress.
+
+    Returns:
+        The fitted model, with its `scores` and its `summary()`.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> truth = sf.system("cucker-smale", H=1.7, b=0.4)
+        >>> runs = sf.simulate(truth, until=2, every=0.1, particles=8, runs=10)
+        >>> model = sf.fit(runs, model="cucker-smale", set={"s": 1})
+        >>> round(model.summary()["parameters"]["H"]["value"], 2)
+        1.7
     """
-    given = (model, order, seconds, steps, horizon, symmetry, neighbours, seed)
+    if isinstance(model, str):
+        require_choice("`model`", model, [*MODELS, *SYSTEMS])
+    if law := Law.of(model, set):
+        if order not in (None, law.field.order):
+            raise InputError(f"The law is of order {law.field.order}. Drop `order`.")
+        if out is not None:
+            require_storable(law.field)
+    name, order = (
+        (law.name, law.field.order) if law else (str(model), 2 if order is None else order)
+    )
+    given = (name, order, seconds, steps, horizon, symmetry, neighbours, seed)
     settings = checked(Settings(*given, depth, width, heads, learning_rate, pooling, radius))
-    where, team = choose_device(device), ProcessGroup.launched()
-    checkpoint = team.led(lambda: _checkpoint(out, resume))
-    if resume and seconds is None and steps is None and (earlier := team.led(checkpoint.work)):
+    where, group = choose_device(device), ProcessGroup.launched()
+    checkpoint = group.on_rank_0(lambda: _checkpoint(out, resume))
+    if (
+        resume
+        and seconds is None
+        and steps is None
+        and (earlier := group.on_rank_0(checkpoint.work))
+    ):
         settings = replace(settings, seconds=earlier.get("seconds"), steps=earlier.get("steps"))
     tracks = as_tracks(tracks)
+    if law:
+        field, tracks = bind(model if isinstance(model, Model) else law.field, tracks)
+        law = law.placed(field.space, tracks)
+        tracks = replace(tracks, columns={**tracks.columns, CLOCK: tracks.time})
     require_suited(settings, tracks)
-    if MODELS[model].traits.needs_ids:
-        data = prepare_data(tracks, settings.order, settings.horizon, settings.seed)
+    if law or traits_of(name).needs_ids:
+        kinds = law.field.kinds if law else ()
+        data = prepare_data(tracks, settings.order, settings.horizon, settings.seed, kinds)
     else:
         data = as_snapshots(tracks, settings.horizon, settings.seed)
     work = {"data": fingerprint(tracks), **asdict(settings)}
-    team.require_same(work)
-    team.led(lambda: checkpoint.begin(work, resume, free=("seconds", "steps")))
+    group.require_same(work)
+    group.on_rank_0(lambda: checkpoint.begin(work, resume, free=("seconds", "steps")))
 
     monitor = Monitor(shown=not quiet)
-    # A signal reaches each process at another step, so it simply ends a team.
-    with monitor.watching(orderly=team.size == 1):
+    # A signal reaches each process at another step, so it simply ends them all.
+    with monitor.watching(orderly=group.size == 1):
         try:
-            fitted = train(data, settings, checkpoint, monitor, where, team)
+            fitted = train(data, settings, checkpoint, monitor, where, group, law)
         except WorkerError as error:
             if out is not None:
                 error.add_note(f"`resume` continues the fit from {checkpoint.folder}.")
             raise
-        scores = team.led(lambda: _test_scores(fitted, settings.seed, where))
-        result = as_model(
-            fitted, replace(scores, noise=fitted.noise), settings, monitor.interrupted
-        )
+        scores = group.on_rank_0(lambda: _test_scores(fitted, settings.seed, where))
+        result = as_model(fitted, scores, settings, monitor.interrupted)
+        if isinstance(model, Field) and not isinstance(model, Model | System):
+            model.load_state_dict(fitted.field.state_dict())
         if out is not None:
-            team.led(lambda: result.save(out))
+            group.on_rank_0(lambda: result.save(out))
     if not monitor.interrupted:
-        team.led(checkpoint.discard)
+        group.on_rank_0(checkpoint.discard)
     elif out is not None:
         note(f"`resume` would continue this fit from {checkpoint.folder}.")
     return result
@@ -113,14 +162,14 @@ def train(
     checkpoint: Checkpoint,
     monitor: Monitor,
     device: torch.device,
-    team: ProcessGroup = ALONE,
+    group: ProcessGroup = ALONE,
+    law: Law | None = None,
 ) -> Fitted:
-    trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate, team)
+    trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate, group)
     budget = Budget(settings.seconds, settings.steps, trainer.clock)
-    stages = METHODS[MODELS[settings.model].traits.method]
-    fitted = stages(data, settings, budget, trainer, device).run()
-    fitted.field.noise = fitted.noise
-    return fitted
+    if law:
+        return ParametricStages(law, data, settings, budget, trainer, device).run()
+    return METHODS[traits_of(settings.model).method](data, settings, budget, trainer, device).run()
 
 
 def _checkpoint(out: PathLike | None, resume: bool) -> Checkpoint:
@@ -137,7 +186,7 @@ def _checkpoint(out: PathLike | None, resume: bool) -> Checkpoint:
 def _test_scores(fitted: Fitted, seed: int, device: torch.device) -> Scores:
     data = fitted.data
     try:
-        scores = score(fitted.field, fitted.twin, data.test, data.horizon, seed, device)
+        scores = score(fitted.field, fitted.non_interacting, data.test, data.horizon, seed, device)
     except DivergenceError as error:
         note(f"The model is kept but has no scores: it failed to forecast the test part. {error}")
         return Scores(horizon=data.horizon)
@@ -155,11 +204,13 @@ def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bo
         units=data.test.tracks.units,
         estimator=data.estimator,
         horizon=data.horizon,
-        noise=fitted.noise,
+        parameters=fitted.parameters,
         seen=describe_range(motion, starting_size),
         split=data.split,
         scores=scores,
         settings=settings,
         interrupted=interrupted,
     )
-    return Model(Parts(fitted.field, fitted.twin, record, motion.states[rows], kinds)).cpu()
+    return Model(
+        Parts(fitted.field, fitted.non_interacting, record, motion.states[rows], kinds)
+    ).cpu()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from swarmfield.models.layers import Dense
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.training.regression import Regression
+from swarmfield.training.objectives.regression import Regression
 
 _ROWS_PER_WEIGHT = 10
 _MOST_WEIGHTS, _MOST_BATCHES = 1000, 40
@@ -22,7 +22,11 @@ _ROUNDS = 3
 def solved(
     field: LearnedField, regression: Regression, rng: np.random.Generator
 ) -> LearnedField | None:
-    """A copy with the least absolute error on some batches; None where that would cost too much."""
+    """A copy with the least absolute error on some batches; None where that would cost too much.
+
+    It solves for the layers in which the field is linear, since a network's hidden features serve
+    long before gradient steps have found the best sum of them.
+    """
     field = copy.deepcopy(field)
     layers = field.linear_layers()
     sizes = [layer.weight.numel() for layer in layers]

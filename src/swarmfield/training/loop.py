@@ -1,22 +1,151 @@
-"""The one training loop."""
+"""The one training loop. Models, baselines and controls differ in the objective alone."""
 
+import copy
 import math
+import time
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from typing import Generic
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from swarmfield.arrays import Floats
+from swarmfield.core.devices import one_thread
 from swarmfield.core.processes import ALONE, ProcessGroup
 from swarmfield.core.progress import Monitor
+from swarmfield.errors import InputError
+from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.budget import Allowance, Clock
-from swarmfield.training.checkpoint import Checkpoint
-from swarmfield.training.run import Objective, Run
+from swarmfield.training.checkpoint import Checkpoint, Snapshot
+from swarmfield.training.objectives.objective import M, Objective, beaten
+from swarmfield.training.optimisers import Soap, adam, schedule, suits_soap
 
-_OWN_RATE = 0.02  # for an own term alone, and for a model that has no learning rate of its own
+_USUAL_RATE = 0.02  # for an own term alone, and for a model that has no learning rate of its own
 _FEWEST_BETWEEN_CHECKS = 50  # steps
 _SAVE_EVERY = 3.0  # seconds
 _SAVING_SHARE = 0.01  # of the time, at most
+_NARROW = 64  # the width up to which a step is no faster on several threads
+_TIE = 0.005  # of the loss, at most
+_ALIGN_EVERY = 50  # steps; unlike processors round differently, and their weights would drift apart
+
+
+@dataclass
+class Progress:
+    steps: int = 0
+    seconds: float = 0.0
+    checks: int = 0
+    seconds_per_check: float = 0.0
+    usual_gradient: float = 0.0
+    finished: bool = False
+
+
+class Run(Generic[M]):
+    """One training in progress: all that a step changes, and so all that a checkpoint holds.
+
+    What is validated is a running average of the weights. It is good at any moment, where the raw
+    weights are good only once the rate has fallen.
+    A tie goes to the later weights, since the lowest of many noisy validations is partly chance.
+    """
+
+    def __init__(
+        self, model: M, objective: Objective[M], rate: float | None, group: ProcessGroup
+    ) -> None:
+        self.group = group
+        group.add_up(list(model.parameters()), weight=group.is_rank_0)
+        self.model, self.objective = model, objective
+        self.average, self.best = copy.deepcopy(model), copy.deepcopy(model)
+        self.losses: Floats = np.array([math.inf])  # the lowest so far
+        self.progress = Progress()
+        self._weights, self._averaged = _trainable(model), _trainable(self.average)
+        if isinstance(model, LearnedField):
+            rate = (rate or model.traits.learning_rate) if model.config.model else None
+            # The published networks keep their published optimiser.
+            small, self._narrow = (
+                not isinstance(model, SequenceField),
+                model.config.width <= _NARROW,
+            )
+        else:
+            small = self._narrow = suits_soap(self._weights)
+        self.rate = (rate or _USUAL_RATE) * objective.pace
+        self._optimiser = Soap(self._weights) if small else adam(self._weights)
+
+    def step(self, done: float, rng: np.random.Generator) -> None:
+        with torch.no_grad():
+            if self.objective.adapt(self.average, done):
+                self.losses = self.objective.validation_losses(self.best)
+        with one_thread() if self._narrow else nullcontext(), torch.enable_grad():
+            self._step(done, rng)
+
+    def _step(self, done: float, rng: np.random.Generator) -> None:
+        self.progress.steps += 1
+        steps = self.progress.steps
+        if self.group.size > 1:  # each draws a batch of its own, from the one stream that is saved
+            rng = np.random.default_rng([int(rng.integers(2**62)), self.group.rank])
+        if not (loss := self.objective.batch_loss(self.model, rng)).requires_grad:
+            raise InputError(
+                "No gradient reaches the law's parameters. Use torch operations on them, and "
+                "pass create_graph=True to torch.autograd.grad."
+            )
+        self.model.zero_grad()
+        loss.backward()
+        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
+        self.group.add_up(gradients, weight=1 / self.group.size)
+        if not self._clip():
+            return
+        self._optimiser.param_groups[0]["lr"] = self.rate * schedule(self._optimiser, steps, done)
+        self._optimiser.step()
+        if steps % _ALIGN_EVERY == 0:
+            self.group.add_up(self._weights, weight=self.group.is_rank_0)
+        with torch.no_grad():
+            torch._foreach_lerp_(self._averaged, self._weights, 1 / (1 + steps / 50))
+
+    @torch.no_grad()
+    def check(self) -> None:
+        began = time.monotonic()
+        losses = self.objective.validation_losses(self.average)
+        losses, seconds = self.group.broadcast((losses, time.monotonic() - began))
+        self.progress.seconds_per_check = seconds
+        if losses.mean() < self.losses.mean():
+            self.losses = losses
+        if np.isfinite(losses).all() and not beaten(losses, self.losses, _TIE):
+            self.best.load_state_dict(self.average.state_dict())
+
+    def snapshot(self) -> Snapshot:
+        tensors = {str(n): tensor for n, tensor in enumerate(self._state())}
+        return Snapshot(asdict(self.progress), tensors | {"losses": torch.tensor(self.losses)})
+
+    @torch.no_grad()
+    def restore(self, snapshot: Snapshot) -> None:
+        self.progress = Progress(**{name: snapshot.facts[name] for name in asdict(self.progress)})
+        self.losses = snapshot.tensors["losses"].numpy()
+        for n, tensor in enumerate(self._state()):
+            tensor.copy_(snapshot.tensors[str(n)])
+
+    def _state(self) -> list[Tensor]:
+        best: list[Tensor] = list(self.best.parameters())
+        if self.progress.finished:
+            return best
+        moments = (tensor for each in self._optimiser.state.values() for tensor in each.values())
+        return [*best, *self._weights, *self._averaged, *moments]
+
+    def _clip(self) -> bool:
+        """Hold the gradient to three times the recent norm, lest one bad frame wreck a fit.
+
+        False if it is not finite.
+        """
+        usual = self.progress.usual_gradient
+        limit = 3 * usual or math.inf
+        norm = float(torch.nn.utils.clip_grad_norm_(self._weights, limit))
+        if math.isfinite(norm):
+            self.progress.usual_gradient = 0.95 * (usual or norm) + 0.05 * min(norm, limit)
+        return math.isfinite(norm)
+
+
+def _trainable(model: nn.Module) -> list[Tensor]:
+    return [weight for weight in model.parameters() if weight.requires_grad]
 
 
 class Trainer:
@@ -28,36 +157,36 @@ class Trainer:
         checkpoint: Checkpoint,
         seed: int,
         learning_rate: float | None,
-        team: ProcessGroup = ALONE,
+        group: ProcessGroup = ALONE,
     ) -> None:
-        self.monitor, self.team, self.clock = monitor, team, Clock(team)
+        self.monitor, self.group, self.clock = monitor, group, Clock(group)
         self.rng = np.random.default_rng(seed)
         self.steps = 0  # over all trainings
         self._checkpoint, self._rate = checkpoint, learning_rate
         self._count, self._replaying = 0, True
 
     @torch.no_grad()
-    def validate(self, field: LearnedField, objective: Objective) -> Floats:
-        return self.team.agreed(objective.validation_losses(field))
+    def validate(self, model: M, objective: Objective[M]) -> Floats:
+        return self.group.broadcast(objective.validation_losses(model))
 
     def train(
         self,
-        field: LearnedField,
-        objective: Objective,
+        model: M,
+        objective: Objective[M],
         allowance: Allowance,
         stage: str,
         checks: int,
     ) -> Floats:
-        """Validate `checks` times, leave the best weights in `field`, and return their losses."""
-        rate = field.config.model and (self._rate or field.traits.learning_rate)
-        run = Run(field, objective, rate or _OWN_RATE, self.team)
+        """Validate `checks` times, leave the best weights in `model`, and return their losses."""
+        run = Run(model, objective, self._rate, self.group)
         self._count += 1
-        label = f"{stage}: {field.config.model}, {[tuple(w.shape) for w in field.parameters()]}"
+        name = model.config.model if isinstance(model, LearnedField) else type(model).__name__
+        label = f"{stage}: {name}, {[tuple(w.shape) for w in model.parameters()]}"
         if not self._restore(run, label) and checks > 1:
             run.check()
         if not run.progress.finished:
             begun_in_order = not self.monitor.interrupted
-            allowance = allowance.at_most(objective.useful_steps(field))
+            allowance = allowance.at_most(objective.useful_steps(model))
             self._advance(run, allowance, stage, checks, label)
             run.progress.finished = not self.monitor.interrupted
             if begun_in_order and not run.progress.finished:
@@ -66,10 +195,13 @@ class Trainer:
             if run.progress.finished:
                 self._save(run, label)
         self.steps += run.progress.steps
-        field.load_state_dict(run.best.state_dict())
+        model.load_state_dict(run.best.state_dict())
+        model.zero_grad()
         return run.losses
 
-    def _advance(self, run: Run, allowance: Allowance, stage: str, checks: int, label: str) -> None:
+    def _advance(
+        self, run: Run[M], allowance: Allowance, stage: str, checks: int, label: str
+    ) -> None:
         progress, now = run.progress, self.clock.now
         began = now() - (progress.seconds or progress.seconds_per_check)
         next_save = now() + _SAVE_EVERY
@@ -90,15 +222,17 @@ class Trainer:
                 run.check()
             run.step(done, self.rng)
 
-    def _save(self, run: Run, label: str) -> None:
+    def _save(self, run: Run[M], label: str) -> None:
         snapshot = run.snapshot()
         snapshot.facts.update(label=label, clock=self.clock.now(), rng=self.rng.bit_generator.state)
-        self.team.led(lambda: self._checkpoint.save(f"training-{self._count}", snapshot))
+        self.group.on_rank_0(lambda: self._checkpoint.save(f"training-{self._count}", snapshot))
 
-    def _restore(self, run: Run, label: str) -> bool:
+    def _restore(self, run: Run[M], label: str) -> bool:
         """Once one training has to be done anew, the checkpoints after it no longer follow."""
         name = f"training-{self._count}"
-        snapshot = self.team.led(lambda: self._checkpoint.load(name)) if self._replaying else None
+        snapshot = (
+            self.group.on_rank_0(lambda: self._checkpoint.load(name)) if self._replaying else None
+        )
         if snapshot is None or snapshot.facts["label"] != label:
             self._replaying = False
             return False

@@ -21,7 +21,7 @@ from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError
 from swarmfield.notes import counted, note
 from swarmfield.training.examples import Examples, make_examples, skipped_frames
-from swarmfield.training.rollouts import Schedule
+from swarmfield.training.objectives.rollouts import Schedule
 
 _FEWEST_FRAMES = 4  # with labels, to train on
 _FEWEST_LABELS = 30
@@ -68,8 +68,11 @@ class Data:
         return f"{'; '.join(words)}; the split is by {self.split}."
 
 
-def prepare_data(tracks: Tracks, order: int, horizon: float | None, seed: int) -> Data:
-    kinds = kinds_in(tracks)
+def prepare_data(
+    tracks: Tracks, order: int, horizon: float | None, seed: int, kinds: tuple[str, ...] = ()
+) -> Data:
+    """Kinds are numbered as in `kinds`, for a law that already has its own."""
+    kinds = kinds or kinds_in(tracks)
     tracks = with_kinds(tracks, kinds) if kinds else replace(tracks, kind=None)
     segments = find_segments(tracks)
     tracks = vet_velocities(tracks, segments)

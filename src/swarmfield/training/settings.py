@@ -2,18 +2,24 @@
 
 from dataclasses import replace
 
-from swarmfield.core.pairs import require_unambiguous
+from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.data.kinds import kinds_in
 from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
 from swarmfield.models import MODELS
-from swarmfield.models.config import LARGEST, POOLINGS, SYMMETRIES
+from swarmfield.models.config import LARGEST, POOLINGS, SYMMETRIES, Traits
 from swarmfield.models.record import Settings
+
+_GIVEN_LAW = Traits("parametric", symmetries=(), most_kinds=2**31, learning_rate=0.02)
+
+
+def traits_of(model: str) -> Traits:
+    """Of an architecture, or else of a law whose form is given."""
+    return MODELS[model].traits if model in MODELS else _GIVEN_LAW
 
 
 def checked(settings: Settings) -> Settings:
     """The settings in plain Python types, or an InputError."""
-    require_choice("`model`", settings.model, MODELS)
     require_choice("`order`", settings.order, (1, 2))
     require_choice("`symmetry`", settings.symmetry, ("auto", *SYMMETRIES))
     require_choice("`pooling`", settings.pooling, POOLINGS)
@@ -34,8 +40,12 @@ def checked(settings: Settings) -> Settings:
                 f"`neighbours` is {settings.neighbours!r}. Give auto, all, or a count from 1."
             )
         neighbours = int(neighbours)
+    seconds, steps, seed = checked_budget(settings.seconds, settings.steps, settings.seed)
     settings = replace(
-        with_checked_budget(settings),
+        settings,
+        seconds=seconds,
+        steps=steps,
+        seed=seed,
         order=int(settings.order),
         horizon=settings.horizon and float(settings.horizon),
         neighbours=neighbours,
@@ -50,16 +60,15 @@ def checked(settings: Settings) -> Settings:
     return settings
 
 
-def with_checked_budget(settings: Settings) -> Settings:
-    """The part of `checked` that steering shares: the seconds, the steps and the seed."""
-    seconds, steps = settings.seconds, settings.steps
+def checked_budget(
+    seconds: float | None, steps: int | None, seed: int
+) -> tuple[float | None, int | None, int]:
     require_positive("`seconds`", seconds)
     require_whole("`steps`", steps)
-    require_whole("`seed`", settings.seed, least=0)
+    require_whole("`seed`", seed, least=0)
     if seconds is not None and steps is not None:
         raise InputError("`seconds` and `steps` are both given. Give one of them.")
-    seconds, steps = seconds and float(seconds), steps and int(steps)
-    return replace(settings, seconds=seconds, steps=steps, seed=int(settings.seed))
+    return seconds and float(seconds), steps and int(steps), int(seed)
 
 
 def _require_one_neighbourhood(settings: Settings) -> None:
@@ -75,7 +84,7 @@ def _require_one_neighbourhood(settings: Settings) -> None:
 
 
 def _require_honoured(settings: Settings) -> None:
-    traits, subject = MODELS[settings.model].traits, f"The model {settings.model}"
+    traits, subject = traits_of(settings.model), f"The model {settings.model}"
     for name in (*LARGEST, "learning_rate"):
         if getattr(settings, name) and not getattr(traits, name):
             raise InputError(f"{subject} has no `{name}`. Drop it.")
@@ -86,8 +95,8 @@ def _require_honoured(settings: Settings) -> None:
         )
     if settings.symmetry not in ("auto", *traits.symmetries):
         raise InputError(
-            f"{subject} cannot have `symmetry='{settings.symmetry}'`. Choose from: auto, "
-            f"{', '.join(traits.symmetries)}; or use `model='transformer'`."
+            f"{subject} cannot have `symmetry='{settings.symmetry}'`. Choose from: "
+            f"{', '.join(['auto', *traits.symmetries])}; or use `model='transformer'`."
         )
     if settings.neighbours == "all" and None not in traits.neighbours:
         raise InputError(f"{subject} works on a graph of the nearest. Give `neighbours` a count.")
@@ -100,7 +109,7 @@ def _require_honoured(settings: Settings) -> None:
 
 def require_suited(settings: Settings, tracks: Tracks) -> None:
     """Refuse a model that cannot serve this order or these tracks."""
-    traits, subject = MODELS[settings.model].traits, f"the model {settings.model}"
+    traits, subject = traits_of(settings.model), f"the model {settings.model}"
     if settings.order not in traits.orders:
         order = traits.orders[0]
         raise InputError(f"{subject.capitalize()} is of order {order}. Give `order={order}`.")

@@ -1,23 +1,21 @@
 """A Field as the source of a fit's data: the states that it visits, and its own values there."""
 
-import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from swarmfield.arrays import Floats, rms, spread_evenly
-from swarmfield.core.field import Field
+from swarmfield.core.binding import States, bind
+from swarmfield.core.expected import unlifted
+from swarmfield.core.field import Field, describe, replaced
 from swarmfield.data.estimator import Estimator
 from swarmfield.data.motion import estimate_motion
 from swarmfield.data.tracks import Tracks
 from swarmfield.dynamics.prediction import field_values
-from swarmfield.dynamics.runs import simulate
+from swarmfield.dynamics.simulation import simulate
 from swarmfield.dynamics.starts import default_size, fresh_states, last_states
 from swarmfield.errors import InputError
-from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import bind, model_in
-from swarmfield.models.expected import unlifted
 from swarmfield.notes import silenced
 from swarmfield.training.examples import Examples
 
@@ -40,7 +38,7 @@ class Teacher:
 
     @classmethod
     def of(
-        cls, field: Field, initial: Recording | None, until: float | None, device: torch.device
+        cls, field: Field, initial: States | None, until: float | None, device: torch.device
     ) -> "Teacher":
         if unlifted(field).local:
             raise InputError(
@@ -49,14 +47,11 @@ class Teacher:
             )
         start = None
         if initial is not None:
-            field, tracks = bind(field, as_tracks(initial))
+            field, tracks = bind(field, initial)
             start = _thinned(last_states(field, tracks, device))
         usual = default_size(field) if start is None else int(np.median(start.frame_sizes))
-        model = model_in(field)
-        tied = model.field.config.particles if model is field and model else None
-        field = copy.copy(field)
-        field.tolerance = max(field.tolerance, _TOLERANCE)
-        size = tied or int(np.clip(usual, *_SIZES))
+        field = replaced(field, tolerance=max(field.tolerance, _TOLERANCE))
+        size = describe(field).particles or int(np.clip(usual, *_SIZES))
         sample = start or fresh_states(field, size, 4, np.random.default_rng(0))
         until = until or _natural_duration(field, sample, device)
         teacher = cls(field, start, size, until, device)

@@ -8,16 +8,17 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Flags, Floats, run_starts
+from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field, Response
+from swarmfield.core.field import Field
 from swarmfield.data.estimator import Estimator
 from swarmfield.data.motion import estimate_motion
 from swarmfield.data.tracks import Tracks
 from swarmfield.models import build
-from swarmfield.models.basis import Basis
+from swarmfield.models.baselines.feed_forward import Basis
+from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.config import ModelConfig, Scales
 from swarmfield.models.record import Settings
-from swarmfield.models.sequence import SequenceField
 from swarmfield.papers.mean_field.scales import Recipe
 from swarmfield.papers.study import Study
 from swarmfield.training.checkpoint import Checkpoint
@@ -25,7 +26,7 @@ from swarmfield.training.drafting import for_model
 from swarmfield.training.examples import Examples
 from swarmfield.training.loop import Trainer
 from swarmfield.training.methods.sequence import solve_basis
-from swarmfield.training.whole_clouds import WholeClouds
+from swarmfield.training.objectives.whole_clouds import WholeClouds
 
 _CHECKS = 10
 
@@ -87,7 +88,12 @@ def train_as_published(
     raw = Scales.of_one(tracks.dimension, dataset.order)
     neighbours = settings.neighbours if isinstance(settings.neighbours, int) else None
     config = ModelConfig(
-        None, dataset.order, tracks.dimension, tracks.space, raw, "none", neighbours, "none"
+        model=None,
+        order=dataset.order,
+        dimension=tracks.dimension,
+        space=tracks.space,
+        scales=raw,
+        neighbours=neighbours,
     )
     config = for_model(config, settings, int(tracks.frame_sizes.max()))
     field = build(config, settings.seed).to(study.device)

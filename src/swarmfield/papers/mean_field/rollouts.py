@@ -5,7 +5,6 @@ import pandas as pd
 
 import swarmfield as sf
 from swarmfield.arrays import Floats
-from swarmfield.dynamics.integration import integrate
 from swarmfield.papers.mean_field.flock import flock_models, uniform_clouds
 from swarmfield.papers.mean_field.protocol import WholeState
 from swarmfield.papers.mean_field.quartiles import last_medians, quartiles

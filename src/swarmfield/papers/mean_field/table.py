@@ -11,9 +11,8 @@ import pandas as pd
 import torch
 
 import swarmfield as sf
-from swarmfield.core.cloud import gather_cloud
 from swarmfield.models import MODELS
-from swarmfield.models.basis import MOST_NUMBERS
+from swarmfield.models.baselines.feed_forward import MOST_NUMBERS
 from swarmfield.models.record import Settings
 from swarmfield.notes import note
 from swarmfield.papers.mean_field.fish import fish_data

@@ -5,10 +5,9 @@ import pandas as pd
 import torch
 
 import swarmfield as sf
-from swarmfield.dynamics.integration import integrate
 from swarmfield.papers.study import Result, Study
 from swarmfield.reporting.sphere import draw_clustering
-from swarmfield.systems.self_attention import SelfAttention
+from swarmfield.systems.sphere import SelfAttention
 
 _TOKENS = 64
 _TOGETHER = 0.999  # the inner product above which two tokens are one cluster

@@ -10,7 +10,6 @@ import torch
 import swarmfield as sf
 from swarmfield.arrays import Floats
 from swarmfield.data.tracks import axis_names
-from swarmfield.dynamics.integration import integrate
 from swarmfield.geometry import Sphere
 from swarmfield.papers.study import Result, Study
 from swarmfield.reporting.sphere import animate_flows, draw_steering

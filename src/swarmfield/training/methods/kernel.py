@@ -1,41 +1,174 @@
-"""For the pair kernel: least squares on the labels, then forecasts if the data is noisy."""
+"""For the pair kernel: least squares on its coefficients, then forecasts if the data is noisy."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
-from swarmfield.models import build
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils import vector_to_parameters
+
+from swarmfield.arrays import Floats, reordered
+from swarmfield.core.calling import PAIRS_PER_CHUNK
+from swarmfield.core.cloud import Cloud, first_members
+from swarmfield.core.pairs import Pairs
+from swarmfield.core.windows import cut_window
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.training.choices import Design, options
-from swarmfield.training.least_squares import solutions
-from swarmfield.training.regression import Regression
-from swarmfield.training.stages import FIELD_ENDS, Fitted, TwinStages
-from swarmfield.training.ties import first_good_enough
+from swarmfield.models.pair_kernel import PairKernel
+from swarmfield.models.polynomials import Polynomial
+from swarmfield.training.examples import Examples
+from swarmfield.training.objectives.objective import first_good_enough
+from swarmfield.training.objectives.regression import Regression, importance
+from swarmfield.training.selection import Design, options
+from swarmfield.training.stages import FIELD_ENDS, Fitted, LabelledStages
 
-_TWIN_STEPS = 600
+_PAIRS = 12_000_000
+_SMOOTH_QUERIES, _NOISY_QUERIES = 40_000, 400_000
+_FEWEST_FRAMES = 200  # since one frame's labels are correlated
+_SMOOTHING = (1e3, 1e1, 1e-1, 1e-3, 1e-6)  # the weights of the kernels' roughness to try
+_RIDGE = 1e-13
+# Each with its highest degree.
+_OWN_TERMS = (("none", 0), ("propulsion", 0), ("walls", 0), ("full", 1), ("full", 3))
 
 
-class KernelStages(TwinStages):
-    def fit_twin(self, until: float, most_steps: float = _TWIN_STEPS) -> LearnedField:
+def solutions(
+    field: LearnedField, examples: Examples, smooth: bool, rng: np.random.Generator
+) -> Iterator[list[LearnedField]]:
+    """For each own term from the simplest, the solution at each degree of smoothing."""
+    kernel = field if isinstance(field, PairKernel) else None
+    sample = _sample(field, examples, smooth, rng)
+    if kernel is not None:
+        span_splines(kernel, [cloud for cloud, _, _ in sample[:: len(sample) // 20 + 1]])
+    gram, moments = _normal_equations(field, sample)
+    roughness = gram.new_zeros(0, 0) if kernel is None else kernel.roughness()
+    splines = len(roughness)
+    roughness = roughness * gram.diagonal()[:splines].mean()
+
+    # A simpler config has the first so many coefficients, in the order of `regressors`.
+    degrees = [0] * splines + [n for term in _polynomials(field) for n in term.degrees()]
+    for own_term, degree in _OWN_TERMS:
+        if own_term == "walls" and not field.space.walled:
+            continue
+        size = sum(c.numel() for c in field.rebuilt(own_term=own_term).parameters())
+        used = torch.tensor([n for n in range(size) if degrees[n] <= degree], dtype=torch.int64)
+        variants = []
+        for weight in _SMOOTHING if kernel else (0.0,):
+            # An own term alone keeps every part, at zero if need be, so that it has weights.
+            solved = field.rebuilt(own_term=own_term if kernel else "full")
+            normal = gram[used][:, used]
+            normal[:splines, :splines] += weight * roughness
+            found = torch.zeros_like(moments)
+            found[used] = _solve(normal, moments[used])
+            vector_to_parameters(found, solved.parameters())
+            variants.append(solved)
+        yield variants
+
+
+def span_splines(kernel: PairKernel, clouds: list[Cloud]) -> None:
+    """Lay the knots over the distances in these clouds, and a little beyond."""
+    scales, farthest = kernel.config.scales, 0.0
+    for cloud in clouds:
+        members = first_members(cloud, 32)
+        queries = cloud.take(members)
+        pairs = kernel.pair_finder(cloud)(queries, members)
+        real = (pairs.weights > 0) & queries.present[..., None]
+        farthest = max(farthest, float((pairs.dx.norm(dim=0) * real).max()))
+    kernel.splines.span(
+        scales.nearest_distance, kernel.radius or 1.2 * max(farthest, scales.pair_distance)
+    )
+
+
+def regressors(field: LearnedField, queries: Cloud, pairs: Pairs | None) -> Tensor:
+    """What each coefficient multiplies, (coefficients, d, batch, queries); the kernels' first."""
+    own = [term.regressors(queries) for term in _polynomials(field)]
+    if isinstance(field, PairKernel) and pairs is not None:
+        own.insert(0, field.regressors(pairs, queries))
+    positions = queries.states[..., : field.config.dimension]
+    return field.space.tangent(positions, torch.cat(own).movedim(1, -1)).movedim(-1, 1)
+
+
+def _sample(
+    field: LearnedField, examples: Examples, smooth: bool, rng: np.random.Generator
+) -> list[tuple[Cloud, Floats, Floats]]:
+    """Shuffled clouds, with the labels of their first particles and the weights of those."""
+    tracks, device = examples.motion.tracks, next(field.parameters()).device
+    size = int(np.ceil(tracks.frame_sizes.mean()))
+    keys = field.keys_per_query(size)
+    queries = min(_SMOOTH_QUERIES if smooth else _NOISY_QUERIES, _PAIRS // keys)
+    each = int(np.clip(min(queries // _FEWEST_FRAMES, 4 * PAIRS_PER_CHUNK // keys), 1, size))
+    count = min(max(queries // each, 1), len(examples.frames))
+    if count == len(examples.frames):
+        each = int(min(tracks.frame_sizes.max(), max(each, 4 * PAIRS_PER_CHUNK // keys)))
+    frames = rng.choice(examples.frames, count, replace=False, p=importance(examples, smooth))
+    at_once = max(1, min(4 * PAIRS_PER_CHUNK // (keys * each), 4096 // each))
+    sample = []
+    for part in np.array_split(frames, -(-count // at_once)):
+        rows = tracks.frame_rows(part)
+        rows = reordered(rows, rng.random(rows.shape) - examples.labelled[rows])
+        chosen = rows[:, :each]
+        weights = (examples.labelled[chosen] & (chosen >= 0)).astype(np.float64)
+        cloud = cut_window(examples.motion, rows, device).cloud
+        sample.append((cloud, examples.labels[chosen], weights))
+    return sample
+
+
+@torch.no_grad()
+def _normal_equations(
+    field: LearnedField, sample: list[tuple[Cloud, Floats, Floats]]
+) -> tuple[Tensor, Tensor]:
+    size = sum(coefficients.numel() for coefficients in field.parameters())
+    gram = next(field.parameters()).new_zeros(size, size)
+    moments = gram.new_zeros(size)
+    for cloud, labels, weights in sample:
+        members = first_members(cloud, labels.shape[1])
+        queries, pairs = cloud.take(members), None
+        if field.config.model is not None:
+            pairs = field.pair_finder(cloud)(queries, members)
+        columns = (regressors(field, queries, pairs) * gram.new_tensor(weights)).flatten(1)
+        gram.addmm_(columns, columns.T)
+        moments.addmv_(columns, gram.new_tensor(labels).movedim(-1, 0).flatten())
+    return gram, moments / field.config.scales.output
+
+
+def _solve(normal: Tensor, moments: Tensor) -> Tensor:
+    """A trace of ridge settles what the data leaves open, such as a term that two others sum to."""
+    scale = torch.where(normal.diagonal() > 0, normal.diagonal(), 1.0).rsqrt()
+    balanced = normal * scale * scale[:, None]
+    balanced.diagonal().add_(_RIDGE)
+    return scale * torch.as_tensor(torch.linalg.solve(balanced, scale * moments))
+
+
+def _polynomials(field: LearnedField) -> list[Polynomial]:
+    return [term for term in field.own.values() if isinstance(term, Polynomial)]
+
+
+_BASELINE_STEPS = 600
+
+
+class KernelStages(LabelledStages):
+    def fit_baseline(self, until: float, most_steps: float = _BASELINE_STEPS) -> LearnedField:
         """The better of a network and a polynomial.
 
         Kernels take up whatever of a tank a polynomial cannot describe, and the polynomial can be
-        exact where a network is not. Either twin alone would make some data look social.
+        exact where a network is not. Either baseline alone would make some data look social.
         """
-        network = super().fit_twin(until, most_steps)
-        polynomial = build(replace(network.config, polynomial=True)).to(self.device)
-        twins = (network, self._solved([polynomial], self.regression(polynomial)))
+        network = super().fit_baseline(until, most_steps)
+        polynomial = network.rebuilt(polynomial=True, noise=None)
+        baselines = (network, self._solved([polynomial], self.regression(polynomial)))
         objective = self.finish(network)
-        return min(twins, key=lambda twin: self.trainer.validate(twin, objective).mean())
+        return min(
+            baselines, key=lambda baseline: self.trainer.validate(baseline, objective).mean()
+        )
 
-    def fit_field(self, twin: LearnedField) -> Fitted:
+    def fit_field(self, baseline: LearnedField) -> Fitted:
         choices = options(self.settings, self.group_size, self.data)
         drafts = [self.draft(Design(count, choices.symmetries[0])) for count in choices.neighbours]
         field = self._solved(drafts, self.regression(drafts[0]))
         self.monitor.say(f"Using neighbours {field.neighbours or 'all'}.")
-        if field.config.own_term == "none" and field.config.symmetry == "galilean":
-            field.config = replace(field.config, speed_limit=None)  # it cannot tell its speed
+        if field.config.invariant[1]:
+            field.reconfigure(speed_limit=None)  # it cannot tell its speed
         if self.data.schedule is not None:
             self.second_pass(field, "fitting", until=FIELD_ENDS)
-        return self.conclude(field, twin)
+        return self.conclude(field, baseline)
 
     def _solved(self, drafts: list[LearnedField], regression: Regression) -> LearnedField:
         """The first draft, with the simplest own term, that validation does not fault."""
@@ -48,4 +181,4 @@ class KernelStages(TwinStages):
                 losses[best] = scored[best]
             if self.monitor.interrupted:
                 break
-        return first_good_enough(losses, regression.luck)
+        return first_good_enough(losses, regression.seed_variance)

@@ -4,27 +4,27 @@ from functools import cached_property
 
 from swarmfield.arrays import fixed_sample
 from swarmfield.errors import InputError
-from swarmfield.models.basis import Basis
+from swarmfield.models.baselines.feed_forward import Basis
 from swarmfield.models.learned_field import LearnedField
-from swarmfield.training.choices import Design, Options, choose, options
-from swarmfield.training.stages import CHECKS, FIELD_ENDS, Fitted, TwinStages
-from swarmfield.training.whole_clouds import WholeClouds
+from swarmfield.training.objectives.whole_clouds import WholeClouds
+from swarmfield.training.selection import Design, Options, choose, options
+from swarmfield.training.stages import CHECKS, FIELD_ENDS, Fitted, LabelledStages
 
 _NOISY_FIRST_PASS = 0.5  # of the training; these networks learn slowly from forecasts
 _BASIS_FRAMES = 30_000
 
 
-class SequenceStages(TwinStages):
+class SequenceStages(LabelledStages):
     @cached_property
     def objective(self) -> WholeClouds:
         parts = (self.data.training, self.data.validation)
         return WholeClouds(*parts, self.device, noisy=not self.smooth)
 
-    def fit_field(self, twin: LearnedField) -> Fitted:
+    def fit_field(self, baseline: LearnedField) -> Fitted:
         field = self.first_pass(options(self.settings, self.group_size, self.data))
         if self.data.schedule is not None:
             self.second_pass(field, "fitting", until=FIELD_ENDS)
-        return self.conclude(field, twin)
+        return self.conclude(field, baseline)
 
     def first_pass(self, choices: Options) -> LearnedField:
         if len(choices.neighbours) == 1:

@@ -1,26 +1,23 @@
 """For snapshots: a sparse solution of the weak form. It never follows a particle."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from swarmfield.arrays import spread_evenly
-from swarmfield.core.cloud import gather_cloud
-from swarmfield.models import build
+from swarmfield.core.windows import cut_window
 from swarmfield.models.weak_form import WeakForm
 from swarmfield.notes import note
-from swarmfield.training.choices import Design, options
-from swarmfield.training.least_squares import span_splines
-from swarmfield.training.sparse import SparseProblem
+from swarmfield.training.methods.kernel import span_splines
+from swarmfield.training.methods.sparse import SparseProblem
+from swarmfield.training.methods.weak_equations import weak_equations
+from swarmfield.training.selection import Design, options
 from swarmfield.training.stages import Fitted, Stages
-from swarmfield.training.weak_equations import weak_equations
 
 _PAIRS_PER_SECOND = 4e6  # of the budget, which a slow machine can meet
 _DOUBTFUL = 0.95  # the share of the changes that an external force alone may explain unremarked
 
 
 class WeakFormStages(Stages):
-    """It has no twin. A polynomial alone is too weak a rival to give a verdict on interaction."""
+    """It gives no verdict on interaction, since a polynomial alone is too weak a baseline."""
 
     def run(self) -> Fitted:
         self.monitor.say(f"Taking the frames as snapshots; the split is by {self.data.split}.")
@@ -29,8 +26,9 @@ class WeakFormStages(Stages):
         assert isinstance(field, WeakForm)
         # The terms are chosen by an information criterion, so the validation part joins in.
         parts = [part.motion.tracks for part in (self.data.training, self.data.validation)]
+        motion = self.data.training.motion
         rows = parts[0].frame_rows(spread_evenly(np.arange(parts[0].frame_count), 50))
-        span_splines(field, [gather_cloud(parts[0].positions, r[None], self.device) for r in rows])
+        span_splines(field, [cut_window(motion, r[None], self.device).cloud for r in rows])
         pairs = _PAIRS_PER_SECOND * self.budget.seconds
         equations = weak_equations(field, parts, pairs, self.trainer.rng)
 
@@ -44,8 +42,6 @@ class WeakFormStages(Stages):
                 "of other shapes and places would tell."
             )
         field.set_terms(*field.amounts.new_tensor(found[:-1]).tensor_split([kernels]))
-        if not found[kernels:-1].any():
-            bare = build(replace(field.config, own_term="none")).to(self.device)
-            bare.load_state_dict(field.state_dict(), strict=False)
-            field = bare
-        return Fitted(self.data, field, None, float(found[-1]) ** 0.5 or None)
+        own_term = field.config.own_term if found[kernels:-1].any() else "none"
+        noise = float(found[-1]) ** 0.5 or None
+        return Fitted(self.data, field.rebuilt(own_term=own_term, noise=noise), None)

@@ -1,0 +1,144 @@
+"""Find the Field that the user means, and check it against the data that it is to meet."""
+
+import copy
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import swarmfield
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.description import TrainingSet
+from swarmfield.core.expected import ExpectedTransformer
+from swarmfield.core.field import Field, describe
+from swarmfield.core.out_of_distribution import OutOfDistribution
+from swarmfield.data.assembly import Observations, assemble
+from swarmfield.data.estimator import choose_estimator, looks_smooth, vet_velocities
+from swarmfield.data.kinds import kind_labels, with_kinds
+from swarmfield.data.labels import coded
+from swarmfield.data.motion import Motion, estimate_motion
+from swarmfield.data.segments import find_segments
+from swarmfield.data.tracks import FRAMES, Tracks
+from swarmfield.errors import InputError
+from swarmfield.files import PathLike
+from swarmfield.geometry import Flat, Space
+from swarmfield.io.reading import Recording, as_tracks, on_sphere
+from swarmfield.notes import counted, note
+
+FieldLike = Field | PathLike
+States = Recording | Cloud
+
+
+def as_field(
+    field: FieldLike, device: torch.device, lift: int | None = None, seed: int = 0
+) -> Field:
+    """A Field, a known system's name or a model folder, as a Field on the device.
+
+    With `lift`, the expected transformer of it with so many context particles.
+    """
+    if isinstance(field, str | os.PathLike):
+        field = _named(field)
+    if not isinstance(field, Field):
+        raise InputError(
+            f"A {type(field).__name__} is not a Field. Give a Model, a system or its name; "
+            "wrap a function as CallableField(law, order=...)."
+        )
+    elsewhere = any(weight.device != device for weight in field.parameters())
+    field = copy.deepcopy(field).to(device) if elsewhere else field
+    return field if lift is None else ExpectedTransformer(field, lift, seed=seed)
+
+
+def _named(name: PathLike) -> Field:
+    """Through the public functions, since systems and models are built on this package."""
+    try:
+        return swarmfield.system(name if isinstance(name, str) else "")
+    except InputError as error:
+        if Path(name).exists():
+            return swarmfield.load(name)
+        raise InputError(
+            f"{name} is neither a model folder nor a known system. Give the folder that `fit` "
+            f"wrote, or one of: {str(error).rpartition(': ')[2]}"
+        ) from None
+
+
+def bind(field: Field, states: States) -> tuple[Field, Tracks]:
+    """The field and the tracks in one Space, or an InputError where they cannot be."""
+    tracks = _tracks_of(states, field) if isinstance(states, Cloud) else as_tracks(states)
+    if field.dimension not in (None, tracks.dimension):
+        raise InputError(
+            f"{tracks.source} has {tracks.dimension} dimensions, but the field has "
+            f"{field.dimension}. Give {field.dimension}-D data, or fit a model to this data."
+        )
+    if (fitted_on := describe(field).fitted_on) and (conflict := _unit_conflict(fitted_on, tracks)):
+        raise InputError(
+            f"{tracks.source}: the model measures {conflict}. Convert the data, or read both "
+            "with the same `fps`."
+        )
+    if field.space.curved and not tracks.space.curved:
+        tracks = on_sphere(tracks)
+    if tracks.space != Flat():
+        field = placed_in(field, tracks.space, tracks.source)
+    elif field.space.walled and (strays := int(field.space.outside(tracks.positions).sum())):
+        note(f"{tracks.source} has {counted(strays, 'point')} outside {field.space}.")
+    return field, replace(with_kinds(tracks, field.kinds), space=field.space)
+
+
+def _tracks_of(cloud: Cloud, field: Field) -> Tracks:
+    """One trial for each group. Without a column of ids, a particle's place is its id."""
+    d, present = field.require_suited(cloud), cloud.present.cpu().numpy()
+    if not present.any(axis=1).all() or not present.size:
+        raise InputError("A group in the Cloud has no particle. Give each a weight above 0.")
+    states, weights, *values = (each.detach().cpu().numpy()[present] for each in cloud.tensors)
+    columns, (trial, place) = dict(zip(cloud.columns, values, strict=True)), np.nonzero(present)
+    kinds, states = columns.pop("kind", None), states.astype(np.float64)
+    names, ids = np.unique(columns.pop("id", place), return_inverse=True)
+    if kinds is not None:
+        numbers, codes = np.unique(kinds, return_inverse=True)
+        kinds = kind_labels(kinds, field.kinds) if field.kinds else coded(codes, numbers.tolist())
+    rows = Observations(
+        "The Cloud",
+        states[:, :d],
+        trial=coded(trial, range(len(cloud))),
+        id=coded(ids, names.tolist()),
+        velocities=states[:, d:] if field.order == 2 else None,
+        kind=kinds,
+        columns=columns | ({"weights": weights} if (weights != 1).any() else {}),
+    )
+    return assemble(rows, Flat())
+
+
+def _unit_conflict(fitted_on: TrainingSet, tracks: Tracks) -> str | None:
+    units, fitted, given = fitted_on.units, fitted_on.seen.frame_interval, tracks.frame_interval
+    # A time column of no stated unit may or may not count frames; its spacing tells.
+    one_counts_frames = (units.time == FRAMES) != (tracks.units.time == FRAMES)
+    if one_counts_frames and fitted and given and not 0.9 < fitted / given < 1.1:
+        clocks = [each.time or "the unit of a time column" for each in (units, tracks.units)]
+        return "time in {}, not {}".format(*clocks)
+    return units.conflict(tracks.units)
+
+
+def placed_in(field: Field, space: Space, source: str) -> Field:
+    if field.space == space:
+        return field
+    if space.dimension and field.dimension not in (None, space.dimension):
+        raise InputError(f"The field has {field.dimension} dimensions. Give `periodic` as many.")
+    return field.moved_to(space, source)
+
+
+def motion_for(field: Field, tracks: Tracks) -> Motion:
+    """The states of the tracks, estimated as the field's own training data were where it can be."""
+    segments = find_segments(tracks)
+    if field.order == 2:
+        tracks = vet_velocities(tracks, segments)
+    if (fitted_on := describe(field).fitted_on) is None:
+        estimator = choose_estimator(tracks, segments, field.order)
+    else:
+        estimator = fitted_on.estimator
+        if estimator.smooth and looks_smooth(tracks, segments, field.order) is False:
+            estimator = choose_estimator(tracks, segments, field.order)
+            note(f"{tracks.source} is noisy, unlike the data that the model was fitted on.")
+    motion = estimate_motion(tracks, field.order, estimator, segments)
+    OutOfDistribution(field).add(tracks, motion.states).note(tracks.source)
+    return motion

@@ -1,0 +1,100 @@
+"""How a law is called: in chunks that fit in a core's cache, and in the way that it requires.
+
+Laws are given float64 states, and mostly run without gradients. A user's network may hold float32
+weights, and a user's law may call `torch.autograd.grad`. Neither can be seen from outside, so such
+a requirement is recognised by PyTorch's first complaint, and is met from then on.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.devices import in_parallel
+
+# Takes a chunk of queries and, where they belong to the cloud, their indices in it.
+Response = Callable[[Cloud, Tensor | None], Tensor]
+Prepare = Callable[[Cloud], Response]
+
+PAIRS_PER_CHUNK = 2**15  # small enough that a network's activations stay in cache
+GPU_CHUNKS = 64  # a GPU needs this many at once to be busy
+_COMPLAINTS = {"autograd": "does not require grad", "float32": "(?i)double.*float|float.*double"}
+
+
+def in_chunks(
+    answer: Tensor,
+    prepare: Prepare,
+    cloud: Cloud,
+    queries: Cloud,
+    members: Tensor | None,
+    keys_per_query: Callable[[int], int],
+    weights: Iterable[Tensor] | None,
+) -> None:
+    """Fill in `answer`. A law that gives its `weights` may be called on several threads at once.
+
+    Small clouds are prepared several at a time, and a large one once for all its chunks.
+    """
+    keys, pairs = keys_per_query(cloud.size), PAIRS_PER_CHUNK
+    if cloud.states.is_cuda:
+        pairs *= GPU_CHUNKS
+    elif weights is not None and not torch.is_grad_enabled():
+        share = -(-len(queries) * queries.size // torch.get_num_threads()) * keys
+        pairs = min(pairs, max(share, pairs // 4))  # so that each thread gets a chunk
+    chunk = max(1, pairs // keys)
+    clouds_at_once = max(1, chunk // queries.size)
+    if clouds_at_once >= len(cloud) and chunk >= queries.size:
+        # Views, so that autograd can tell a query from the same particle as a key.
+        cloud, queries = (each.with_states(each.states[:]) for each in (cloud, queries))
+        answer[:] = prepare(cloud)(queries, members)
+        return
+    inputs = None if weights is None else (*cloud.tensors, *queries.tensors, *weights)
+
+    def spread(work: Callable[[int], None], firsts: range) -> None:
+        if inputs is None:
+            for first in firsts:
+                work(first)
+        else:
+            in_parallel(work, firsts, *inputs)
+
+    def serve(first_cloud: int) -> None:
+        batch = slice(first_cloud, first_cloud + clouds_at_once)
+        respond = prepare(cloud[batch])
+
+        def fill(first: int) -> None:
+            part = (batch, slice(first, first + chunk))
+            answer[part] = respond(queries[part], None if members is None else members[part])
+
+        spread(fill, range(0, queries.size, chunk))
+
+    spread(serve, range(0, len(cloud), clouds_at_once))
+
+
+def requirement_in(error: RuntimeError) -> str | None:
+    return next((name for name, words in _COMPLAINTS.items() if re.search(words, str(error))), None)
+
+
+def accommodating(prepare: Prepare, requirements: frozenset[str]) -> Prepare:
+    if not requirements:
+        return prepare
+    differentiates, recording = "autograd" in requirements, torch.is_grad_enabled()
+
+    def suited(cloud: Cloud) -> Cloud:
+        if "float32" in requirements:
+            cloud = cloud.map(lambda each: each.float() if each.is_floating_point() else each)
+        if differentiates and not (recording and cloud.states.requires_grad):
+            cloud = cloud.with_states(cloud.states.detach().requires_grad_())
+        return cloud
+
+    def prepare_suited(cloud: Cloud) -> Response:
+        with torch.set_grad_enabled(recording or differentiates):
+            respond = prepare(suited(cloud))
+
+        def respond_suited(queries: Cloud, members: Tensor | None) -> Tensor:
+            with torch.set_grad_enabled(recording or differentiates):
+                return respond(suited(queries), members)
+
+        return respond_suited
+
+    return prepare_suited

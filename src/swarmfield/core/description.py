@@ -1,0 +1,89 @@
+"""Description: all that the step, the scores and the checks need to know about a law."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import PositiveFloat, PositiveInt
+
+from swarmfield.data.estimator import Estimator
+from swarmfield.data.tracks import Units
+from swarmfield.geometry import SPACES, Flat, Space
+
+
+def _space_from(stored: Any) -> Space:
+    if not isinstance(stored, dict) or stored.get("name") not in list(SPACES):
+        raise ValueError("no Space has this name")
+    entries = {key: _as_tuples(value) for key, value in stored.items()}
+    return pydantic.TypeAdapter(SPACES[stored["name"]]).validate_python(entries)
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+def _stored_space(space: Space) -> dict[str, Any]:
+    return asdict(space) | {"name": next(k for k, kind in SPACES.items() if type(space) is kind)}
+
+
+_Space = Annotated[
+    Space, pydantic.PlainValidator(_space_from), pydantic.PlainSerializer(_stored_space)
+]
+_Time = Annotated[float, pydantic.AllowInfNan()]
+_STORED_APART = pydantic.Field(exclude=True)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The range of the training data."""
+
+    lowest: tuple[float, ...]  # of each coordinate of the state
+    highest: tuple[float, ...]
+    group_sizes: tuple[int, int]
+    starting_size: int
+    frame_interval: float | None
+    kinds: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """What a fitted law knows of its data, against which new data is checked."""
+
+    units: Units
+    estimator: Estimator
+    seen: Seen
+    # Whether the law stays the same when all positions, or all velocities, are shifted.
+    invariant: tuple[bool, bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """It is frozen, so fields share one by reference, and a wrapper replaces only what differs.
+
+    `Field` explains the entries that are its attributes. A model folder stores every entry, and
+    the annotations say what is sound there.
+    """
+
+    order: Annotated[int, pydantic.Field(ge=1, le=2)] = 0  # until a subclass of Field sets it
+    dimension: PositiveInt | None = None
+    space: _Space = field(default_factory=Flat)
+    kinds: tuple[str, ...] = ()
+    noise: Annotated[float | None, _STORED_APART] = None
+    neighbours: PositiveInt | None = None
+    radius: PositiveFloat | None = None
+    pooling: Annotated[str, pydantic.Field(pattern="^(mean|sum)$")] = "mean"
+    step: PositiveFloat | None = None
+    tolerance: float = 1e-11
+    autonomous: bool = False
+    concurrent: bool = False
+    switch_times: tuple[float, ...] = ()
+    span: tuple[_Time, _Time] = (-math.inf, math.inf)
+    trials: tuple[str, ...] = ()
+    particles: PositiveInt | None = None  # the one count that the law serves, if it is tied to one
+    fitted_on: Annotated[TrainingSet | None, _STORED_APART] = None
+
+    @property
+    def interacting(self) -> bool:
+        """False for a law that is known to ignore the other particles."""
+        return True

@@ -1,0 +1,72 @@
+"""Neighbour lists: by a KD-tree, the k nearest or those within a radius."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swarmfield.arrays import Floats
+from swarmfield.errors import InputError
+from swarmfield.geometry import Space
+
+_FAR = 1e100
+
+
+def require_unambiguous(radius: float | None, space: Space) -> None:
+    periods = space.periods(space.dimension or 0)
+    if radius and (2 * radius > periods[periods > 0]).any():
+        raise InputError(
+            f"The `radius` is {radius:g}, so in {space} it would reach one particle from both "
+            "sides. It can be at most half the shortest period."
+        )
+
+
+class NeighbourIndex:
+    """One tree for the whole batch: an extra axis holds its clouds far apart."""
+
+    def __init__(
+        self,
+        positions: Tensor,
+        present: Tensor,
+        space: Space,
+        neighbours: int | None,
+        radius: float | None = None,
+    ) -> None:
+        self._size, self._neighbours = positions.shape[1], neighbours
+        self._radius = radius or _FAR / 2
+        self._slots = np.flatnonzero(present.cpu().numpy())
+        self._tree = space.tree(self._lifted(positions)[self._slots])
+
+    def count(self, positions: Tensor) -> int:
+        """The most keys that any of these queries has."""
+        if self._neighbours:
+            return min(self._neighbours, self._size)
+        points = self._lifted(positions)
+        return int(
+            np.max(self._tree.query_ball_point(points, self._radius, return_length=True)) or 1
+        )
+
+    def query(
+        self, positions: Tensor, members: Tensor | None, count: int | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Indices into the flattened batch, (batch, queries, k), and which of them are real."""
+        ranks = np.arange((count or self.count(positions)) + (members is not None)) + 1
+        _, hits = self._tree.query(
+            self._lifted(positions), ranks, distance_upper_bound=self._radius
+        )
+        slots = np.append(self._slots, -1)[hits].reshape(*positions.shape[:2], -1)
+        first_slot = np.arange(len(positions))[:, None, None] * self._size
+        if members is not None:
+            itself = slots == members.cpu().numpy()[..., None] + first_slot
+            slots = np.where(itself.cumsum(-1)[..., :-1] > 0, slots[..., 1:], slots[..., :-1])
+        found = torch.from_numpy(slots >= 0).to(positions.device)
+        return torch.from_numpy(np.maximum(slots, first_slot)).to(positions.device), found
+
+    @staticmethod
+    def _lifted(positions: Tensor) -> Floats:
+        points = positions.detach().double().cpu().numpy()
+        # A run that has blown up must reach the integrator's check, not crash the tree.
+        points = np.nan_to_num(points).clip(-_FAR / 1e6, _FAR / 1e6)
+        height = np.broadcast_to(
+            np.arange(len(points))[:, None, None] * _FAR, points[..., :1].shape
+        )
+        return np.concatenate([points, height], axis=-1).reshape(-1, points.shape[-1] + 1)

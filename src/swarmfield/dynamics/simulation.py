@@ -1,0 +1,202 @@
+"""`simulate`: a Field and a start to Tracks."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Required, TypedDict, Unpack, overload
+
+import numpy as np
+import torch
+
+from swarmfield.arrays import Floats
+from swarmfield.core.binding import FieldLike, States, as_field, bind, placed_in
+from swarmfield.core.devices import choose_device
+from swarmfield.core.field import Field, replaced
+from swarmfield.core.out_of_distribution import note_group_size
+from swarmfield.core.processes import ProcessGroup
+from swarmfield.core.progress import Monitor
+from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.cost import foresee
+from swarmfield.dynamics.runner import Runner
+from swarmfield.dynamics.spool import require_room
+from swarmfield.dynamics.starts import default_size, fresh_states, last_states, repeated
+from swarmfield.errors import InputError, require_positive, require_whole
+from swarmfield.files import PathLike
+from swarmfield.geometry import Flat, Periodic, Space, Sphere, Walled, walled
+from swarmfield.io.writing import require_table_path
+
+MOST_STEPS = 100_000_000
+
+
+class _Flags(TypedDict, total=False):
+    until: Required[float]
+    every: Required[float]
+    particles: int | None
+    runs: int
+    no_noise: bool
+    periodic: str | Sequence[float | None] | None
+    arena: PathLike | None
+    sphere: bool
+    lift: int | None
+    seed: int
+    device: str
+    quiet: bool
+
+
+@overload
+def simulate(
+    field: FieldLike, initial: States | None = None, *, out: None = None, **flags: Unpack[_Flags]
+) -> Tracks: ...
+@overload
+def simulate(
+    field: FieldLike, initial: States | None = None, *, out: PathLike, **flags: Unpack[_Flags]
+) -> int: ...
+def simulate(
+    field: FieldLike,
+    initial: States | None = None,
+    *,
+    until: float,
+    every: float,
+    out: PathLike | None = None,
+    particles: int | None = None,
+    runs: int = 1,
+    no_noise: bool = False,
+    periodic: str | Sequence[float | None] | None = None,
+    arena: PathLike | None = None,
+    sphere: bool = False,
+    lift: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    quiet: bool = False,
+) -> Tracks | int:
+    """Run a field forward in time, from given states or from a fresh sample.
+
+    Args:
+        field: A Field, a known system's name, or a model folder.
+        initial: A Cloud, a table of states, or a recording to continue from each trial's last
+            frame. Without it, the start is a fresh sample.
+        until: How long to run, counted from the start.
+        every: The time between outputs. It has no effect on the accuracy.
+        out: A table to stream the rows to, in place of holding them in memory.
+        particles: Start from a fresh sample of this size, imitating `initial` if that is given.
+        runs: Repeat each start so many times, with fresh noise and fresh samples.
+        no_noise: Leave out the field's noise.
+        periodic: The periods of a box for a fresh sample, as in `read`. `initial` brings its own.
+        arena: The walls around a fresh sample, as in `read`.
+        sphere: Put a fresh sample on the unit sphere.
+        lift: Use the field as the expected transformer with so many context particles.
+        seed: For fresh samples and for the noise.
+        device: "auto", "cpu" or "cuda".
+        quiet: Show no progress.
+
+    Returns:
+        Tracks of the start and of every `every` after it. With `out`, the number of rows written.
+
+    Raises:
+        DivergenceError: The run blew up. Its `tracks`, or `out`, hold the output before that.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=1, every=0.1, particles=20, runs=2)
+        >>> len(run), run.frame_count, run.trial_count
+        (440, 22, 2)
+    """
+    outputs = output_count(until, every)
+    require_whole("`particles`", particles)
+    require_whole("`runs`", runs)
+    require_whole("`seed`", seed, least=0)
+    where, group = choose_device(device), ProcessGroup.launched()
+    field = as_field(field, where, lift, seed)
+    rng = np.random.default_rng(seed)
+    if sphere or periodic is not None or arena is not None:
+        if initial is not None:
+            raise InputError(
+                "`periodic`, `arena` and `sphere` are for a fresh sample. For `initial`, pass them "
+                "to `read`."
+            )
+        field = placed_in(field, _space(field, periodic, arena, sphere), "A fresh sample")
+        if isinstance(field.space, Walled) and field.dimension is None:
+            field = replaced(field, dimension=field.space.axes)
+    path = None if out is None else Path(out)
+    if path is not None:
+        group.on_rank_0(lambda: require_table_path(path))
+
+    def require_room_for(count: int, width: int) -> None:
+        group.on_rank_0(lambda: require_room(count * runs, outputs, width, path))
+
+    if initial is None:
+        require_room_for(particles or default_size(field), field.order * (field.dimension or 2))
+        start = fresh_states(field, particles, runs, rng)
+    else:
+        field, tracks = bind(field, initial)
+        start = last_states(field, tracks, where)
+        require_room_for(
+            particles * start.frame_count if particles else len(start),
+            field.order * start.dimension,
+        )
+        start = repeated(start, particles, runs, rng)
+    if not start.has_times:
+        start = replace(start, time=start.time + field.earliest)
+    if group.size > 1:
+        group.require_same((_digest(field, start), until, every, no_noise, seed))
+    field.require_within(float(start.time.min()), float(start.time.max()) + until)
+    require_steppable(field, float(np.abs(start.time).max()), until, every)
+    note_group_size(field, start.frame_sizes)
+    noise = torch.Generator().manual_seed(int(seed)) if field.noise and not no_noise else None
+    foresee(field, start, until, noise is not None, where, group)
+
+    elapsed = output_times(every, outputs)
+    runner = Runner(field, noise, where, group, Monitor(shown=not quiet))
+    return (
+        runner.in_memory(start, elapsed) if path is None else runner.to_file(start, elapsed, path)
+    )
+
+
+def _space(
+    field: Field,
+    periodic: str | Sequence[float | None] | None,
+    arena: PathLike | None,
+    sphere: bool,
+) -> Space:
+    if sphere and periodic is not None:
+        raise InputError("A sample cannot be on the sphere and in a box. Drop `periodic`.")
+    space = Sphere() if sphere else Flat() if periodic is None else Periodic.parse(periodic)
+    return space if arena is None else walled(space, arena, space.dimension or field.dimension)
+
+
+def _digest(field: Field, start: Tracks) -> str:
+    digest = hashlib.sha256(f"{field!r} {field.noise} {field.space}".encode())
+    weights = (each.cpu().numpy() for each in field.state_dict().values())
+    for array in (start.frame_sizes, start.positions.astype(np.float32), *weights):
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()
+
+
+def output_count(until: float, every: float) -> int:
+    require_positive("`until`", until)
+    require_positive("`every`", every)
+    count = math.floor(min(until / every, 1e18) + 1e-9)
+    if count < 1:
+        raise InputError(f"`every` is {every:g}, longer than `until`, {until:g}. Shorten it.")
+    return count
+
+
+def output_times(every: float, count: int) -> Floats:
+    """From 0, and rounded, so that the third of steps of 0.1 is 0.3."""
+    return np.array([float(f"{every * n:.15g}") for n in range(count + 1)])
+
+
+def require_steppable(field: Field, began: float, until: float, every: float) -> None:
+    latest = began + until
+    if every < 100 * np.spacing(latest):
+        raise InputError(
+            f"`every` is {every:g}, too fine for a clock that reads {latest:.12g}. Raise it, or "
+            "count the recording's time from its start."
+        )
+    if field.step is not None and until / field.step > MOST_STEPS:
+        raise InputError(
+            f"`until` is {until:g}, which is over {MOST_STEPS:,} of the field's steps of "
+            f"{field.step:.3g}. Check that it is in the data's time unit."
+        )

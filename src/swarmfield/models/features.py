@@ -1,0 +1,128 @@
+"""What networks see of a particle and of a pair: channels first, and of order one.
+
+For a pair, a network maps `scalars` to coefficients on `vectors`. The scalars do not change under
+the symmetry and the vectors move with it, so the sum has the symmetry whatever the weights are.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from swarmfield.core.cloud import Cloud
+from swarmfield.core.pairs import Pairs
+from swarmfield.geometry import Walled
+from swarmfield.models.config import ModelConfig
+from swarmfield.models.layers import channels_first, compressed, dot
+
+
+def place_features(config: ModelConfig, states: Tensor) -> Tensor:
+    place = config.space.embed(states[..., : config.dimension].double())
+    return channels_first(place, config.scales.centre, config.scales.extent)
+
+
+def state_features(config: ModelConfig, cloud: Cloud) -> Tensor:
+    """The place, at order 2 the velocity, and the kind."""
+    features, scales = [place_features(config, cloud.states)], config.scales
+    if config.order == 2:
+        velocity = cloud.states[..., config.dimension :]
+        features.append(channels_first(velocity, scales.drift, scales.velocity_spread))
+    return torch.cat([*features, kind_features(config, cloud)])
+
+
+def state_feature_count(config: ModelConfig, with_kinds: bool = True) -> int:
+    moving = config.dimension * (config.order - 1)
+    return len(config.scales.centre) + moving + with_kinds * len(config.kinds)
+
+
+def kind_features(config: ModelConfig, cloud: Cloud) -> Tensor:
+    """(kinds, batch, particles), with no channel for a field that has one law for all."""
+    if not config.kinds or cloud.kinds is None:
+        return cloud.states.new_zeros(0, *cloud.weights.shape, dtype=torch.float32)
+    return one_hot(cloud.kinds, len(config.kinds))
+
+
+def one_hot(numbers: Tensor, count: int) -> Tensor:
+    """On a new first axis."""
+    return (numbers[..., None] == torch.arange(count, device=numbers.device)).movedim(-1, 0).float()
+
+
+def speed_features(velocity: Tensor) -> Tensor:
+    squared = dot(velocity, velocity)
+    return torch.cat([2 * squared.log1p() - 1, (squared + 0.01).log() / 2])
+
+
+def walls_around(config: ModelConfig, states: Tensor) -> tuple[Tensor, Tensor]:
+    """Distances over the data's extent (1, ..., walls), and inward normals (d, ..., walls)."""
+    assert isinstance(config.space, Walled)
+    depths, normals = config.space.walls(states[..., : config.dimension].double())
+    return depths.clamp_min(0)[None] / config.scales.extent, normals.movedim(-1, 0)
+
+
+@dataclass(frozen=True)
+class PairFeatures:
+    scalars: Tensor  # (features, batch, queries, keys)
+    vectors: Tensor  # (vectors, d, batch, queries, keys)
+    squared_distance: Tensor  # (1, batch, queries, keys)
+    weights: Tensor  # (1, batch, queries or 1, keys)
+
+
+def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeatures:
+    scales, symmetry, states = config.scales, config.symmetry, queries.states
+    dx = (pairs.dx / scales.pair_distance).float()
+    squared = dot(dx, dx)
+    # Softened, so that the features are smooth where two particles meet.
+    core = min(max(0.3 * scales.nearest_distance / scales.pair_distance, 0.01), 0.2)
+    softened = squared + core**2
+    direction = dx * softened.rsqrt()
+    scalars = [2 * squared.log1p() - 1, softened.log() / 2]
+    vectors = [dx, direction]
+    oriented = [dx, direction]
+
+    if config.order == 2:
+        dv = (pairs.dv / scales.relative_speed).float()
+        scalars += [dot(dv, dv).log1p() - 0.5, compressed(dot(direction, dv))]
+        vectors.append(dv)
+        oriented.append(dv)
+    if config.order == 2 and symmetry != "galilean":
+        own = channels_first(states[..., config.dimension :], (), scales.speed)[..., None]
+        heading = own * (dot(own, own) + 0.04).rsqrt()
+        scalars += [speed_features(own), dot(heading, direction), compressed(dot(heading, dv))]
+        vectors.append(heading)
+        oriented.append(own)
+    if symmetry == "none":
+        oriented.append(place_features(config, states)[..., None])
+    if has_axes(config):
+        scalars += [compressed(vector) for vector in oriented]
+    if config.kinds and queries.kinds is not None:
+        scalars += _kind_scalars(queries.kinds[..., None], pairs.column("kind"), len(config.kinds))
+
+    shape = dx.shape[1:]
+    return PairFeatures(
+        torch.cat([scalar.expand(-1, *shape) for scalar in scalars]),
+        torch.stack([vector.expand(-1, *shape) for vector in vectors]),
+        squared,
+        pairs.weights.float()[None],
+    )
+
+
+def _kind_scalars(own: Tensor, other: Tensor, count: int) -> list[Tensor]:
+    """A channel for each ordered pair of a few kinds; with more, those would be too many."""
+    if count <= 3:
+        return [2 * one_hot(own * count + other, count**2)]
+    return [2 * one_hot(own, count), 2 * one_hot(other, count), 2.0 * (own == other)[None]]
+
+
+def has_axes(config: ModelConfig) -> bool:
+    """Whether the interaction may tell one direction of space from another."""
+    return config.symmetry in ("translation", "none")
+
+
+def feature_counts(config: ModelConfig) -> tuple[int, int]:
+    """How many scalars and vectors `pair_features` gives."""
+    d = config.dimension
+    one = torch.ones(1, 1, 1)
+    cloud = Cloud(torch.ones(1, config.order * d), kinds=[0])
+    pairs = Pairs(one.expand(d, 1, 1, 1), one.expand(d, 1, 1, 1), one, cloud.columns)
+    features = pair_features(config, pairs, cloud)
+    return len(features.scalars), len(features.vectors)

@@ -1,0 +1,197 @@
+"""The objective of forecasting: whole clouds rolled forward, and compared with the recording.
+
+On noisy data no derivative is a fair label, but where a particle went is a fact.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swarmfield.arrays import Flags, Floats, Ints, reordered, spread_evenly
+from swarmfield.core.calling import PAIRS_PER_CHUNK
+from swarmfield.core.field import Field, describe
+from swarmfield.core.windows import Window, cut_window
+from swarmfield.data.motion import Motion
+from swarmfield.dynamics.heun import FrameSteps
+from swarmfield.dynamics.step import advance
+from swarmfield.training.objectives.objective import BATCH_PARTICLES, Objective
+
+_BATCH_PAIRS = 8192
+_LONE_PARTICLES = 64  # in a batch, from each frame, for a field with no interaction
+_VALIDATION_PAIRS = 400_000
+_EPOCHS = 20
+_WITH_NOISE = 1 / 3  # of the loss; one field serves long runs with noise, and forecasts without
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A rollout takes `count` steps of `stride` frames each, after `skipped` unscored ones."""
+
+    count: int
+    stride: int
+    skipped: int = 0  # see `examples.skipped_frames`
+
+    @classmethod
+    def suited(
+        cls, horizon: float, natural: float, parts: Sequence[Motion], skipped: int
+    ) -> "Schedule":
+        """Four steps to the shorter horizon, or up to eight where they would be over three frames.
+
+        It takes at most twelve steps, and no more than some track lasts for in each of the parts.
+        """
+        interval = parts[0].tracks.frame_interval or horizon
+        reach = min(int(part.segments.after[part.settled].max()) for part in parts)
+        skipped = min(skipped, reach - 1)
+        reach -= skipped
+        frames = min(horizon, natural) / interval
+        stride = int(np.clip(min(frames / 4, max(3, frames / 8)) + 0.25, 1, reach))
+        count = np.clip(round(horizon / interval / stride), 1, min(12, reach // stride))
+        return cls(int(count), stride, skipped)
+
+    @property
+    def leads(self) -> Ints:
+        """The frames from the start to the end of each step, beginning with 0."""
+        return np.unique([0, *(self.skipped + self.stride * np.arange(self.count + 1))])
+
+    def origins(self, motion: Motion) -> Ints:
+        """The frames from which some particle can be followed all the way."""
+        followed = motion.settled & (motion.segments.after >= self.leads[-1])
+        return np.unique(motion.tracks.frame_of_row[followed])
+
+
+@dataclass(frozen=True)
+class Batch:
+    window: Window
+    steps: Tensor  # (count, frames)
+    moved: Tensor  # (count, frames, particles, d)
+    followed: Tensor  # (count, frames, particles)
+
+    def forecast(self, field: Field, noise: float = 0.0, seed: int = 0) -> Tensor:
+        """The displacements after each step."""
+        solver = FrameSteps(self.steps, noise, torch.Generator().manual_seed(seed))
+        run = advance(field, self.window.cloud, 0.0, self.steps.mean(1).cumsum(0).tolist(), solver)
+        return torch.stack([state.travelled for state in run])
+
+    def mean_forecast(self, field: Field, seed: int) -> Tensor:
+        """Under the field's noise, as the mean of two runs with opposite kicks.
+
+        The path without noise is not the mean path: kicks across the heading slow the mean, and
+        slow no particle. A field trained without them would learn that as a drag.
+        """
+        if not field.noise:
+            return self.forecast(field)
+        one = self.forecast(field, field.noise, seed)
+        with torch.no_grad():  # the gradient of one run is as fair, and cheaper
+            other = self.forecast(field, -field.noise, seed)
+            half_way = (other - one) / 2
+        return one + half_way
+
+
+class Rollouts(Objective[Field]):
+    pace = 0.15
+
+    def __init__(
+        self,
+        training: Motion,
+        validation: Motion,
+        schedule: Schedule,
+        field: Field,
+        device: torch.device,
+        pairs: int = _VALIDATION_PAIRS,
+    ) -> None:
+        self.training, self.schedule, self.device = training, schedule, device
+        self._origins = schedule.origins(training)
+        origins = schedule.origins(validation)
+        pairs = pairs if describe(field).interacting else pairs // 6
+        origins = spread_evenly(origins, max(20, pairs // self._pairs(field, validation)))
+        self.held_out = batch = self._batch(field, validation, origins, np.random.default_rng(0))
+
+        velocity = batch.window.cloud.states[..., -training.tracks.dimension :] * (
+            training.order - 1
+        )
+        coasting = velocity * batch.steps.cumsum(0)[..., None, None]
+        self._idle_loss = float(self._errors(batch, coasting).mean()) or 1.0
+
+    def batch_loss(self, field: Field, rng: np.random.Generator) -> Tensor:
+        frames = rng.choice(self._origins, self._frames_per_batch(field))
+        batch = self._batch(field, self.training, frames, rng)
+        if field.noise and rng.random() < _WITH_NOISE:
+            forecast = batch.mean_forecast(field, int(rng.integers(2**62)))
+        else:
+            forecast = batch.forecast(field)
+        return self._errors(batch, forecast).mean() / self._idle_loss
+
+    def validation_losses(self, field: Field) -> Floats:
+        batch = self.held_out
+        losses = self._errors(batch, batch.forecast(field))
+        if field.noise:
+            losses = losses.lerp(self._errors(batch, batch.mean_forecast(field, 0)), _WITH_NOISE)
+        return np.asarray(losses.cpu().numpy() / self._idle_loss)
+
+    def errors(self, field: Field) -> Tensor:
+        """Of the mean forecast, (followed, d)."""
+        batch = self.held_out
+        return self._misses(batch, batch.mean_forecast(field, 0))[batch.followed]
+
+    def useful_steps(self, field: Field) -> float:
+        return max(100, _EPOCHS * len(self._origins) / self._frames_per_batch(field))
+
+    def _frames_per_batch(self, field: Field) -> int:
+        return int(np.clip(round(_BATCH_PAIRS / self._pairs(field, self.training)), 1, 64))
+
+    @staticmethod
+    def _pairs(field: Field, motion: Motion) -> int:
+        size = _kept(field, int(np.ceil(motion.tracks.frame_sizes.mean())))
+        return size * field.keys_per_query(size)
+
+    def _batch(self, field: Field, motion: Motion, frames: Ints, rng: np.random.Generator) -> Batch:
+        rows, scored = _thinned(field, motion, motion.tracks.frame_rows(frames), rng)
+        window = cut_window(motion, rows, self.device, self.schedule.leads[1:])
+        steps, moved, followed = window.future()
+        return Batch(window, steps, moved, followed & torch.as_tensor(scored, device=self.device))
+
+    def _misses(self, batch: Batch, forecast: Tensor) -> Tensor:
+        misses = forecast - batch.moved
+        return misses - misses[0] if self.schedule.skipped else misses
+
+    def _errors(self, batch: Batch, forecast: Tensor) -> Tensor:
+        """One for each frame. Their mean is the mean squared error, summed over lead times."""
+        squared = self._misses(batch, forecast).square().sum(-1) * batch.followed
+        followed = batch.followed.sum(-1).double().mean(1, keepdim=True)
+        return (squared.sum(-1) / followed.clamp_min(1e-9)).sum(0)
+
+
+def _kept(field: Field, size: int) -> int:
+    if not describe(field).interacting:
+        return min(size, _LONE_PARTICLES)
+    if describe(field).particles:
+        return size
+    if not field.local:
+        return min(size, BATCH_PARTICLES)
+    keys = field.keys_per_query(size)
+    return min(size, max(PAIRS_PER_CHUNK // keys, 4 * keys))
+
+
+def _thinned(
+    field: Field, motion: Motion, rows: Ints, rng: np.random.Generator
+) -> tuple[Ints, Flags]:
+    """The rows to roll forward and which of them to score, so that no cloud is too large.
+
+    Under all pairs a random sample stands for the measure. Under a local field a patch keeps
+    the density, and its rim, which has lost neighbours, goes unscored.
+    """
+    kept = _kept(field, rows.shape[1])
+    if describe(field).particles:  # or it would learn the order of the ids
+        rows = reordered(rows, rng.random(rows.shape))
+    if kept == rows.shape[1]:
+        return rows, rows >= 0
+    priority = rng.random(rows.shape)
+    if field.local:
+        positions = motion.tracks.positions[rows]
+        centres = positions[np.arange(len(rows)), np.argmin(priority + (rows < 0), axis=1)]
+        priority = np.linalg.norm(field.space.displacement(centres[:, None], positions), axis=-1)
+    rows = reordered(rows, priority)[:, :kept]
+    return rows, (rows >= 0) & ((np.arange(kept) < 0.7 * kept) | (not field.local))
