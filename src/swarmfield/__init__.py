@@ -25,13 +25,13 @@ if TYPE_CHECKING:
     from swarmfield.core.cloud import Cloud as Cloud
     from swarmfield.core.field import Field as Field
     from swarmfield.core.scores import Scores as Scores
-    from swarmfield.data.audit import inspect as inspect
     from swarmfield.data.tracks import Tracks as Tracks
     from swarmfield.dynamics.prediction import predict as predict
     from swarmfield.dynamics.runs import simulate as simulate
     from swarmfield.errors import DivergenceError as DivergenceError
     from swarmfield.errors import InputError as InputError
     from swarmfield.geometry.space import Space as Space
+    from swarmfield.io.reading import inspect as inspect
     from swarmfield.io.reading import read as read
     from swarmfield.io.writing import write as write
     from swarmfield.models.expected import ExpectedTransformer as ExpectedTransformer
@@ -71,7 +71,7 @@ _HOMES = {
     "flow_distance": "analysis.transport",
     "freeze": "control.freezing",
     "freezing_errors": "control.freezing",
-    "inspect": "data.audit",
+    "inspect": "io.reading",
     "load": "models.model",
     "predict": "dynamics.prediction",
     "probe": "analysis.probing",

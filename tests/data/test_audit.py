@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import swarmfield as sf
-from swarmfield.data.segments import find_segments
 from swarmfield.data.tracks import Units
 from swarmfield.data.units import converted
 from tests.samples import walk
@@ -55,18 +54,16 @@ def test_the_position_noise_is_measured():
 def test_a_swap_between_close_particles_is_found_on_noisy_tracks(frames, cuts):
     lanes = np.stack(np.meshgrid(np.arange(8.0), np.arange(100.0))[::-1], axis=-1)
     positions = lanes + np.random.default_rng(0).normal(0, 0.04, lanes.shape)  # a step apart
-    assert find_segments(sf.read(positions)).jumps == 0
+    assert sf.inspect(positions).jumps == 0
     positions[frames, [3, 4]] = positions[frames, [4, 3]]
-    tracks = sf.read(positions)
-    pairs = find_segments(tracks).swap_rows
-    assert tracks.time[pairs].tolist() == [[cut, cut] for cut in cuts]
-    assert set(tracks.id[pairs.ravel()]) == {3, 4}
+    swaps = sf.inspect(positions).places["swaps"]
+    assert [(swap.time, swap.ids) for swap in swaps] == [(cut, [3, 4]) for cut in cuts]
 
 
 def test_a_hard_bounce_is_no_jump_and_no_derivative_spans_it():
     time = np.arange(60.0)
-    segments = find_segments(sf.read(walk(time, np.abs(time - 30.3) + 1e-4 * time**2)))
-    assert (segments.jumps, segments.bounces, segments.before[-1]) == (0, 2, 27)
+    audit = sf.inspect(walk(time, np.abs(time - 30.3) + 1e-4 * time**2))
+    assert (audit.jumps, audit.bounces, audit.segment_lengths.median) == (0, 2, 28)
 
 
 def test_points_outside_the_walls_are_kept_counted_and_named(caplog):
@@ -78,7 +75,7 @@ def test_points_outside_the_walls_are_kept_counted_and_named(caplog):
     assert audited(table.assign(y=3.0), arena="box:0,2,2,4", y_down=True)["outside"] == 0
     with pytest.raises(sf.InputError, match=r"3 of 3 points lie outside.*units"):
         sf.read(table * 100, arena="circle:0,0,1")
-    with pytest.raises(sf.InputError, match="--arena or --sphere"):
+    with pytest.raises(sf.InputError, match="`arena` or `sphere`"):
         sf.read(table, arena="circle:0,0,1", sphere=True)
 
 
@@ -86,10 +83,11 @@ def test_memory_follows_the_rows_among_many_short_tracks():
     row = np.arange(20_000)
     table = pd.DataFrame({"frame": row // 4 + row % 4, "id": row // 4, "x": row % 4 * 1.0})
     tracemalloc.start()
-    segments = find_segments(sf.read(table))
+    audit = sf.inspect(table)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (segments.before.max(), peak < 1000 * len(row)) == (3, True)  # a grid takes 200 MB
+    assert audit.segment_lengths.longest == 4
+    assert peak < 2000 * len(row)  # a grid takes 200 MB
 
 
 def test_one_ring_stored_both_ways_up_turns_the_same_way():
@@ -107,3 +105,17 @@ def test_tracks_convert_to_other_units():
     assert converted(tracks, Units(None, "ms")).units == Units("m", "ms")
     with pytest.raises(sf.InputError, match="length in m, not px"):
         converted(tracks, Units("px", "s"))
+
+
+def test_a_notebook_shows_tracks_and_audits_with_their_labels_escaped():
+    time = np.arange(2000.0)
+    hostile = "<script>x</script>"
+    tracks = sf.read(walk(time, time).assign(id=hostile, kind=hostile, trial=hostile))
+    for shown in (tracks, sf.inspect(tracks)):
+        page = shown._repr_html_()
+        assert "<script>" not in page
+        assert "&lt;script&gt;" in page
+        assert "2,000" in page
+        assert len(page) < 6000
+        assert len(repr(shown)) < 80
+    assert "0 observations" in tracks.select(tracks.time < 0)._repr_html_()

@@ -1,12 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import swarmfield as sf
 from swarmfield.data.estimator import Estimator
 from swarmfield.data.motion import estimate_motion
-from swarmfield.data.segments import find_segments
 from tests.samples import flock_table, walk
 
 
@@ -51,8 +50,7 @@ def test_a_swap_between_close_particles_is_found_on_smooth_tracks():
     assert sf.inspect(sf.read(clean)).jumps == 0
     swapped = (clean.time > 3.05) & (clean.id < 2)
     tracks = sf.read(clean.assign(id=clean.id.mask(swapped, 1 - clean.id)))
-    starts = (find_segments(tracks).before == 0) & np.isclose(tracks.time, 3.1)
-    assert starts.sum() == 20
+    assert np.isclose([jump.time for jump in sf.inspect(tracks).places["jumps"]], 3.1).sum() == 20
 
 
 def test_a_one_frame_glitch_is_cut_on_both_sides():
@@ -79,9 +77,8 @@ def test_no_segment_crosses_a_trial_or_joins_rows_without_ids():
     table = pd.DataFrame(
         {"trial": [0, 0, 1, 1, 1, 1], "time": [0, 1, 2, 3, 2, 3], "id": [7, 7, 7, 7, None, None]}
     )
-    segments = find_segments(sf.read(table.assign(x=np.arange(6.0))))
-    assert_array_equal(segments.before, [0, 1, 0, 0, 0, 1])
-    assert_array_equal(segments.after, [1, 0, 0, 1, 0, 0])
+    audit = sf.inspect(table.assign(x=np.arange(6.0)))
+    assert (audit.segment_lengths.count, audit.segment_lengths.longest, audit.isolated) == (2, 2, 2)
 
 
 def test_times_that_differ_by_rounding_are_one_frame():
@@ -94,6 +91,6 @@ def test_whole_pixels_and_bursts_are_not_jumps():
     pixels = [np.round(0.1 * time + n / 7) for n in range(6)]
     assert sf.inspect(sf.read(walk(time, *pixels))).jumps == 0
     bursts = [np.cumsum(np.where((time + 3 * n) % 15 < 3, 1, 0.02)) for n in range(4)]
-    tracks = sf.read(walk(time, *bursts))
-    cuts = tracks.time[find_segments(tracks).before == 0]
-    assert cuts.max() < 15  # only in the first round of bursts, which has no precedent
+    places = sf.inspect(walk(time, *bursts)).places
+    cuts = [cut.time for cut in places["jumps"] + places["bounces"]]
+    assert max(cuts, default=0) < 15  # only in the first round of bursts, which has no precedent

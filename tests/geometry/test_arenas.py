@@ -3,22 +3,25 @@ import pytest
 import shapely
 import torch
 
-from swarmfield import InputError
-from swarmfield.geometry import Flat, Periodic, Sphere, walled
+import swarmfield as sf
 
 # An L-shaped room with a thin pillar.
 ROOM = "POLYGON ((0 0, 4 0, 4 2, 2 2, 2 4, 0 4, 0 0), (1 0.5, 1.01 0.5, 1.01 1.5, 1 1.5, 1 0.5))"
 
 
+def walled(arena, inside=(0, 0), **options):
+    return sf.read(np.array([[inside]]), arena=arena, **options).space
+
+
 @pytest.fixture
 def room(tmp_path):
     (tmp_path / "room.wkt").write_text(ROOM)
-    return walled(Flat(), tmp_path / "room.wkt", 2)
+    return walled(tmp_path / "room.wkt", (3, 1))
 
 
 def test_a_box_folds_a_straight_path():
     rng = np.random.default_rng(0)
-    box = walled(Flat(), "box:1,-2,3,1", 2)
+    box = walled("box:1,-2,3,1", (2, 0))
     starts, steps = box.scattered(500, 2, rng), rng.normal(0, 3, (500, 2))
     ends, velocities = box.travel(starts, steps, steps)
     low, side = np.array([1, -2]), np.array([2, 3])
@@ -29,7 +32,7 @@ def test_a_box_folds_a_straight_path():
 
 def test_a_circle_keeps_speed_and_angular_momentum():
     rng = np.random.default_rng(0)
-    disc = walled(Flat(), "circle:5,5,2", 2)
+    disc = walled("circle:5,5,2", (5, 5))
     starts, steps = 5 + rng.uniform(-1, 1, (500, 2)), rng.normal(0, 2, (500, 2))
     ends, velocities = disc.travel(starts, steps, steps)
 
@@ -66,7 +69,7 @@ def test_distances_to_a_polygons_walls_agree_with_shapely(room):
 
 
 def test_a_corridor_wraps_one_way_and_bounces_the_other():
-    corridor = walled(Periodic((10, None)), "box:0,0,10,2", 2)
+    corridor = walled("box:0,0,10,2", periodic=(10, None))
     step = torch.tensor([[0.3, 0.3]], dtype=torch.float64)
     ends, velocities = corridor.travel(step.new_tensor([[9.9, 1.9]]), step, step)
     assert ends[0].tolist() == pytest.approx([0.2, 1.8])
@@ -74,30 +77,30 @@ def test_a_corridor_wraps_one_way_and_bounces_the_other():
 
 
 def test_an_arena_is_given_in_the_files_own_coordinates():
-    assert walled(Flat(), "box:0,1,4,3", 2, y_down=True) == walled(Flat(), "box:0,-3,4,-1", 2)
-    assert walled(Flat(), "circle:1,2,3", 2, y_down=True) == walled(Flat(), "circle:1,-2,3", 2)
+    assert walled("box:0,1,4,3", (1, 2), y_down=True) == walled("box:0,-3,4,-1", (1, -2))
+    assert walled("circle:1,2,3", y_down=True) == walled("circle:1,-2,3")
 
 
 @pytest.mark.parametrize(
-    ("space", "arena", "words"),
+    ("options", "arena", "words"),
     [
-        (Flat(), "box:0,0,1", "two corners"),
-        (Flat(), "box:1,1,0,0", "lowest corner first"),
-        (Flat(), "box:0,0,0,1,1,1", "3 axes"),
-        (Flat(), "circle:0,0,-1", "radius"),
-        (Flat(), "circle:0,nan,1", "finite"),
-        (Flat(), "square:1", "cannot be read"),
-        (Flat(), "POLYGON ((0 0, 1 1, 1 0, 0 1, 0 0))", "Self-intersection"),
-        (Flat(), "LINESTRING (0 0, 1 1)", "not one polygon"),
-        (Periodic((1, 1)), "box:0,0,1,1", "no wall"),
-        (Periodic((1, None)), "circle:0,0,1", "Only a box"),
-        (Periodic((9, None)), "box:0,0,4,2", "Make them equal"),
-        (Sphere(), "box:0,0,1,1", "cannot be in"),
+        ({}, "box:0,0,1", "two corners"),
+        ({}, "box:1,1,0,0", "lowest corner first"),
+        ({}, "box:0,0,0,1,1,1", "3 axes"),
+        ({}, "circle:0,0,-1", "radius"),
+        ({}, "circle:0,nan,1", "finite"),
+        ({}, "square:1", "cannot be read"),
+        ({}, "POLYGON ((0 0, 1 1, 1 0, 0 1, 0 0))", "Self-intersection"),
+        ({}, "LINESTRING (0 0, 1 1)", "not one polygon"),
+        ({"periodic": (1, 1)}, "box:0,0,1,1", "no wall"),
+        ({"periodic": (1, None)}, "circle:0,0,1", "Only a box"),
+        ({"periodic": (9, None)}, "box:0,0,4,2", "Make them equal"),
+        ({"sphere": True}, "box:0,0,1,1", "cannot lie on"),
     ],
 )
-def test_a_bad_arena_is_refused(space, arena, words, tmp_path):
+def test_a_bad_arena_is_refused(options, arena, words, tmp_path):
     if arena.isupper():
         (tmp_path / "a.wkt").write_text(arena)
         arena = tmp_path / "a.wkt"
-    with pytest.raises(InputError, match=words):
-        walled(space, arena, 2)
+    with pytest.raises(sf.InputError, match=words):
+        walled(arena, **options)

@@ -3,10 +3,14 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from swarmfield import InputError
-from swarmfield.geometry import Flat, Periodic
+import swarmfield as sf
 
-STRIP = Periodic.parse("10,none")
+
+def space_of(periodic):
+    return sf.read(np.zeros((1, 1, 2)), periodic=periodic).space
+
+
+STRIP = space_of("10,none")
 
 
 @pytest.mark.parametrize("array", [np.array, lambda x: torch.tensor(x, dtype=torch.float64)])
@@ -16,7 +20,7 @@ def test_only_the_periodic_axis_wraps(array):
     assert_allclose(STRIP.embed(array([0.0, 3.0])), STRIP.embed(array([10.0, 3.0])), atol=1e-12)
 
 
-@pytest.mark.parametrize("space", [Flat(), STRIP, Periodic((3, 7))])
+@pytest.mark.parametrize("space", [space_of(None), STRIP, space_of((3, 7))])
 def test_the_tree_measures_the_length_of_the_displacement(space):
     points = np.random.default_rng(0).uniform(-20, 20, (40, 2))
     points[0] = -1e-18
@@ -26,5 +30,5 @@ def test_the_tree_measures_the_length_of_the_displacement(space):
 
 @pytest.mark.parametrize("lengths", ["4,x", "0,4", "-1", "nan", (4, "a")])
 def test_bad_lengths_are_refused(lengths):
-    with pytest.raises(InputError, match="--periodic"):
-        Periodic.parse(lengths)
+    with pytest.raises(sf.InputError, match="`periodic`"):
+        space_of(lengths)

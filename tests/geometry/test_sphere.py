@@ -45,9 +45,9 @@ def test_fresh_samples_lie_on_the_sphere(options):
 
 def test_points_off_the_sphere_are_refused_or_normalised():
     table = pd.DataFrame({"x": [1.0, 0.0, 0.6], "y": [0.0, 1.25, 0.80001], "vx": 1.0, "vy": 1.0})
-    with pytest.raises(sf.InputError, match=r"1 of 3 points.*by up to 0.25.*row 2.*--normalise"):
+    with pytest.raises(sf.InputError, match=r"1 of 3 points.*by up to 0.25.*row 2.*`normalise`"):
         sf.read(table, sphere=True)
-    with pytest.raises(sf.InputError, match="--normalise"):
+    with pytest.raises(sf.InputError, match="`normalise`"):
         sf.predict("self-attention", table)
     with pytest.raises(sf.InputError, match="off the unit sphere"):
         sf.system("self-attention")(0.0, sf.Cloud([[0.0, 2.0]]))

@@ -1,6 +1,10 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import swarmfield as sf
@@ -66,7 +70,7 @@ def test_each_file_brings_its_own_trials(tmp_path, caplog):
     ("other", "words"),
     [
         ({"time": [0], "x (cm)": [0], "y": [0]}, "dimensions"),
-        ({"frame": [0], "x": [0]}, "--fps"),
+        ({"frame": [0], "x": [0]}, "`fps`"),
         ({"time": [0], "x (px)": [0]}, "length in px, not cm"),
     ],
 )
@@ -101,3 +105,66 @@ def test_rows_in_any_order_sort_alike():
 def test_real_recordings_have_their_published_counts(recordings, name, observations, individuals):
     tracks = sf.read(recordings / name)
     assert (len(tracks), len(tracks.id.unique())) == (observations, individuals)
+
+
+@pytest.mark.parametrize("form", ["path", "text", "table", "array", "tensor", "dict", "list"])
+def test_inspect_and_write_take_whatever_read_does(tmp_path, form):
+    np.save(tmp_path / "a.npy", POSITIONS)
+    source = {
+        "path": tmp_path / "a.npy",
+        "text": str(tmp_path / "a.npy"),
+        "table": sf.read(POSITIONS).to_pandas(),
+        "array": POSITIONS,
+        "tensor": torch.tensor(POSITIONS),
+        "dict": {"positions": POSITIONS},
+        "list": list(POSITIONS),
+    }[form]
+    assert sf.inspect(source) == sf.inspect(sf.read(source))
+    sf.write(source, tmp_path / "b.parquet")
+    assert_array_equal(sf.read(tmp_path / "b.parquet").positions, POSITIONS.reshape(-1, 3))
+
+
+@pytest.mark.parametrize("source", [3, None, {"x": [1]}, "nowhere.csv", []])
+def test_what_cannot_be_read_is_neither_inspected_nor_written(tmp_path, source):
+    with pytest.raises(sf.InputError):
+        sf.inspect(source)
+    with pytest.raises(sf.InputError):
+        sf.write(source, tmp_path / "a.csv")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.int64])
+@pytest.mark.parametrize("positions", [POSITIONS, POSITIONS[0]])
+def test_a_tensor_reads_as_an_array_does(positions, dtype, device):
+    whole = (100 * positions).round()
+    tensor = torch.tensor(whole, device=device).to(dtype).requires_grad_(dtype.is_floating_point)
+    assert sf.read(tensor, fps=5).to_pandas().equals(sf.read(whole, fps=5).to_pandas())
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.complex64])
+def test_a_tensor_must_hold_real_numbers(dtype):
+    with pytest.raises(sf.InputError, match="real numbers"):
+        sf.read(torch.ones(3, 2, 2, dtype=dtype))
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_states_with_their_frames_first_are_never_misread_in_silence(batch, caplog):
+    x, v = torch.tensor(np.random.default_rng(0).random((2, batch, 5, 2)))
+    run = torch.stack([torch.cat([x + 0.1 * n * v, v], dim=-1) for n in range(11)])
+    with pytest.raises(sf.InputError, match=r"frames first.*transpose\(0, 1\)"):
+        sf.read(run)
+    sf.read(run[:, 0])
+    assert "4 coordinates of position" in caplog.text
+    assert sf.read(run.numpy()).trial_count == 11
+
+    positions, velocities = run.transpose(0, 1).chunk(2, dim=-1)
+    tracks = sf.read({"positions": positions, "velocities": velocities}, fps=10)
+    assert (tracks.trial_count, tracks.frame_interval) == (batch, pytest.approx(0.1))
+    assert_array_equal(tracks.states(2), run.transpose(0, 1).reshape(-1, 4))
+
+
+def test_reading_an_array_never_imports_torch():
+    program = "import sys, numpy, swarmfield; swarmfield.inspect(numpy.ones((3, 2, 2)))"
+    program += "; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -61,13 +61,13 @@ def test_a_table_reads_the_same_however_it_was_saved(read_text, text, encoding):
     [
         ("", "is empty"),
         ("time,id,x,y\n", "no row has a finite position"),
-        ("time,id,east,y\n0,1,2,3\n", "no column 'x'.*'east'.*--columns"),
+        ("time,id,east,y\n0,1,2,3\n", "no column 'x'.*'east'.*`columns="),
         ("time,id,x,z\n0,1,2,3\n", "no column 'y'"),
         ("time,id,x,y,vx\n0,1,2,3,4\n", "no column 'vy'"),
         ("time,id,x,x\n0,1,2,3\n", "could each be x"),
         ("title\n" + CLEAN.replace("1.75", "oops"), "line 5, column 'x': 'oops' is not a number"),
         (CLEAN.replace("0.5,1,", ",1,"), "line 4, column 'time'.*no time"),
-        (CLEAN.replace("0.5,1,", "0.0,1,"), "line 2 and line 4: id '1'.*time 0.*--cut-duplicates"),
+        (CLEAN.replace("0.5,1,", "0.0,1,"), "line 2 and line 4: id '1'.*time 0.*`cut_duplicates`"),
         (CLEAN.replace("1.75", "1,75"), "line 4 has more cells"),
         (CLEAN + "9,1,1,1\n" * 300 + "9,2,1,1,5\n", "line 306 has more cells"),
         (CLEAN.replace("1.75", '"1,75"'), "another decimal mark"),
@@ -212,4 +212,4 @@ def test_an_index_can_hold_the_labels():
 
 def test_a_rival_column_of_track_ids_is_pointed_out(read_text, caplog):
     assert list(read_text("ID,TRACK_ID,x\n5,1,0\n").id) == [5]
-    assert "--columns id=TRACK_ID" in caplog.text
+    assert "`columns='id=TRACK_ID'`" in caplog.text

@@ -11,7 +11,7 @@ from scipy.io import savemat
 import swarmfield as sf
 from swarmfield.cli.options import Reader
 from swarmfield.cli.output import require_output
-from swarmfield.io import FORMATS
+from swarmfield.io.sources import FORMATS
 from tests.io.exports import (
     ATTRIBUTES,
     FRAME,
@@ -131,7 +131,7 @@ def test_idtrackerai_is_calibrated_and_its_rate_can_be_overridden(tmp_path, capl
     assert_array_equal(sf.read(tmp_path).positions, SEEN / 4)
     assert "round the frame rate down" in caplog.text
     assert sf.read(tmp_path, fps=29.97).time[-1] == 5 / 29.97
-    assert "--fps 29.97 overrides its own rate of 29 fps" in caplog.text
+    assert "`fps=29.97` overrides its own rate of 29 fps" in caplog.text
 
 
 def test_a_deleted_row_of_a_wide_table_is_a_gap(tmp_path):
@@ -170,7 +170,7 @@ def test_unlinked_spots_are_never_one_track(tmp_path, unlinked):
 
 def test_bare_rows_of_frame_then_id_are_not_taken_for_petrack(tmp_path):
     path = lines(tmp_path / "a.txt", *[(*row, 0) for row in sorted(ROWS)], separator=" ")
-    with pytest.raises(sf.InputError, match="--columns id,frame,x,y"):
+    with pytest.raises(sf.InputError, match="`columns='id,frame,x,y'`"):
         sf.read(path)
     assert_array_equal(sf.read(path, columns="frame,id,x,y").positions, SEEN)
     tall = sf.read(written(tmp_path, "petrack_cm.txt"), columns="id,frame,x,y,z")
@@ -197,7 +197,7 @@ def test_tilted_and_changing_boxes_are_refused_unless_the_periods_are_given(tmp_
     tilted = "xy xz yz pp pp pp\n-2 11 -2\n0 11 1\n0 6 3"
     atoms = [(1, 0.5, 0.5, 0.5), (2, 0, 1, 0)]
     path = lines(tmp_path / "a", dump_frame(0, "id xs ys zs", atoms, tilted))
-    with pytest.raises(sf.InputError, match=r"step 0.*triclinic.*--periodic"):
+    with pytest.raises(sf.InputError, match=r"step 0.*triclinic.*`periodic='none,none,none'`"):
         sf.read(path)
     assert_allclose(sf.read(path, periodic="none,none,none").positions, [[4.5, 5.5, 3], [-2, 8, 0]])
     boxes = [f"pp pp pp\n0 {side}\n0 9\n0 9" for side in (9, 9.5)]

@@ -19,7 +19,24 @@ from swarmfield.notes import counted, note
 
 @dataclass(frozen=True)
 class Observations:
-    """Rows as a source holds them, in its order. A position that is not finite is missing."""
+    """Rows as a source holds them, in its order. This is what the reader of a format returns.
+
+    Attributes:
+        source: What messages call the recording.
+        positions: An array (rows, d). A position that is not finite is missing.
+        time: The time of each row, or its frame number if the unit of time is "frames".
+        trial: The trial of each row, as a `pandas.Categorical`.
+        id: The individual of each row, likewise.
+        velocities: An array (rows, d) of measured velocities.
+        kind: The kind of each row, such as its species.
+        units: The units of length and time that the source states.
+        place: Given a row's index, returns words that tell the user where to find it.
+        point: The part of the body that the positions follow.
+        frame_rate: The frames a second that the source states.
+        space: The geometry that the source states.
+        origins: How each recording was read. `read` fills this in.
+        columns: Further numbers by name, each with one entry a row.
+    """
 
     source: str
     positions: Floats
@@ -30,15 +47,19 @@ class Observations:
     kind: Labels | None = None
     units: Units = field(default_factory=Units)
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
-    point: str | None = None  # of the body
+    point: str | None = None
     frame_rate: float | None = None
-    space: Space | None = None  # if the source states one
+    space: Space | None = None
     origins: tuple[Origin, ...] = ()
     columns: Columns = field(default_factory=dict)
 
     @cached_property
     def seen(self) -> Flags:
         return finite_rows(self.positions)
+
+    def timed(self, time: Floats, unit: str | None) -> "Observations":
+        """The rows with these times, in this unit."""
+        return replace(self, time=time, units=replace(self.units, time=unit))
 
 
 def finite_rows(vectors: Floats) -> Flags:
@@ -144,10 +165,11 @@ def _settle_duplicates(tracks: Tracks, place: Callable[[int], str], cut: bool) -
     shared = _sharing_id_and_time(tracks)
     if not len(shared):
         return tracks
-    repeats = shared[tracks.select(_flags(shared, tracks)).to_pandas().duplicated().to_numpy()]
+    repeats = shared[tracks.select(shared, keep_clock=True).to_pandas().duplicated().to_numpy()]
     if len(repeats):
         note(f"{tracks.source}: dropped {counted(len(repeats), 'exactly repeated row')}.")
-        tracks = replace(tracks.select(~_flags(repeats, tracks)), repeated=len(repeats))
+        others = np.delete(np.arange(len(tracks)), repeats)
+        tracks = replace(tracks.select(others, keep_clock=True), repeated=len(repeats))
         shared = _sharing_id_and_time(tracks)
     if not len(shared):
         return tracks
@@ -157,19 +179,14 @@ def _settle_duplicates(tracks: Tracks, place: Callable[[int], str], cut: bool) -
         f"{tracks.source}: cut tracks at {counted(len(shared), 'row')} that share an id and a "
         "time. Those rows stay as neighbours, without an id."
     )
-    codes = np.where(_flags(shared, tracks), -1, tracks.id.codes)
+    codes = tracks.id.codes.copy()
+    codes[shared] = -1
     return replace(tracks, id=coded(codes, tracks.id.categories), clashing=len(shared))
 
 
 def _sharing_id_and_time(tracks: Tracks) -> Ints:
     again = np.flatnonzero(~run_starts(tracks.tick, tracks.id.codes) & (tracks.id.codes >= 0))
     return np.union1d(again - 1, again)
-
-
-def _flags(rows: Ints, tracks: Tracks) -> Flags:
-    flags = np.zeros(len(tracks), dtype=bool)
-    flags[rows] = True
-    return flags
 
 
 def _duplicate_error(tracks: Tracks, shared: Ints, place: Callable[[int], str]) -> InputError:
@@ -184,6 +201,6 @@ def _duplicate_error(tracks: Tracks, shared: Ints, place: Callable[[int], str]) 
     trial = f" in trial '{tracks.trial[row]}'" if tracks.has_trials else ""
     return InputError(
         f"{where} at time {tracks.time[row]:.12g}{trial}; a particle has one position at a time. "
-        "Correct the ids, add a trial column if these are separate runs, or pass "
+        "Correct the ids, add a trial column if these are separate runs, or use "
         "`cut_duplicates` to cut the tracks there."
     )

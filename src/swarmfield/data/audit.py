@@ -7,82 +7,213 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Ints
-from swarmfield.data.audit_text import audit_lines
 from swarmfield.data.estimator import looks_smooth, noisy_estimator, vet_velocities
 from swarmfield.data.labels import Labels
 from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.tracks import Origin, Tracks
-from swarmfield.notes import aligned
+from swarmfield.notes import Tabulated, counted
 
 _MOST_PLACES = 100
+_PLACES_SHOWN = 3
 _PARTS = 10
 _FEWEST_FOR_NOISE = 20
 
 
 @dataclass(frozen=True)
 class Place:
+    """Where something happened: the trial, the time, and the ids of those involved."""
+
     trial: int | str | None
     time: float | None
     ids: list[int | str]
 
+    def __str__(self) -> str:
+        words = [] if self.trial is None else [f"trial {self.trial}"]
+        words += [] if self.time is None else [f"time {self.time:.10g}"]
+        return ", ".join([*words, " and ".join(f"id {each}" for each in self.ids) or "no id"])
+
 
 @dataclass(frozen=True)
 class Lengths:
-    """In observations."""
+    """How many tracks or segments there are, and how many frames they last."""
 
     count: int
     shortest: int
     median: float
     longest: int
 
+    def __str__(self) -> str:
+        span = f"{self.shortest:,} to {self.longest:,} frames"
+        return f"{self.count:,}, of {span} (median {self.median:,.10g})"
 
-@dataclass(frozen=True)
-class Audit:
+
+@dataclass(frozen=True, repr=False)
+class Audit(Tabulated):
+    """What a recording holds, what is wrong with it, and where a fit would cut it.
+
+    `inspect` makes one. Print it, or show it in a notebook, to see it as a table. A value that
+    cannot be told from the recording is None.
+
+    Attributes:
+        observations: The number of rows.
+        individuals: The number of ids. One id in two trials counts twice.
+        trials: The number of trials.
+        frames: The number of frames, over all trials.
+        dimensions: The number of coordinates in a position.
+        group_size: The fewest and the most particles in a frame.
+        group_size_over_time: The mean number of particles in each tenth of a trial's frames.
+        frame_interval: The median time from one frame to the next.
+        time_unit: The unit of time that the recording states.
+        length_unit: The unit of length that the recording states.
+        sources: How each recording was read.
+        space: The geometry, in words.
+        kinds: The number of rows of each kind.
+        measured_velocities: Whether the recording gives velocities.
+        velocities_usable: Whether it gives velocities that a fit would use.
+        smooth: Whether the tracks are smooth enough to be differentiated directly.
+        position_noise: The standard deviation of the error in a coordinate, if the motion is of
+            second order.
+        position_noise_order_1: The same, if the motion is of first order.
+        track_lengths: The number of tracks, and the shortest, median and longest.
+        segment_lengths: The same, once the tracks are cut at gaps, jumps and bounces.
+        missing: The number of rows that had no position.
+        without_id: The number of rows that belong to no track.
+        repeated: The number of rows that were exact copies, and were dropped.
+        duplicates: The number of rows that shared an id and a time, and lost the id.
+        outside: The number of points beyond the walls.
+        gaps: How often a track resumes after frames in which it was not seen.
+        jumps: The number of steps too large or too sudden for the particle to have taken.
+        swaps: How often two tracks seem to exchange identities. Each swap is two of the jumps.
+        bounces: The number of sharp turns or stops, which are real but cannot be differentiated.
+        isolated: The number of rows with no step before or after, which a fit uses only as
+            neighbours.
+        places: Where the first hundred "gaps", "jumps", "swaps", "bounces" and points "outside"
+            are.
+
+    Examples:
+        >>> import numpy as np
+        >>> import swarmfield as sf
+        >>> audit = sf.inspect(np.zeros((10, 3, 2)))
+        >>> audit.individuals, audit.group_size
+        (3, (3, 3))
+    """
+
     observations: int
     individuals: int
     trials: int
     frames: int
     dimensions: int
-    group_size: tuple[int, int]  # the fewest and the most particles in a frame
-    group_size_over_time: list[float]  # the mean in each tenth of a trial's frames
+    group_size: tuple[int, int]
+    group_size_over_time: list[float]
     frame_interval: float | None
     time_unit: str | None
     length_unit: str | None
     sources: tuple[Origin, ...]
     space: str
-    kinds: dict[str, int]  # the observations of each
+    kinds: dict[str, int]
     measured_velocities: bool
-    velocities_usable: bool  # false if a fit would set them aside
+    velocities_usable: bool
     smooth: bool | None
-    position_noise: float | None  # a standard deviation, if the motion is of second order
+    position_noise: float | None
     position_noise_order_1: float | None
     track_lengths: Lengths | None
-    segment_lengths: Lengths | None  # once the tracks are cut
-    missing: int  # rows with no position
+    segment_lengths: Lengths | None
+    missing: int
     without_id: int
-    repeated: int  # rows that were exact copies, and were dropped
-    duplicates: int  # rows that shared an id and a time, and lost the id
-    outside: int  # the walls
+    repeated: int
+    duplicates: int
+    outside: int
     gaps: int
     jumps: int
-    swaps: int  # each is two of the jumps
+    swaps: int
     bounces: int
-    isolated: int  # rows with no step before or after, which a fit uses only as neighbours
-    places: dict[str, list[Place]]  # of the first gaps, jumps, swaps, bounces and points outside
+    isolated: int
+    places: dict[str, list[Place]]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the audit as plain values, ready to be saved as JSON.
+
+        Returns:
+            A dict with one entry for each attribute.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> sf.inspect(np.zeros((10, 3, 2))).to_dict()["track_lengths"]
+            {'count': 3, 'shortest': 10, 'median': 10.0, 'longest': 10}
+        """
         return asdict(self)
 
-    def __str__(self) -> str:
-        return aligned(audit_lines(self))
+    def __repr__(self) -> str:
+        found = {"observation": self.observations, "gap": self.gaps, "jump": self.jumps}
+        return f"<Audit: {', '.join(counted(count, noun) for noun, count in found.items())}>"
+
+    def lines(self) -> dict[str, object]:
+        """Return the table that printing the audit shows.
+
+        Returns:
+            A dict from the name of each line to its value.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> sf.inspect(np.zeros((500, 3, 2))).lines()["observations"]
+            '1,500'
+        """
+
+        def events(name: str) -> str:
+            count, shown = getattr(self, name), self.places[name][:_PLACES_SHOWN]
+            listed = "; ".join([*map(str, shown), *["..."] * (count > len(shown))])
+            return f"{count:,} ({listed})" if count else "0"
+
+        fewest, most = self.group_size
+        velocities = "given" if self.velocities_usable else "given, but a fit would not use them"
+        kinds = [f"{name} ({count:,} rows)" for name, count in list(self.kinds.items())[:10]]
+        noise = "cannot be told"
+        if self.position_noise is not None and self.position_noise_order_1 is not None:
+            unit = f" {self.length_unit}" if self.length_unit else ""
+            noise = (
+                f"{self.position_noise:.2g}{unit} (at order 1: {self.position_noise_order_1:.2g})"
+            )
+        return {
+            "read as": "; ".join(dict.fromkeys(map(str, self.sources))) or "made in memory",
+            "observations": f"{self.observations:,}",
+            "individuals": f"{self.individuals:,}",
+            "trials": f"{self.trials:,}",
+            "frames": f"{self.frames:,}",
+            "dimensions": self.dimensions,
+            "space": self.space,
+            "kinds": ", ".join(kinds + ["..."] * (len(self.kinds) > len(kinds))) or "not given",
+            "particles a frame": f"{fewest:,}" + (f" to {most:,}" if most > fewest else ""),
+            "  from start to end": " ".join(f"{round(n, 1):g}" for n in self.group_size_over_time),
+            "frame interval": "none"
+            if self.frame_interval is None
+            else f"{self.frame_interval:.6g}",
+            "time unit": self.time_unit or "not stated",
+            "length unit": self.length_unit or "not stated",
+            "velocities": velocities if self.measured_velocities else "not given",
+            "motion": {True: "smooth", False: "noisy", None: "cannot be told"}[self.smooth],
+            "position noise": noise,
+            "tracks": self.track_lengths or "none",
+            "missing positions": f"{self.missing:,}",
+            "rows without an id": f"{self.without_id:,}",
+            "exact repeats dropped": f"{self.repeated:,}",
+            "duplicates cut": f"{self.duplicates:,}",
+            "outside the walls": events("outside"),
+            "tracks cut at gaps": events("gaps"),
+            "tracks cut at jumps": events("jumps"),
+            "  suspected swaps": events("swaps"),
+            "tracks cut at bounces": events("bounces"),
+            "segments to fit": self.segment_lengths or "none",
+            "rows only neighbours": f"{self.isolated:,}",
+        }
 
 
-def inspect(tracks: Tracks) -> Audit:
+def audit(tracks: Tracks) -> Audit:
     """Audit the tracks, and change nothing. One id in two trials is two individuals."""
     segments = find_segments(tracks)
     labelled = tracks.id.codes >= 0
-    individual = tracks.trial.codes.astype(np.int64) * len(tracks.id.categories) + tracks.id.codes
-    track_lengths = np.bincount(pd.factorize(individual[labelled])[0])
+    track_lengths = np.bincount(pd.factorize(tracks.individual_of_row[labelled])[0])
     events = {
         "gaps": segments.gap_rows,
         "jumps": segments.jump_rows,
@@ -94,6 +225,7 @@ def inspect(tracks: Tracks) -> Audit:
         vetted = vet_velocities(tracks, segments)
         smooth = looks_smooth(vetted, segments, order=2)
         noise = {order: _position_noise(vetted, segments, order) for order in (1, 2)}
+    kinds = pd.Series(tracks.kind).value_counts()
     return Audit(
         observations=len(tracks),
         individuals=len(track_lengths),
@@ -107,7 +239,7 @@ def inspect(tracks: Tracks) -> Audit:
         length_unit=tracks.units.length,
         sources=tracks.origins,
         space=str(tracks.space),
-        kinds={} if tracks.kind is None else _counts(tracks.kind),
+        kinds={str(name): int(count) for name, count in kinds.items() if count},
         measured_velocities=tracks.velocities is not None,
         velocities_usable=vetted.velocities is not None,
         smooth=smooth,
@@ -141,10 +273,6 @@ def _sizes_over_time(tracks: Tracks) -> list[float]:
     frames = pd.Series(tracks.frame_sizes).groupby(tracks.frame_trials)
     part = frames.cumcount() * _PARTS // frames.transform("size")
     return [float(size) for size in pd.Series(tracks.frame_sizes).groupby(part).mean()]
-
-
-def _counts(labels: Labels) -> dict[str, int]:
-    return {str(name): int(n) for name, n in pd.Series(labels).value_counts().items() if n}
 
 
 def _lengths(lengths: Ints) -> Lengths | None:

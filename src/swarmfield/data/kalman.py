@@ -21,7 +21,7 @@ _CHUNK = 50_000
 class _Filtered:
     velocity: Floats
     lag: Floats
-    surprise: Floats  # the last position's squared distance from its prediction, for one axis
+    innovation: Floats  # the last position's squared distance from its prediction, for one axis
     variance: Floats  # what the filter expected of that
 
 
@@ -43,7 +43,7 @@ def fit_noise(time: Floats, segments: Segments) -> tuple[float, float]:
     candidates = []
     for ratio in [0.0, *(interval**3 * np.logspace(-2, 3, 21))]:
         filtered = _run(time, segments, rows, ratio)
-        scaled = filtered.surprise / filtered.variance
+        scaled = filtered.innovation / filtered.variance
         # A few tracking errors must not set the scale.
         forcing = max(float(np.minimum(scaled, np.quantile(scaled, 0.999)).mean()), 1e-300)
         cost = np.log(forcing) + np.log(filtered.variance).mean()
@@ -75,5 +75,5 @@ def _run(time: Floats, segments: Segments, rows: Ints, noise: float) -> _Filtere
         miss, variance = seen - position, np.where(live, xx + noise, np.inf)
         position, velocity = position + xx / variance * miss, velocity + xv / variance * miss
         xx, xv, vv = xx - xx**2 / variance, xv - xx * xv / variance, vv - xv**2 / variance
-    surprise = np.square(miss[:, :-1]).mean(axis=1)
-    return _Filtered(velocity[:, :-1], -velocity[:, -1], surprise, variance[:, 0])
+    innovation = np.square(miss[:, :-1]).mean(axis=1)
+    return _Filtered(velocity[:, :-1], -velocity[:, -1], innovation, variance[:, 0])

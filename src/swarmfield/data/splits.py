@@ -49,7 +49,8 @@ def candidate_splits(tracks: Tracks, horizon: float, seed: int) -> Iterator[Spli
 
 def _split(tracks: Tracks, part_of_frame: Ints, method: str) -> Split:
     part = part_of_frame[tracks.frame_of_row]
-    training, validation, test = (tracks.select(part == n) for n in (_TRAINING, _VALIDATION, _TEST))
+    # Nothing may reach across the frames that went to another part, however few they are.
+    training, validation, test = (tracks.select(part == n, keep_clock=True) for n in range(_BUFFER))
     return Split(training, validation, test, method)
 
 

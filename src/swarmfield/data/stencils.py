@@ -8,6 +8,7 @@ from swarmfield.arrays import Floats, Ints
 from swarmfield.data.segments import Segments
 
 _CHUNK = 50_000
+_MOST_POINTS = 7
 
 
 @dataclass(frozen=True)
@@ -21,23 +22,19 @@ def centred_derivative(
 ) -> Derivative:
     """From the seven samples nearest each row. It sees the future, so it serves as a label only."""
     nearest_first = np.array([0, *(side * n for n in range(1, 7) for side in (-1, 1))])
-    return _derivative(values, time, segments, rows, order, nearest_first, points=7)
+    return _derivative(values, time, segments, rows, order, nearest_first)
 
 
 def backward_derivative(values: Floats, time: Floats, segments: Segments, rows: Ints) -> Derivative:
     """The first derivative from each row and the four before it."""
-    return _derivative(values, time, segments, rows, 1, -np.arange(5), points=5)
+    return _derivative(values, time, segments, rows, 1, -np.arange(5))
 
 
 def _derivative(
-    values: Floats,
-    time: Floats,
-    segments: Segments,
-    rows: Ints,
-    order: int,
-    offsets: Ints,
-    points: int,
+    values: Floats, time: Floats, segments: Segments, rows: Ints, order: int, offsets: Ints
 ) -> Derivative:
+    """From the first few of the `offsets` that lie in each row's segment."""
+    points = min(len(offsets), _MOST_POINTS)
     value = np.empty((len(rows), values.shape[1]))
     error = np.empty(len(rows))
     for start in range(0, len(rows), _CHUNK):

@@ -10,12 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
+from swarmfield.data.clock import bridged_ticks
 from swarmfield.data.labels import Labels, as_column
 from swarmfield.errors import InputError
 from swarmfield.geometry.space import Space
-from swarmfield.notes import counted
+from swarmfield.notes import counted, html_table
 
 FRAMES = "frames"
+_ROWS_SHOWN = 5
 
 Columns = Mapping[str, NDArray[Any]]  # each has one entry a row
 
@@ -56,29 +58,60 @@ class Origin:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tracks:
-    """Observations of a group, sorted by trial, time and id. `read` and `simulate` make them.
+    """Observations of a group, with one row for each particle and time.
 
-    Every row has a finite position. A frame is the rows that share a trial and a time.
+    `read` and `simulate` make Tracks. The rows are sorted by trial, time and id, and each has a
+    finite position. A frame is all the rows that share a trial and a time.
+
+    Attributes:
+        trial: The trial of each row, as a `pandas.Categorical`.
+        time: The time of each row, or its frame number if no frame rate is known.
+        id: The individual of each row, as a `pandas.Categorical`. It is missing for a point that
+            belongs to no track.
+        positions: An array (rows, d), where d is the number of dimensions.
+        velocities: An array (rows, d) that is NaN where none was measured, or None if none was.
+        kind: The kind of each row, such as its species, or None if no kinds were given.
+        units: The units that the input stated, as `units.length` and `units.time`.
+        space: The geometry that the particles move in.
+        source: What messages call these tracks.
+        tick: A counter that rises by one from each frame to the next, and by more across a gap.
+        input_row: Where each row stood in the input, counting from 0.
+        missing: How many rows of the input had no position, and were left out.
+        has_trials: Whether the input named trials.
+        has_times: Whether the input had times or frame numbers.
+        origins: How each recording was read: its format, body point, units and frame rate.
+        repeated: How many rows of the input were exact copies of another, and were left out.
+        clashing: How many rows shared an id and a time, and so lost their id.
+        columns: Further numbers for each row, by name. See `with_columns`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import swarmfield as sf
+        >>> tracks = sf.read(np.zeros((10, 3, 2)), fps=4)
+        >>> tracks
+        <Tracks: 30 observations in 2-D, 10 frames, 1 trial>
+        >>> tracks.positions.shape, tracks.frame_interval
+        ((30, 2), 0.25)
     """
 
     trial: Labels
     time: Floats
-    id: Labels  # missing for a point that belongs to no track
-    positions: Floats  # (rows, d)
-    velocities: Floats | None  # (rows, d), NaN where not measured
+    id: Labels
+    positions: Floats
+    velocities: Floats | None
     kind: Labels | None
     units: Units
     space: Space
-    source: str  # what messages call these tracks
-    tick: Ints  # rises by one from frame to frame, and by more across a gap in the clock
-    input_row: Ints  # sorting by it restores the input's order
-    missing: int  # rows of the input that had no position
+    source: str
+    tick: Ints
+    input_row: Ints
+    missing: int
     has_trials: bool
     has_times: bool
     origins: tuple[Origin, ...] = ()
-    repeated: int = 0  # rows of the input that were exact copies of another, and were dropped
-    clashing: int = 0  # rows that shared an id and a time, and lost the id
-    columns: Columns = field(default_factory=dict)  # any further ones, which reach a law's Cloud
+    repeated: int = 0
+    clashing: int = 0
+    columns: Columns = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -89,37 +122,51 @@ class Tracks:
             f"{counted(self.frame_count, 'frame')}, {counted(self.trial_count, 'trial')}>"
         )
 
+    def _repr_html_(self) -> str:
+        first = self.select(np.arange(min(len(self), _ROWS_SHOWN)), keep_clock=True).to_pandas()
+        about = {"Tracks": repr(self)[9:-1], "source": self.source, "space": self.space}
+        about |= {f"{name} unit": unit or "not stated" for name, unit in vars(self.units).items()}
+        table = first.to_html(index=False, max_cols=20, classes="tex2jax_ignore mathjax_ignore")
+        return html_table(about) + table
+
     @property
     def dimension(self) -> int:
+        """The number of coordinates in a position."""
         return int(self.positions.shape[1])
 
     @property
     def frame_count(self) -> int:
+        """The number of frames, over all trials."""
         return len(self.frame_starts)
 
     @property
     def trial_count(self) -> int:
+        """The number of trials that have rows."""
         return int(run_starts(self.frame_trials).sum())
 
     @cached_property
     def frame_starts(self) -> Ints:
-        """The first row of each frame."""
+        """The number of the first row of each frame."""
         return np.flatnonzero(run_starts(self.tick))
 
     @cached_property
     def frame_sizes(self) -> Ints:
+        """The number of particles in each frame."""
         return np.diff(self.frame_starts, append=len(self))
 
     @cached_property
     def frame_times(self) -> Floats:
+        """The time of each frame."""
         return self.time[self.frame_starts]
 
     @cached_property
     def frame_trials(self) -> Ints:
+        """The trial of each frame, as its place in `trial.categories`."""
         return self.trial.codes[self.frame_starts].astype(np.int64)
 
     @cached_property
     def frame_of_row(self) -> Ints:
+        """The frame of each row, counting from 0 through all the trials."""
         return np.repeat(np.arange(self.frame_count), self.frame_sizes)
 
     @cached_property
@@ -128,12 +175,34 @@ class Tracks:
         intervals = np.diff(self.frame_times)[np.diff(self.tick[self.frame_starts]) == 1]
         return float(np.median(intervals)) if len(intervals) else None
 
+    @cached_property
+    def individual_of_row(self) -> Ints:
+        """For each row, a number that is the same wherever the trial and the id are."""
+        return self.trial.codes.astype(np.int64) * (len(self.id.categories) + 1) + self.id.codes
+
     @property
     def kind_codes(self) -> Ints | None:
+        """The kind of each row as its place in `kind.categories`, or None without kinds."""
         return None if self.kind is None else self.kind.codes.astype(np.int64)
 
     def states(self, order: int) -> Floats:
-        """Positions, followed at order 2 by the given velocities."""
+        """Return the state of each row, as a field of the given order needs it.
+
+        Args:
+            order: With 1, a state is the position. With 2, it is the position and then the velocity.
+
+        Returns:
+            An array (rows, order x d).
+
+        Raises:
+            InputError: If `order` is 2 and some row has no measured velocity.
+
+        Examples:
+            >>> import pandas as pd
+            >>> import swarmfield as sf
+            >>> sf.read(pd.DataFrame({"x": [1.0], "vx": [3.0]})).states(2)
+            array([[1., 3.]])
+        """
         if order == 1:
             return self.positions
         if self.velocities is not None and np.isfinite(self.velocities).all():
@@ -147,43 +216,161 @@ class Tracks:
         )
 
     def frame_rows(self, frames: Ints) -> Ints:
-        """The rows of each frame, (frames, largest size), padded with -1."""
+        """Return the numbers of the rows in each of the given frames.
+
+        Args:
+            frames: An array of frames, counted as in `frame_of_row`.
+
+        Returns:
+            An array (frames, size of the largest), in which smaller frames are padded with -1.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> sf.read(np.zeros((3, 2, 2))).frame_rows(np.array([0, 2])).tolist()
+            [[0, 1], [4, 5]]
+        """
         sizes = self.frame_sizes[frames, None]
         slots = np.arange(sizes.max(initial=0))
         return np.where(slots < sizes, self.frame_starts[frames, None] + slots, -1)
 
     def by_frame(self, values: Floats) -> list[Floats]:
-        """An array with one entry a row, split into its frames."""
+        """Split an array into one piece for each frame.
+
+        Args:
+            values: An array with one entry for each row, such as `positions`.
+
+        Returns:
+            A list with the entries of each frame, in order.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> tracks = sf.read(np.zeros((3, 5, 2)))
+            >>> [frame.shape for frame in tracks.by_frame(tracks.positions)]
+            [(5, 2), (5, 2), (5, 2)]
+        """
         return np.split(values, self.frame_starts[1:])
 
     def last_frames(self) -> Ints:
-        """Of each trial."""
+        """Find the last frame of each trial.
+
+        Returns:
+            One frame for each trial, counted as in `frame_of_row`.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> sf.read(np.zeros((2, 4, 3, 2))).last_frames().tolist()
+            [3, 7]
+        """
         return np.flatnonzero(np.roll(run_starts(self.frame_trials), -1))
 
     def unbroken_frames(self) -> list[Ints]:
-        """Each run of frames that no gap in the clock and no new trial interrupts."""
+        """Find the runs of frames that no gap in the clock and no new trial interrupts.
+
+        Returns:
+            A list with an array of frames for each run, counted as in `frame_of_row`.
+
+        Examples:
+            >>> import pandas as pd
+            >>> import swarmfield as sf
+            >>> tracks = sf.read(pd.DataFrame({"time": [0, 1, 2, 7, 8], "id": 1, "x": 0.0}))
+            >>> [run.tolist() for run in tracks.unbroken_frames()]
+            [[0, 1, 2], [3, 4]]
+        """
         frames = np.arange(self.frame_count)
         starts = run_starts(self.tick[self.frame_starts] - frames)
         return np.split(frames, np.flatnonzero(starts)[1:])
 
-    def select(self, keep: Flags) -> "Tracks":
-        """The rows where `keep` is true, as in `tracks.select(tracks.time < 60)`."""
-        keep = np.asarray(keep)
-        return replace(
+    def select(self, keep: ArrayLike, *, keep_clock: bool = False) -> "Tracks":
+        """Return some of the rows, as if only those had been recorded.
+
+        Every other frame, for example, is a recording at half the frame rate. A gap in the
+        recording stays a gap unless it is too short to show at the new rate, and a long stretch
+        that is left out becomes one. Times and labels do not change. The counts of rows that
+        reading left out, which `inspect` reports, start again from zero.
+
+        Args:
+            keep: One true or false for each row, or the numbers of the rows to keep. The rows stay
+                in their order.
+            keep_clock: Whether to leave everything but the rows as it is. Each frame that is left
+                out is then a gap, which no speed or forecast reaches across.
+
+        Returns:
+            New Tracks that hold the chosen rows.
+
+        Raises:
+            InputError: If `keep` does not fit the rows.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> tracks = sf.read(np.zeros((10, 3, 2)), fps=4)
+            >>> tracks.select(tracks.time < 1)
+            <Tracks: 12 observations in 2-D, 4 frames, 1 trial>
+            >>> tracks.select(tracks.frame_of_row % 2 == 0).frame_interval
+            0.5
+        """
+        kept = np.zeros(len(self), dtype=bool)
+        try:
+            kept[np.asarray(keep)] = True
+        except IndexError as error:
+            raise InputError(
+                f"`keep` must be row numbers, or true or false for each of {len(self):,} rows."
+            ) from error
+        part = replace(
             self,
-            trial=self.trial[keep],
-            time=self.time[keep],
-            id=self.id[keep],
-            positions=self.positions[keep],
-            velocities=None if self.velocities is None else self.velocities[keep],
-            kind=None if self.kind is None else self.kind[keep],
-            tick=self.tick[keep],
-            input_row=self.input_row[keep],
-            columns={name: values[keep] for name, values in self.columns.items()},
+            trial=self.trial[kept],
+            time=self.time[kept],
+            id=self.id[kept],
+            positions=self.positions[kept],
+            velocities=None if self.velocities is None else self.velocities[kept],
+            kind=None if self.kind is None else self.kind[kept],
+            tick=self.tick[kept],
+            input_row=self.input_row[kept],
+            columns={name: values[kept] for name, values in self.columns.items()},
         )
+        if keep_clock or not len(part):
+            return part
+        given = (
+            None if part.velocities is None or np.isnan(part.velocities).all() else part.velocities
+        )
+        tick = self._ticks_of(part, kept)
+        return replace(part, tick=tick, velocities=given, missing=0, repeated=0, clashing=0)
+
+    def _ticks_of(self, part: "Tracks", kept: Flags) -> Ints:
+        frames, trial = self.frame_of_row[kept][part.frame_starts], part.frame_trials
+        skips = (np.diff(frames, prepend=0) > 1) & ~run_starts(trial)
+        if not skips.any():
+            return part.tick
+        # A frame that holds none of the chosen individuals is a gap in their recording.
+        seen = np.unique(self.tick[np.isin(self.individual_of_row, self.individual_of_row[kept])])
+        tick = part.tick[part.frame_starts]
+        unbroken = ~run_starts(tick - np.searchsorted(seen, tick))
+        thinned = np.isin(trial, trial[skips])
+        return bridged_ticks(trial, part.frame_times, tick, unbroken, thinned)[part.frame_of_row]
 
     def with_columns(self, **columns: ArrayLike) -> "Tracks":
-        """The tracks with further numbers for each row, which a law finds in `cloud.columns`."""
+        """Add further numbers to each row, which a law finds in `cloud.columns`.
+
+        Args:
+            **columns: For each new name, an array of numbers with one entry for each row. An entry
+                may itself be a vector.
+
+        Returns:
+            New Tracks that have these columns beside any that they had.
+
+        Raises:
+            InputError: If a name is that of a standard column, or an array does not fit the rows.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> tracks = sf.read(np.zeros((2, 2, 2))).with_columns(size=[3, 5, 3, 5])
+            >>> tracks.select(tracks.id == 1).columns["size"].tolist()
+            [5, 5]
+        """
         arrays = {name: np.asarray(values) for name, values in columns.items()}
         axes = (name for each in "xva" for name in axis_names(each, self.dimension))
         taken = {"trial", "time", "frame", "id", "kind", "lag", *axes}
@@ -198,7 +385,21 @@ class Tracks:
         return replace(self, columns={**self.columns, **arrays})
 
     def to_pandas(self) -> pd.DataFrame:
-        """The table that `write` saves. Time in frames appears as both `time` and `frame`."""
+        """Return the table that `write` saves.
+
+        Returns:
+            A DataFrame with the positions, and with the trials, times, ids, velocities, kinds and
+            further columns that the tracks have. Time that counts frames appears as both `time`
+            and `frame`.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> sf.read(np.ones((2, 1, 2)), fps=4).to_pandas()
+               time  id    x    y
+            0  0.00   0  1.0  1.0
+            1  0.25   0  1.0  1.0
+        """
         columns: dict[str, object] = {}
         if self.has_trials:
             columns["trial"] = as_column(self.trial)

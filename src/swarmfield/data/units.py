@@ -2,10 +2,14 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from typing import TypeVar
 
+from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import Tracks, Units
 from swarmfield.errors import InputError
-from swarmfield.geometry import Flat, Periodic, Space
+from swarmfield.geometry import Flat, Periodic
+
+Rows = TypeVar("Rows", Tracks, Observations)
 
 # Exact, so that a factor such as 100 carries no rounding of its own.
 _METRES = {"km": "1e3", "m": "1", "dm": "0.1", "cm": "0.01", "mm": "1e-3", "um": "1e-6"}
@@ -39,57 +43,51 @@ _SPELLINGS = {
 }
 
 
-def spelled(unit: str) -> str | None:
+def canonical_unit(unit: str) -> str | None:
     """One spelling for each unit. An unknown one is kept, in lower case."""
     unit = unit.strip().lower()
     return _SPELLINGS.get(unit, unit) or None
 
 
-def is_known(unit: str) -> bool:
-    return spelled(unit) in {*_METRES, *_SECONDS, *_WORDS}
+def is_unit(unit: str) -> bool:
+    return canonical_unit(unit) in {*_METRES, *_SECONDS, *_WORDS}
 
 
-def factors(source: str, given: Units, wanted: Units) -> tuple[float, float]:
-    """What to multiply lengths and times by. A unit that either side leaves unstated gives 1."""
-
-    def factor(quantity: str, old: str | None, new: str | None, sizes: dict[str, str]) -> float:
-        if old is None or new is None or old == new:
-            return 1.0
-        if old not in sizes or new not in sizes:
-            raise InputError(
-                f"{source} has {quantity} in {old}, not {new}, and no factor between them is "
-                "known. Convert them to one unit, or pass `fps` if one counts frames."
-            )
-        return float(Fraction(sizes[old]) / Fraction(sizes[new]))
-
-    length = factor("length", given.length, wanted.length, _METRES)
-    return length, factor("time", given.time, wanted.time, _SECONDS)
-
-
-def converted(tracks: Tracks, units: Units) -> Tracks:
-    """The tracks in other units. A unit that either side leaves unstated stays as it is."""
-    length, time = factors(tracks.source, tracks.units, units)
+def converted(tracks: Rows, units: Units) -> Rows:
+    """The rows in other units. A unit that either side leaves unstated stays as it is."""
+    own = tracks.units
+    length = _factor(tracks.source, "length", own.length, units.length, _METRES)
+    time = _factor(tracks.source, "time", own.time, units.time, _SECONDS)
     if length == time == 1:
         return tracks
-    own = tracks.units
+    space = tracks.space
+    if length != 1 and type(space) is Periodic:
+        space = Periodic([period and period * length for period in space.lengths])
+    elif length != 1 and space not in (None, Flat()):
+        raise InputError(
+            f"{tracks.source} lies in {space}, which cannot be converted to another unit of "
+            "length. Convert the positions and the geometry to that unit first."
+        )
     return replace(
         tracks,
-        time=tracks.time * time,
+        time=None if tracks.time is None else tracks.time * time,
         positions=tracks.positions * length,
         velocities=None if tracks.velocities is None else tracks.velocities * (length / time),
         units=Units(
             own.length and (units.length or own.length), own.time and (units.time or own.time)
         ),
-        space=scaled_space(tracks.source, tracks.space, length),
+        space=space,
     )
 
 
-def scaled_space(source: str, space: Space, factor: float) -> Space:
-    if factor == 1 or type(space) is Flat:
-        return space
-    if type(space) is Periodic:
-        return Periodic([length and length * factor for length in space.lengths])
-    raise InputError(
-        f"{source} lies in {space}, which cannot be converted to another unit of length. "
-        "Convert the positions and the geometry to that unit first."
-    )
+def _factor(
+    source: str, what: str, old: str | None, new: str | None, sizes: dict[str, str]
+) -> float:
+    if old is None or new is None or old == new:
+        return 1.0
+    if old not in sizes or new not in sizes:
+        raise InputError(
+            f"{source} has {what} in {old}, not {new}, and no factor between them is known. "
+            "Convert them to one unit, or pass `fps` if one counts frames."
+        )
+    return float(Fraction(sizes[old]) / Fraction(sizes[new]))

@@ -14,7 +14,7 @@ from swarmfield.geometry.space import Space
 from swarmfield.geometry.walls import Walled
 from swarmfield.notes import note
 
-_FORMS = "Give box:X0,Y0,X1,Y1, circle:CX,CY,R, or a .wkt file that holds one POLYGON."
+_FORMS = "Give 'box:X0,Y0,X1,Y1', 'circle:CX,CY,R', or a .wkt file that holds one POLYGON."
 _LARGEST_FILE = 10_000_000
 
 
@@ -30,8 +30,8 @@ def walled(
     shape, flip = shape.strip().lower(), -1.0 if y_down else 1.0
     if space.curved or (space.wraps and shape != "box"):
         raise InputError(
-            f"The arena {text} cannot be in {space}. Only a box can have an axis that wraps; "
-            "drop `arena` or the other."
+            f"The arena {text} cannot be in {space}. Only a box can have an axis that wraps, and "
+            "the sphere has no walls. Drop `arena`, or else `periodic` or `sphere`."
         )
     found: Walled
     if shape == "box":

@@ -21,7 +21,7 @@ class Box(Walled, Periodic):
         if len(self.low) != len(self.high) or not np.less(self.low, self.high).all():
             raise InputError(
                 f"The arena's corners are {tuple(self.low)} and {tuple(self.high)}. Give the "
-                "lowest corner first and the highest second, as in box:0,0,10,5."
+                "lowest corner first and the highest second, as in `arena='box:0,0,10,5'`."
             )
         if not len(self._walled_axes):
             raise InputError("Every axis of the arena wraps, so it has no wall. Drop `arena`.")

@@ -35,7 +35,7 @@ class Periodic(Flat):
         except ValueError:
             raise InputError(
                 f"`periodic` is {lengths!r}. Give one length an axis, or none for an open axis, "
-                "as in 4,4 or 10,none."
+                "as in `periodic='4,4'` or `periodic='10,none'`."
             ) from None
         return cls(parsed)
 

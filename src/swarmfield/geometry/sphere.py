@@ -44,7 +44,7 @@ class Sphere(Space):
             return
         worst = int(np.argmax(np.where(off, np.abs(lengths - 1), 0)))
         place = "" if rows is None else f", in row {int(rows[worst]) + 1}"
-        remedy = "Pass `normalise` to scale every point to length 1"
+        remedy = "Use `normalise` to scale every point to length 1"
         raise InputError(
             f"{source}: {off.sum():,} of {len(off):,} points are off the unit sphere, by up to "
             f"{abs(lengths[worst] - 1):.3g} (a length of {lengths[worst]:.6g}{place}). "

@@ -1,19 +1,19 @@
 """Several sources as one: each brings trials of its own."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations
 from swarmfield.data.labels import Labels, coded, uniform_labels
 from swarmfield.data.tracks import FRAMES, Units
-from swarmfield.data.units import factors, scaled_space
+from swarmfield.data.units import converted
 from swarmfield.errors import InputError
-from swarmfield.geometry import Flat, Space
-from swarmfield.io.file import stem
+from swarmfield.geometry import Flat
+from swarmfield.io.formats import stem
 from swarmfield.notes import note
 
 
@@ -30,6 +30,11 @@ def merge(parts: Sequence[Observations]) -> Observations:
         next((part.units.time for part in parts if part.units.time), None),
     )
     parts = [_converted(part, units) for part in parts]
+    if other := next((part for part in parts if part.space != parts[0].space), None):
+        raise InputError(
+            f"{other.source} is in {other.space or Flat()}, and {parts[0].source} in "
+            f"{parts[0].space or Flat()}. Read them separately, or set one box with `periodic`."
+        )
     starts = np.cumsum([0, *(len(part.positions) for part in parts)])
 
     def place(row: int) -> str:
@@ -42,28 +47,33 @@ def merge(parts: Sequence[Observations]) -> Observations:
         blanks = (uniform_labels(len(part.positions), None) for part in parts)
         return _join([b if each is None else each for each, b in zip(labels, blanks, strict=True)])
 
+    def filled(arrays: list[Floats | None]) -> Floats:
+        """With NaN for the rows of a source that has no such array."""
+        shape = next(each.shape[1:] for each in arrays if each is not None)
+        blanks = (np.broadcast_to(np.nan, (len(part.positions), *shape)) for part in parts)
+        return np.concatenate([b if a is None else a for a, b in zip(arrays, blanks, strict=True)])
+
     times = [part.time for part in parts if part.time is not None]
-    velocities = [
-        np.full_like(part.positions, np.nan) if part.velocities is None else part.velocities
-        for part in parts
-    ]
+    given = [part.velocities for part in parts]
+    names = dict.fromkeys(name for part in parts for name in part.columns)
     return Observations(
         f"{parts[0].source} and {len(parts) - 1} more",
         np.concatenate([part.positions for part in parts]),
         time=np.concatenate(times) if times else None,
         trial=_join(_distinct_trials(parts)),
         id=joined([part.id for part in parts]),
-        velocities=np.concatenate(velocities),
+        velocities=filled(given) if any(each is not None for each in given) else None,
         kind=joined([part.kind for part in parts]),
         units=units,
         place=place,
-        space=_common_space(parts),
+        space=parts[0].space,
+        columns={name: filled([part.columns.get(name) for part in parts]) for name in names},
         origins=tuple(origin for part in parts for origin in part.origins),
     )
 
 
 def _converted(part: Observations, units: Units) -> Observations:
-    length, time = factors(part.source, part.units, units)
+    scaled = converted(part, units)
     for quantity, own, common in (
         ("lengths", part.units.length, units.length),
         ("times", part.units.time, units.time),
@@ -71,39 +81,22 @@ def _converted(part: Observations, units: Units) -> Observations:
         if own != common:
             change = f"converted from {own} to" if own else "of no stated unit are taken to be in"
             note(f"{part.source}: {quantity} {change} {common}, as in the other files.")
-    if length == time == 1:
-        return part
-    return replace(
-        part,
-        positions=part.positions * length,
-        time=None if part.time is None else part.time * time,
-        velocities=None if part.velocities is None else part.velocities * (length / time),
-        space=part.space and scaled_space(part.source, part.space, length),
-    )
-
-
-def _common_space(parts: Sequence[Observations]) -> Space | None:
-    first = parts[0]
-    for part in parts:
-        if part.space != first.space:
-            raise InputError(
-                f"{part.source} is in {part.space or Flat()}, and {first.source} in "
-                f"{first.space or Flat()}. Read them separately, or set one box with `periodic`."
-            )
-    return first.space
+    return scaled
 
 
 def _require_alike(first: Observations, second: Observations) -> None:
     dimensions = first.positions.shape[1], second.positions.shape[1]
     if dimensions[0] != dimensions[1]:
-        fault = "{} dimensions, not {}. Read them separately".format(*dimensions)
+        fault = "the one has {1} dimensions and the other {0}. Read them separately".format(
+            *dimensions
+        )
     elif (first.time is None) != (second.time is None):
-        fault = "times, and the other none, or the reverse. Give both a time column"
+        fault = "only one of them has times. Give both a time column"
     elif (first.units.time == FRAMES) != (second.units.time == FRAMES):
-        fault = "another clock: one counts frames and one has times. Pass `fps`"
+        fault = "one counts frames and the other has times. Pass `fps`"
     else:
         return
-    raise InputError(f"{second.source} cannot join {first.source}, which has {fault}.")
+    raise InputError(f"{second.source} cannot join {first.source}: {fault}.")
 
 
 def _distinct_trials(parts: Sequence[Observations]) -> list[Labels]:

@@ -14,7 +14,9 @@ LANDMARKS = "single"  # the individual under which DeepLabCut keeps points of no
 def chosen_point(source: str, names: Sequence[str], wanted: str) -> int:
     if wanted not in names:
         known = ", ".join(repr(name[:40]) for name in names[:30])
-        raise InputError(f"{source}: `point` is {wanted!r}, which it lacks. Choose from: {known}.")
+        raise InputError(
+            f"{source}: `point` is {wanted!r}, which is not there. Choose from: {known}."
+        )
     return names.index(wanted)
 
 
@@ -30,7 +32,7 @@ def body_position(
     if partly := int(((count > 0) & (count < len(names))).sum()):
         note(
             f"{source}: some points are hidden in {partly:,} of {(count > 0).sum():,} poses, which "
-            f"shifts their mean. To follow one, pass `point` with one of: {', '.join(names[:30])}."
+            f"shifts their mean. To follow one, set `point` to one of: {', '.join(names[:30])}."
         )
     mean = np.where(visible, poses, 0.0).sum(axis=-2) / np.where(count > 0, count, np.nan)
     return mean, "mean of the visible points"

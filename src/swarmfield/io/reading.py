@@ -1,24 +1,28 @@
 """`read`: files, DataFrames and arrays to Tracks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations, assemble
+from swarmfield.data.audit import Audit, audit
 from swarmfield.data.tracks import FRAMES, Tracks
 from swarmfield.errors import InputError, require_choice
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled
-from swarmfield.io import FORMATS
+from swarmfield.io.formats import Columns, ReadOptions
 from swarmfield.io.merging import merge
-from swarmfield.io.options import Columns, ReadOptions
-from swarmfield.io.sources import observe
+from swarmfield.io.sources import FORMATS, read_sources
 from swarmfield.notes import note
 
-Source = PathLike | pd.DataFrame | Floats
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Source = Union[PathLike, pd.DataFrame, Floats, "Tensor", Mapping[str, Any]]
 Recording = Tracks | Source | Sequence[Source]
 
 _LARGEST = 1e100  # squares of speeds must not overflow
@@ -38,21 +42,56 @@ def read(
     sphere: bool = False,
     normalise: bool = False,
 ) -> Tracks:
-    """Read a file, a tracker's folder, a DataFrame, an array or a `movement` dataset.
+    """Read one or more recordings as Tracks.
 
-    In a list of them, each recording brings trials of its own.
+    The format of a file is found from its content. Whatever had to be assumed is told in a note,
+    on the `swarmfield` logger.
 
     Args:
-        fps: Frames a second, for input that counts frames. It overrides a rate the file states.
-        format: A name such as "csv", "trex" or "sleap"; by default detected from the content.
-        columns: A headerless table's names in order, or a mapping from our names to the table's.
-        point: The body point to follow in a pose file; by default the mean of those visible.
-        y_down: The y axis points down, as in images. It is negated, so that it points up.
-        cut_duplicates: Cut a track where it has two positions at one time, and do not refuse it.
-        periodic: The period of each axis, or None for an open one; by default the file's.
-        arena: The walls, as "box:X0,Y0,X1,Y1", "circle:CX,CY,R" or a WKT file's path.
-        sphere: The points lie on the unit sphere.
-        normalise: Scale them to lie on it.
+        source: The path of a file or of a tracker's folder, a DataFrame, a `movement` dataset, or a
+            NumPy array or torch tensor of positions shaped (frames, particles, d) or (trials,
+            frames, particles, d). It may also be a dict with such an array as "positions", and
+            optionally "velocities" of the same shape and one "time" or "frame" for each frame. In a
+            list of any of these, each recording brings trials of its own.
+        fps: The number of frames a second, for a recording that counts frames. It overrides a rate
+            that the file states.
+        format: The name of the format, such as "csv", "trex" or "sleap", to overrule detection.
+        columns: For a table with no header, the names of its columns in order, as in
+            "id,frame,x,y". For a table with other names, a mapping from the standard names to its
+            own, as in {"x": "PosX"} or "x=PosX,id=Fish".
+        point: The body point to follow in a file of poses. By default it is the mean of the points
+            that are visible.
+        y_down: Whether the y axis points down, as it does in images. It is then negated.
+        cut_duplicates: Whether to cut a track where it has two positions at one time. By default
+            such a recording is refused.
+        periodic: The length after which each axis wraps round, with None for one that does not, as
+            in (10, None) or "10,none". By default it is what the file states.
+        arena: The walls, as "box:X0,Y0,X1,Y1", "circle:CX,CY,R" or the path of a WKT file.
+        sphere: Whether the points lie on the unit sphere.
+        normalise: Whether to scale every point onto the unit sphere.
+
+    Returns:
+        The Tracks, sorted by trial, time and id, without the rows that have no position.
+
+    Raises:
+        InputError: If the source cannot be read. The message names the place and the remedy.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import swarmfield as sf
+        >>> table = pd.DataFrame({"frame": [0, 1], "Fish": "Ann", "x": [0.0, 0.5], "y": 2.0})
+        >>> table.to_csv("tank.csv")
+        >>> sf.read("tank.csv", fps=25, columns={"id": "Fish"})
+        <Tracks: 2 observations in 2-D, 2 frames, 1 trial>
+
+        `rollout` returns (frames, batch, particles, order x d). Put its batch first, to be the
+        trials, and at order 2 part the velocities from the positions:
+
+        >>> import torch
+        >>> run = torch.zeros(11, 3, 5, 4)
+        >>> positions, velocities = run.transpose(0, 1).chunk(2, dim=-1)
+        >>> sf.read({"positions": positions, "velocities": velocities}, fps=10)
+        <Tracks: 165 observations in 2-D, 33 frames, 3 trials>
     """
     options = ReadOptions(fps, point=point, space_given=periodic is not None).with_columns(columns)
     if format is not None:
@@ -61,7 +100,7 @@ def read(
         raise InputError("An arena cannot lie on the sphere. Drop `arena` or `sphere`.")
     sources = source if isinstance(source, list | tuple) else [source]
     with np.errstate(all="ignore"):  # what overflows is refused below
-        rows = merge(_with_positions(observe(sources, format, options)))
+        rows = merge(_with_positions(read_sources(sources, format, options)))
         if rows.units.time == FRAMES:
             note(
                 f"{rows.source} states no frame rate, so time is in frames. Pass `fps` for seconds."
@@ -76,6 +115,27 @@ def read(
     if arena is not None:
         _report_outside(tracks, rows)
     return on_sphere(tracks, normalise) if sphere or normalise else tracks
+
+
+def inspect(tracks: Recording) -> Audit:
+    """Find out what a recording holds, what is wrong with it, and where a fit would cut it.
+
+    Args:
+        tracks: Tracks, or anything that `read` takes. To give options such as `fps`, call `read`
+            first. Nothing is changed.
+
+    Returns:
+        An Audit, which prints as a table and has each finding as an attribute.
+
+    Examples:
+        >>> import numpy as np
+        >>> import swarmfield as sf
+        >>> positions = np.zeros((10, 3, 2))
+        >>> positions[4, 1] = np.nan
+        >>> sf.inspect(positions)
+        <Audit: 29 observations, 1 gap, 0 jumps>
+    """
+    return audit(as_tracks(tracks))
 
 
 def on_sphere(tracks: Tracks, normalise: bool = False) -> Tracks:

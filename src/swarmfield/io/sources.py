@@ -1,9 +1,10 @@
 """From what the user names (files, folders, objects in memory) to the rows of each recording."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,26 @@ import pandas as pd
 from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import Origin
 from swarmfield.errors import InputError
-from swarmfield.io import FORMATS, data_frame, dense, movement
-from swarmfield.io.file import File
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.arrays import dense, matlab, movement, stores
+from swarmfield.io.formats import File, Format, ReadOptions
+from swarmfield.io.tables import data_frame, parquet, text, wide
+from swarmfield.io.trackers import TRACKERS
 from swarmfield.io.unpacking import unpacked
 from swarmfield.notes import note
 
+_UNSORTED: dict[str, Format] = {
+    "matlab": Format(10, matlab.recognises, matlab.read),
+    "parquet": Format(70, parquet.recognises, parquet.read, columns=True, generic=True),
+    "numpy": Format(80, lambda file: stores.store(file).kind, stores.read, generic=True),
+    "wide": Format(130, wide.find_header, wide.read),
+    "xlsx": Format(140, lambda file: file.from_workbook, text.read, columns=True, generic=True),
+    "csv": Format(150, text.is_text, text.read, columns=True, generic=True),
+    **{name: import_module(f"swarmfield.io.trackers.{name}").FORMAT for name in TRACKERS},
+}
+FORMATS = dict(sorted(_UNSORTED.items(), key=lambda item: item[1].priority))
 
-def observe(
+
+def read_sources(
     sources: Sequence[object], format: str | None, options: ReadOptions
 ) -> list[Observations]:
     parts: list[Observations | tuple[str, File]] = []
@@ -59,11 +72,12 @@ def _files(path: Path, format: str | None) -> list[Path]:
         if not path.is_dir():
             return [path]
         for name, each in FORMATS.items():
-            if format in (None, name) and (found := each.files_in(path)):
+            if format in (None, name) and each.files_in and (found := each.files_in(path)):
                 return found
+    savers = " or ".join(name for name, each in FORMATS.items() if each.files_in)
     raise InputError(
-        f"{path} is a folder, with no idtracker.ai session or TRex export in it. Name the files, "
-        f"as in {path}/*.csv."
+        f"{path} is a folder, with no export of {savers} in it. Name the files themselves, such "
+        f"as those that match {path}/*.csv."
     )
 
 
@@ -83,35 +97,42 @@ def _detect(file: File, options: ReadOptions) -> str:
 
 def _from_file(name: str, file: File, options: ReadOptions) -> Observations:
     if not FORMATS[name].columns:
-        options.refuse_columns(file)
+        _refuse_columns(file, options)
     with _accessing(file.name):
-        return _finished(FORMATS[name].read(file, options), name, FORMATS[name].plain, options)
+        return _with_origin(FORMATS[name].read(file, options), name, FORMATS[name].generic, options)
 
 
 def _in_memory(source: object, number: str, options: ReadOptions) -> Observations:
     if isinstance(source, pd.DataFrame):
         rows = data_frame.read(f"DataFrame{number}", source, options)
-        return _finished(rows, "pandas", True, options)
-    if isinstance(source, np.ndarray):
-        options.refuse_columns(f"array{number}")
-        rows = dense.from_arrays(f"array{number}", {"positions": source}, options)
-        return _finished(rows, "numpy", True, options)
+        return _with_origin(rows, "pandas", True, options)
+    if isinstance(source, np.ndarray) or dense.is_tensor(source):
+        source = {"positions": source}
     if movement.recognises(source):
-        options.refuse_columns(f"dataset{number}")
-        rows = movement.read(f"dataset{number}", source, options)
-        return _finished(rows, "movement", False, options)
+        _refuse_columns(name := f"dataset{number}", options)
+        return _with_origin(movement.read(name, source, options), "movement", False, options)
+    if isinstance(source, Mapping) and "positions" in source:
+        _refuse_columns(name := f"array{number}", options)
+        return _with_origin(dense.from_arrays(name, source, options), "numpy", True, options)
     raise InputError(
-        f"A {type(source).__name__} cannot be read. Give a path, a DataFrame, a NumPy array, a "
-        "movement dataset, or a list of those."
+        f"A {type(source).__name__} cannot be read. Give a path, a DataFrame, an array, a tensor, "
+        "a dict with the array 'positions', a movement dataset, or a list of those."
     )
 
 
-def _finished(rows: Observations, format: str, plain: bool, options: ReadOptions) -> Observations:
+def _refuse_columns(source: object, options: ReadOptions) -> None:
+    if options.names or options.headings:
+        raise InputError(f"{source} has no columns to name. Drop `columns`.")
+
+
+def _with_origin(
+    rows: Observations, format: str, generic: bool, options: ReadOptions
+) -> Observations:
     rows = options.in_seconds(rows)
     if options.point not in (None, rows.point):
-        note(f"{rows.source}: `point` is not used, since it has one point for each particle.")
+        note(f"{rows.source}: `point` is not used, since each particle has only one point.")
     units = rows.units
     origin = Origin(rows.source, format, rows.point, units.length, units.time, rows.frame_rate)
-    if not plain:
+    if not generic:
         note(f"{rows.source} is read as {origin}.")
     return replace(rows, origins=(origin,), space=None if options.space_given else rows.space)

@@ -10,15 +10,35 @@ from pyarrow.parquet import ParquetWriter
 
 from swarmfield.data.tracks import Tracks
 from swarmfield.files import PathLike, replacing, require_file
-from swarmfield.io.cells import inert
+from swarmfield.io.reading import Recording, as_tracks
+from swarmfield.io.tables.cells import escaped
 
 
-def write(table: Tracks | pd.DataFrame, out: PathLike) -> None:
-    """Save Tracks, or the table that `predict` returns, as `.csv` or `.parquet`.
+def write(table: Recording, out: PathLike) -> None:
+    """Save tracks or a table as CSV or Parquet, at full precision.
 
-    An earlier file of that name is replaced only once the new one is whole.
+    Args:
+        table: Tracks, or anything that `read` takes. A DataFrame, such as the one that `predict`
+            returns, is saved with the columns that it has.
+        out: The path to write, which ends in ".csv" or ".parquet". An earlier file of that name is
+            replaced only once the new one is whole.
+
+    Returns:
+        Nothing.
+
+    Raises:
+        InputError: If `table` cannot be read, or `out` cannot be written.
+
+    Examples:
+        >>> import numpy as np
+        >>> import swarmfield as sf
+        >>> sf.write(np.zeros((10, 3, 2)), "tracks.parquet")
+        >>> sf.read("tracks.parquet", fps=25)
+        <Tracks: 30 observations in 2-D, 10 frames, 1 trial>
     """
-    write_blocks([table], Path(out))
+    write_blocks(
+        [table if isinstance(table, Tracks | pd.DataFrame) else as_tracks(table)], Path(out)
+    )
 
 
 def write_blocks(blocks: Iterable[Tracks | pd.DataFrame], path: Path) -> int:
@@ -47,5 +67,5 @@ def with_inert_labels(frame: pd.DataFrame) -> pd.DataFrame:
     """For CSV, which a spreadsheet may open."""
     text = (frame[name] for name in frame.columns if frame[name].dtype.kind == "O")
     return frame.assign(
-        **{str(c.name): c.map({n: inert(str(n)) for n in c.dropna().unique()}) for c in text}
+        **{str(c.name): c.map({n: escaped(str(n)) for n in c.dropna().unique()}) for c in text}
     )

@@ -14,10 +14,8 @@ from swarmfield.analysis.probing import probe
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field
 from swarmfield.core.progress import Monitor
-from swarmfield.data.audit import inspect
-from swarmfield.data.audit_text import audit_lines
 from swarmfield.files import PathLike, replacing, require_file
-from swarmfield.io.reading import Recording, as_tracks
+from swarmfield.io.reading import Recording, as_tracks, inspect
 from swarmfield.models.binding import FieldLike, as_field, bind, model_in
 from swarmfield.notes import collected, once_each, printable
 from swarmfield.reporting import sections
@@ -68,7 +66,7 @@ def report(
         found.diverged = found.runs is not None and checks.diverged
         headline, *reasons = verdict(found)
         content = {
-            "audit": audit_lines(inspect(tracks)),
+            "audit": inspect(tracks).lines(),
             "scores": sections.scores(found),
             "law": sections.law(found),
             "checks": sections.checks(found, checks),

@@ -13,9 +13,9 @@ from swarmfield.data.segments import find_segments
 from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat
-from swarmfield.io import katz
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.formats import ReadOptions
 from swarmfield.io.reading import Recording, as_tracks
+from swarmfield.io.trackers import katz
 from swarmfield.papers.mean_field.protocol import Dataset, centred_differences
 
 _THE_PAPERS = "66ffab3090b86cc9993caba495b6c362ce4ca4d67084e531b9a58753dd65159e"

@@ -13,14 +13,14 @@ from typing import Any
 from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
-from swarmfield.io import delimited, dense, parquet, text, wide
-from swarmfield.io.file import File, parsing
-from swarmfield.io.options import ReadOptions
-from swarmfield.io.stores import positive_number, store, texts
+from swarmfield.io.arrays import dense
+from swarmfield.io.arrays.stores import positive_number, store, texts
+from swarmfield.io.formats import File, Format, ReadOptions, parsing
+from swarmfield.io.tables import parquet, text, wide
 from swarmfield.notes import note
 
 _PARQUET_KEY = b"idtrackerai_attributes"
-_TIDY = {"frame", "time", "individual", "x", "y", "probability"}
+_TIDY = ("frame", "time", "individual", "x", "y", "probability")
 # A session holds one recording many times over. The most checked and the most exact come first.
 _STEMS = "validated trajectories_validated without_gaps trajectories_wo_gaps trajectories with_gaps"
 _ENDINGS = (".h5", ".npy", ".pickle", ".parquet", "_csv/trajectories.csv", "_tidy.csv", ".csv")
@@ -31,7 +31,8 @@ def recognises(file: File) -> bool:
         return _PARQUET_KEY in parquet.annotations(file)
     if store(file).kind:
         return "trajectories" in store(file)
-    return bool(_tidy_header(file) or (wide.recognises(file) and _beside(file, "").is_file()))
+    described = wide.find_header(file) and _beside(file, "").is_file()
+    return bool(described or text.header_with(file, *_TIDY))
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -52,10 +53,10 @@ def read(file: File, options: ReadOptions) -> Observations:
     elif parquet.recognises(file):
         attributes, first_id = _json(file, parquet.annotations(file).get(_PARQUET_KEY, b"{}")), 0
         rows = parquet.read(file, _tidy_options(attributes, options))
-    elif header := _tidy_header(file):
+    elif header := text.header_with(file, *_TIDY):
         attributes, first_id = _attributes_beside(file, "_tidy"), 0
         header = text.with_units_row(file, header)
-        rows = delimited.read_under(file, header, _tidy_options(attributes, options))
+        rows = text.read(file, _tidy_options(attributes, options), header)
     else:
         attributes = _attributes_beside(file, "")
         rows = wide.read(file, options, positive_number(attributes.get("frames_per_second")))
@@ -103,10 +104,6 @@ def _described(
     )
 
 
-def _tidy_header(file: File) -> text.Header | None:
-    return text.header_where(file, lambda names: set(names) >= _TIDY)
-
-
 def _tidy_options(attributes: Mapping[str, Any], options: ReadOptions) -> ReadOptions:
     if positive_number(attributes.get("frames_per_second")):  # the times are rounded
         return replace(options, headings={"id": "individual", "time": "frame", "frame": "frame"})
@@ -128,3 +125,6 @@ def _attributes_beside(file: File, suffix: str) -> Mapping[str, Any]:
 def _json(file: File, content: bytes) -> Mapping[str, Any]:
     with parsing(file, "idtracker.ai"):
         return dict(json.loads(content))
+
+
+FORMAT = Format(priority=40, recognises=recognises, read=read, files_in=files_in)

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from swarmfield.data.assembly import Observations
-from swarmfield.data.units import is_known, spelled
-from swarmfield.io import delimited, text
-from swarmfield.io.file import File
-from swarmfield.io.options import ReadOptions
-from swarmfield.io.stores import positive_number
+from swarmfield.data.units import canonical_unit, is_unit
+from swarmfield.io.arrays.stores import positive_number
+from swarmfield.io.formats import File, Format, ReadOptions
+from swarmfield.io.tables import text
 from swarmfield.notes import note
 
 _HEADINGS = re.compile(r"^[#\s]*(pers)?id\s+fr(ame)?\s+x\S*\s+y\S*(\s+z\S*)?", re.I | re.M)
@@ -32,16 +31,15 @@ def read(file: File, options: ReadOptions) -> Observations:
     if not _rows(file):
         return Observations(str(file), np.empty((0, 2)))
     comments = _comments(file)
-    header = text.headerless(file, list(options.names or ("id", "frame", "x", "y")))
-    rows = delimited.read_under(file, header, options, more_cells=True)
+    rows = text.read(file, replace(options, names=options.names or ("id", "frame", "x", "y")))
     if not options.names:
         note(
             f"{file}: the columns are id, frame, x and y. Its z is often just a person's height; "
             "to keep it, pass `columns='id,frame,x,y,z'`."
         )
     rate = _RATE.search(comments)
-    units = [unit for pair in _UNIT.findall(comments) for unit in pair if is_known(unit)]
-    length = rows.units.length or (spelled(units[-1]) if units else None)
+    units = [unit for pair in _UNIT.findall(comments) for unit in pair if is_unit(unit)]
+    length = rows.units.length or (canonical_unit(units[-1]) if units else None)
     return replace(
         rows,
         units=replace(rows.units, length=length),
@@ -72,3 +70,6 @@ def _follow_people(lines: list[str]) -> bool:
     grouped = (np.diff(rows[:, 0]) >= 0).all() and (np.diff(rows[:, 1]) == 1).sum() > len(rows) / 2
     apart = float(np.ptp(rows[:, 2:4], axis=0).max()) / 2 if across is None else across
     return bool(grouped) and along is not None and along < apart / 2
+
+
+FORMAT = Format(priority=120, recognises=recognises, read=read, columns=True)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -16,13 +17,13 @@ from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
-from swarmfield.io import dense, text, text_body
-from swarmfield.io.file import File, stem
-from swarmfield.io.headings import bare
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.arrays import dense
+from swarmfield.io.arrays.stores import positive_number, store, texts
+from swarmfield.io.formats import File, Format, ReadOptions, stem
 from swarmfield.io.poses import chosen_point
-from swarmfield.io.stores import positive_number, store, texts
-from swarmfield.io.table_clock import with_times_and_frames
+from swarmfield.io.tables import text
+from swarmfield.io.tables.data_frame import with_times_and_frames
+from swarmfield.io.tables.headings import name_and_unit
 from swarmfield.io.unpacking import unpacked
 from swarmfield.notes import note
 
@@ -41,7 +42,7 @@ class _Animal:
 
 
 def recognises(file: File) -> bool:
-    return _fits([bare(name)[0] for name in store(file)]) or _header(file) is not None
+    return _fits([name_and_unit(name)[0] for name in store(file)]) or _header(file) is not None
 
 
 def recording(file: File) -> Path:
@@ -145,7 +146,7 @@ def _points(names: Mapping[str, object]) -> dict[str, tuple[str, str]]:
 
 
 def _animal(file: File, wanted: str | None) -> _Animal:
-    columns = _arrays(file) if store(file).kind else _columns(file)
+    columns = _columns(file)
     points = _points(columns)
     if "frame" not in columns or not points:
         raise InputError(f"{file} lacks frame, X or Y. Export them from TRex, or drop `format`.")
@@ -169,17 +170,22 @@ def _animal(file: File, wanted: str | None) -> _Animal:
     return _Animal(positions, frame, column("time"), point, "px" if pixels else "cm")
 
 
-def _arrays(file: File) -> dict[str, Callable[[], Floats]]:
-    def column(name: str) -> Callable[[], Floats]:
-        return lambda: dense.numbers(str(file), name, store(file)[name])
-
-    return {bare(name)[0]: column(name) for name in store(file)}
-
-
 def _columns(file: File) -> dict[str, Callable[[], Floats]]:
+    """A loader for each column, by its name without case, punctuation and unit."""
+
+    def array(name: str) -> Floats:
+        return dense.numbers(str(file), name, store(file)[name])
+
+    if store(file).kind:
+        return {name_and_unit(name)[0]: partial(array, name) for name in store(file)}
     header = text.require_header(file, _header(file), "frame and X#wcentroid")
     header = text.with_units_row(file, header)
     index = {name: n for n, name in enumerate(header.names)}
     wanted = {"frame", "time", "missing"}.union(*_points(index).values()) & index.keys()
-    table = text_body.load(file, header, [index[name] for name in wanted])
+    table = text.load(file, header, [index[name] for name in wanted])
     return {name: table.cells(index[name]).numbers for name in wanted}
+
+
+FORMAT = Format(
+    priority=50, recognises=recognises, read=read, files_in=files_in, recording=recording
+)

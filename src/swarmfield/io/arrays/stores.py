@@ -2,44 +2,35 @@
 
 import math
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections import UserDict
+from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
+from swarmfield.data.assembly import Observations
 from swarmfield.errors import InputError
-from swarmfield.io import hdf5, limits, pickles
-from swarmfield.io.file import File, parsing
-from swarmfield.io.unpacking import ZIP
+from swarmfield.io import limits
+from swarmfield.io.arrays import dense, hdf5, pickles
+from swarmfield.io.formats import File, ReadOptions, once_per_file, parsing
 
+ZIP = b"PK\x03\x04"
 NPY = b"\x93NUMPY"
 PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _Loaders = dict[str, Callable[[], Any]]
 
 
-@dataclass(frozen=True, eq=False)
-class Store(Mapping[str, Any]):
+class Store(UserDict[str, Any]):
     """In HDF5 the attributes are entries too: the root's by name, a dataset's as `dataset@name`."""
 
-    file: File
-    kind: str
-    loaders: _Loaders
+    def __init__(self, file: File, kind: str, loaders: _Loaders) -> None:
+        self.file, self.kind, self.data = file, kind, loaders
 
     def __getitem__(self, name: str) -> Any:
-        load = self.loaders[name]
+        load = self.data[name]
         with parsing(self.file, self.kind):
             return load()
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.loaders
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.loaders)
-
-    def __len__(self) -> int:
-        return len(self.loaders)
 
     def require(self, name: str, remedy: str) -> Any:
         if name not in self:
@@ -48,12 +39,9 @@ class Store(Mapping[str, Any]):
         return self[name]
 
 
+@once_per_file
 def store(file: File) -> Store:
     """Empty for a file of any other kind."""
-    return file.once(_store)
-
-
-def _store(file: File) -> Store:
     for fits, kind, index in (
         (file.start.startswith(NPY), "NumPy", _npy),
         (file.start.startswith(ZIP), "NumPy", _npz),
@@ -123,3 +111,15 @@ def texts(values: Any) -> list[str]:
     """Stated names, which HDF5 holds as bytes."""
     items = values if isinstance(values, list) else [] if values is None else np.ravel(values)
     return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in items]
+
+
+def read(file: File, options: ReadOptions) -> Observations:
+    """Positions shaped ([trials,] frames, particles, d), alone or under that name."""
+    arrays = store(file)
+    if "positions" not in arrays:
+        arrays.require(
+            "positions",
+            "Save it with numpy.savez(path, positions=...). From SLEAP give the analysis file, "
+            "from DeepLabCut the CSV, and from TRex the folder.",
+        )
+    return dense.from_arrays(str(file), arrays, options)

@@ -17,8 +17,7 @@ from swarmfield.data.assembly import Observations
 from swarmfield.data.labels import coded
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
-from swarmfield.io.file import File
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.formats import File, Format, ReadOptions
 from swarmfield.notes import note
 
 _FPS = 30.0  # of the data set; the file does not say
@@ -33,7 +32,7 @@ def recognises(start: bytes) -> bool:
 
 def read(file: File, options: ReadOptions) -> Observations:
     rows = _in_frames(file)
-    rate = "" if options.fps else f" Time is at that data set's {_FPS:g} fps; `fps` sets another."
+    rate = "" if options.fps else f" Its rate of {_FPS:g} fps is assumed; pass `fps` for another."
     note(
         f"{file} is laid out like Katz et al.'s school, whose vx and vy are headings, so "
         f"velocities come from positions.{rate}"
@@ -110,3 +109,6 @@ def _frame(path: Path, key: str, frame: object) -> Floats:
 
 def _is_exact(value: object) -> bool:
     return type(value) is int and abs(value) <= 2**53
+
+
+FORMAT = Format(priority=20, recognises=lambda file: recognises(file.start), read=read)

@@ -1,19 +1,36 @@
-"""The frames of a LAMMPS text dump, one at a time: sections that each start with `ITEM:`."""
+"""LAMMPS text dumps: frames made of sections that each start with `ITEM:`.
+
+Steps are a clock like frames, and the box gives the periodic axes.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swarmfield.arrays import Floats
+from swarmfield.data.assembly import Observations
+from swarmfield.data.labels import Labels, coded
+from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
+from swarmfield.geometry import Flat, Periodic, Space
 from swarmfield.io import limits
-from swarmfield.io.file import File
+from swarmfield.io.formats import File, Format, ReadOptions
+from swarmfield.io.tables.cells import as_labels
+from swarmfield.notes import note
 
 _SUFFIXES = ("", "s", "u", "su")  # of coordinates: plain, scaled, unwrapped, and both
 _KINDS = ("type", "typelabel", "element")
+_STYLES = {
+    "real": Units("angstrom", "fs"),
+    "metal": Units("angstrom", "ps"),
+    "si": Units("m", "s"),
+    "cgs": Units("cm", "s"),
+    "micro": Units("um", "us"),
+    "nano": Units("nm", "ns"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +48,105 @@ class Frame:
     kinds: NDArray[np.str_] | None
 
 
-def frames(file: File) -> Iterator[Frame]:
+def recognises(file: File) -> bool:
+    return file.start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"ITEM: ")
+
+
+def read(file: File, options: ReadOptions) -> Observations:
+    dump = list(_frames(file))
+    sizes = [len(frame.positions) for frame in dump]
+    if not sum(sizes):
+        return Observations(str(file), np.empty((0, 3)))
+    positions = np.concatenate([frame.positions for frame in dump])
+    d = 3 if np.ptp(positions[:, 2]) else 2
+    if d == 2:
+        note(f"{file}: z is absent or never varies, so the atoms are read in 2-D.")
+    space = None if options.space_given else _space(file, dump, d)
+
+    units = _STYLES.get(dump[0].style or "", Units())
+    clock = np.array([frame.time for frame in dump])
+    in_steps = options.fps is not None or not np.isfinite(clock).all()
+    if in_steps:
+        clock, units = np.array([frame.step for frame in dump]), Units(units.length, FRAMES)
+    given = [frame.velocities for frame in dump if frame.velocities is not None]
+    velocities = np.concatenate(given)[:, :d] if len(given) == len(dump) else None
+    if in_steps and options.fps is None and len(dump) > 1:
+        unused = "" if velocities is None else ", which also lets its velocities be used"
+        note(f"{file}: a frame here is one time step. Set `fps` to 1 / timestep{unused}.")
+        velocities = None
+    kinds = [frame.kinds for frame in dump if frame.kinds is not None]
+    lines = np.concatenate([f.first_line + np.arange(len(f.positions)) for f in dump])
+    return Observations(
+        str(file),
+        positions[:, :d],
+        time=np.repeat(clock, sizes),
+        id=_ids(file, dump, clock, space or Flat(), d),
+        velocities=velocities,
+        kind=as_labels(np.concatenate(kinds)) if len(kinds) == len(dump) else None,
+        units=units,
+        place=lambda row: f"line {lines[row]}",
+        space=space,
+    )
+
+
+def _space(file: File, dump: list[Frame], d: int) -> Space | None:
+    first = dump[0]
+    periodic = np.array(first.periodic[:d])
+    for frame in dump:
+        change = np.abs(frame.lengths / first.lengths - 1)[:d][periodic]
+        if frame.tilted and any(frame.periodic[:d]):
+            fault = "is periodic and tilted (triclinic)"
+        elif not (frame.lengths[:d][periodic] > 0).all():
+            fault = "has no width"
+        elif frame.periodic != first.periodic or (change > 1e-9).any():
+            fault = f"has changed from {_sides(first, d)} to {_sides(frame, d)}"
+        else:
+            continue
+        raise InputError(
+            f"{file}, step {frame.step:.0f}: the box {fault}, and distances across its faces "
+            "would be wrong. Dump a run in a fixed upright box, or choose the periods yourself: "
+            f"`periodic='{','.join(['none'] * d)}'` ignores the faces."
+        )
+    if not periodic.any():
+        return None
+    space = Periodic(
+        [float(n) if p else None for n, p in zip(first.lengths, periodic, strict=False)]
+    )
+    note(f"{file} states {space}. Pass `periodic` to set another.")
+    return space
+
+
+def _sides(frame: Frame, d: int) -> str:
+    return " x ".join(f"{length:.10g}" for length in frame.lengths[:d])
+
+
+def _ids(file: File, dump: list[Frame], clock: Floats, space: Space, d: int) -> Labels | None:
+    if any(frame.ids is not None for frame in dump):
+        ids = [np.full(len(f.positions), np.nan) if f.ids is None else f.ids for f in dump]
+        return as_labels(np.concatenate(ids))
+    if _keeps_its_order(dump, space, d):
+        note(f"{file} has no ids, but each row moves little, so rows are taken for the same atoms.")
+        count = len(dump[0].positions)
+        return coded(np.tile(np.arange(count), len(dump)), np.arange(count) + 1)
+    if len(np.unique(clock)) < len(clock):
+        raise InputError(f"{file} has no ids and repeats a step. Delete the repeat, or dump id.")
+    note(f"{file} has no ids, and its rows change places, so no atom can be followed. Dump id.")
+    return None
+
+
+def _keeps_its_order(dump: list[Frame], space: Space, d: int) -> bool:
+    """Whether nearly every row stays nearer to its last position than any other row comes."""
+    for earlier, later in pairwise(dump):
+        before, after = earlier.positions[:, :d], later.positions[:, :d]
+        if before.shape != after.shape or not np.isfinite([before, after]).all():
+            return False
+        _, nearest = space.tree(after).query(before)
+        if np.mean(nearest == np.arange(len(before))) < 0.9:
+            return False
+    return True
+
+
+def _frames(file: File) -> Iterator[Frame]:
     items: dict[str, list[str]] = {}
     number = total = 0
     with file.path.open(encoding="utf-8-sig", errors="replace") as stream:
@@ -82,7 +197,7 @@ def _stated(where: str, items: dict[str, list[str]], title: str, shape: tuple[in
     return values
 
 
-def _box(where: str, items: dict[str, list[str]]) -> tuple[Floats, Floats, list[bool]]:
+def _cell(where: str, items: dict[str, list[str]]) -> tuple[Floats, Floats, list[bool]]:
     """The origin, the edges as rows, and which axes are periodic."""
     words = items.get("BOX", [""])[0].split()
     periodic = [word == "pp" for word in words[-3:]] if len(words) > 3 else [False] * 3
@@ -100,7 +215,7 @@ def _box(where: str, items: dict[str, list[str]]) -> tuple[Floats, Floats, list[
 def _frame(
     where: str, first_line: int, items: dict[str, list[str]], names: list[str], lines: list[str]
 ) -> Frame:
-    origin, edges, periodic = _box(where, items)
+    origin, edges, periodic = _cell(where, items)
     tilted = bool((edges != np.diag(np.diag(edges))).any())
     # Each axis takes the first form on offer; in a tilted box the scaled ones go together.
     forms = [next((s for s in _SUFFIXES if axis + s in names), None) for axis in "xyz"]
@@ -151,3 +266,6 @@ def _numbers(
             fault = f"{' '.join(row)[:80]!r} is not an atom with {width} values"
             raise _damaged(f"{source}, line {number}", fault) from None
     return np.array(values).reshape(len(cells), len(used))
+
+
+FORMAT = Format(priority=30, recognises=recognises, read=read)

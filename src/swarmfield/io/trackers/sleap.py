@@ -8,20 +8,21 @@ import numpy as np
 from swarmfield.data.assembly import Observations, finite_rows
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
-from swarmfield.io import dense, text, text_body
-from swarmfield.io.file import File, parsing
-from swarmfield.io.headings import columns_named
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.arrays import dense
+from swarmfield.io.arrays.stores import store, texts
+from swarmfield.io.formats import File, Format, ReadOptions, parsing
 from swarmfield.io.poses import body_position
-from swarmfield.io.stores import store, texts
-from swarmfield.io.table_clock import with_clock
+from swarmfield.io.tables import text
+from swarmfield.io.tables.data_frame import with_clock
+from swarmfield.io.tables.headings import columns_named
 
+_COLUMNS = ("track", "frameidx", "instancescore")
 _USUAL_AXES = ["track", "xy", "node", "frame"]
 _OUR_AXES = ["frame", "track", "node", "xy"]
 
 
 def recognises(file: File) -> bool:
-    return {"tracks", "node_names"} <= store(file).keys() or _header(file) is not None
+    return {"tracks", "node_names"} <= store(file).keys() or bool(text.header_with(file, *_COLUMNS))
 
 
 def read(file: File, options: ReadOptions) -> Observations:
@@ -53,7 +54,8 @@ def _from_arrays(file: File, options: ReadOptions) -> Observations:
 
 
 def _from_table(file: File, options: ReadOptions) -> Observations:
-    header = text.require_header(file, _header(file), "track, frame_idx and <node>.x")
+    needs = "track, frame_idx and <node>.x"
+    header = text.require_header(file, text.header_with(file, *_COLUMNS), needs)
     typed = [heading.strip() for heading in header.headings]
     index = {name[:-1] + name[-1:].lower(): n for n, name in enumerate(typed)}
     header = text.with_units_row(file, header)
@@ -62,7 +64,7 @@ def _from_table(file: File, options: ReadOptions) -> Observations:
         raise InputError(f"{file} has no pair of columns <node>.x and <node>.y. Export it again.")
     indices = [index[f"{node}.{axis}"] for node in nodes for axis in "xy"]
     columns = columns_named(header.headings, {"id": "track", "frame": "frameidx"})
-    table = text_body.load(file, header, [*indices, columns["frame"].index], [columns["id"].index])
+    table = text.load(file, header, [*indices, columns["frame"].index], [columns["id"].index])
     poses = np.reshape(table.numbers(indices), (-1, len(nodes), 2))
     positions, point = body_position(str(file), poses, nodes, options.point)
     ids = table.cells(columns["id"].index).checked_labels(finite_rows(positions))
@@ -72,5 +74,4 @@ def _from_table(file: File, options: ReadOptions) -> Observations:
     return with_clock(rows, table, columns, options)
 
 
-def _header(file: File) -> text.Header | None:
-    return text.header_where(file, lambda names: {"track", "frameidx", "instancescore"} <= {*names})
+FORMAT = Format(priority=60, recognises=recognises, read=read)

@@ -6,9 +6,9 @@ import pyarrow
 import pyarrow.parquet
 
 from swarmfield.data.assembly import Observations
-from swarmfield.io import data_frame, limits
-from swarmfield.io.file import File, parsing
-from swarmfield.io.options import ReadOptions
+from swarmfield.io import limits
+from swarmfield.io.formats import File, ReadOptions, once_per_file, parsing
+from swarmfield.io.tables import data_frame
 
 
 def recognises(file: File) -> bool:
@@ -17,12 +17,12 @@ def recognises(file: File) -> bool:
 
 def annotations(file: File) -> dict[bytes, bytes]:
     """What the writer attached to the table."""
-    return dict(file.once(_footer).metadata or {})
+    return dict(_footer(file).metadata or {})
 
 
 def read(file: File, options: ReadOptions) -> Observations:
     with parsing(file, "Parquet"):
-        footer = file.once(_footer)
+        footer = _footer(file)
         groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
         count = max(footer.num_rows, sum(group.num_rows for group in groups))
         limits.require_rows(file, count)
@@ -36,6 +36,7 @@ def read(file: File, options: ReadOptions) -> Observations:
     return data_frame.read(str(file), frame, options)
 
 
+@once_per_file
 def _footer(file: File) -> Any:
     with parsing(file, "Parquet"), file.path.open("rb") as stream:
         return pyarrow.parquet.read_metadata(stream)

@@ -10,10 +10,11 @@ import numpy as np
 from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
-from swarmfield.io import dense, limits, text, text_body
-from swarmfield.io.file import File
-from swarmfield.io.options import ReadOptions
+from swarmfield.io import limits
+from swarmfield.io.arrays import dense
+from swarmfield.io.formats import File, Format, ReadOptions
 from swarmfield.io.poses import animals, body_position
+from swarmfield.io.tables import text
 from swarmfield.notes import note
 
 _DOUBTFUL = 0.1  # a likelihood
@@ -30,7 +31,7 @@ def read(file: File, options: ReadOptions) -> Observations:
     index = {key: n for key, n in index.items() if key[0] in individuals}
     parts = list(dict.fromkeys(part for _, part, _ in index))
     axes = ["x", "y", "z"] if any(axis == "z" for _, _, axis in index) else ["x", "y"]
-    table = text_body.load(file, header, [0, *index.values()])
+    table = text.load(file, header, [0, *index.values()])
     frame = table.cells(0).numbers()
 
     shape = (len(frame), len(individuals), len(parts), len(axes) + 1)
@@ -82,3 +83,6 @@ def _level(file: File, name: str) -> text.Header | None:
 
 def _cell(row: text.Header | None, index: int) -> str:
     return row.headings[index].strip() if row and index < len(row.headings) else ""
+
+
+FORMAT = Format(priority=90, recognises=recognises, read=read)

@@ -9,7 +9,7 @@ from typing import Any
 
 from swarmfield.errors import InputError
 from swarmfield.io import limits
-from swarmfield.io.file import File
+from swarmfield.io.formats import File
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HEAP = b"GCOL\x01"

@@ -1,4 +1,4 @@
-"""A table's clock, from its `time` column, its `frame` column or both."""
+"""Any table with a row for each particle and time: what text, Parquet and pandas input share."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,17 +7,59 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Floats
-from swarmfield.data.assembly import Observations
+from swarmfield.data.assembly import Observations, finite_rows
 from swarmfield.data.clock import unrounded
-from swarmfield.data.tracks import FRAMES
-from swarmfield.io.cells import Table
-from swarmfield.io.headings import Column, bare
-from swarmfield.io.options import ReadOptions
+from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.errors import InputError
+from swarmfield.io.formats import ReadOptions
+from swarmfield.io.tables.cells import Cells, Table
+from swarmfield.io.tables.headings import LABELS, Column, Layout, find_layout, name_and_unit
 from swarmfield.notes import note
 
 _UNTIMED = "gives no time for a row that has a position. Fill it in, or delete the row"
 _SERIALS = (25_569, 73_051)  # 1970 to 2100, as spreadsheets count days
 _DAY = 86_400
+
+
+def read(source: str, frame: pd.DataFrame, options: ReadOptions) -> Observations:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    headings = list(options.names)[: frame.shape[1]] or [str(name) for name in frame.columns]
+    layout = find_layout(source, headings, options.headings)
+    used = [column.index for column in layout.columns.values()]
+    columns = {n: frame.iloc[:, n].reset_index(drop=True) for n in used}
+    return observations(Table(source, headings, columns), layout, options)
+
+
+def observations(table: Table, layout: Layout, options: ReadOptions) -> Observations:
+    def cells(role: str) -> Cells:
+        return table.cells(layout.columns[role].index)
+
+    def vectors(roles: list[str]) -> Floats:
+        return np.column_stack([cells(role).numbers() for role in roles])
+
+    length_units = {layout.columns[role].unit for role in layout.position} - {None}
+    if len(length_units) > 1:
+        stated = " and ".join(sorted(map(str, length_units)))
+        raise InputError(
+            f"{table.source}: the coordinates are in {stated}. Convert them to one unit."
+        )
+    positions = vectors(layout.position)
+    seen = finite_rows(positions)
+    labels = {role: cells(role).checked_labels(seen) for role in LABELS if role in layout.columns}
+    rows = Observations(
+        table.source,
+        positions,
+        trial=labels.get("trial"),
+        id=labels.get("id"),
+        velocities=vectors(layout.velocity) if layout.velocity else None,
+        kind=labels.get("kind"),
+        units=Units(next(iter(length_units), None)),
+        place=table.place,
+    )
+    if rows.trial is not None:
+        cells("trial").refuse(seen & rows.trial.isna(), "names no trial. Fill it in")
+    return with_clock(rows, table, layout.columns, options)
 
 
 def with_clock(
@@ -28,7 +70,7 @@ def with_clock(
         table.cells(columns["frame"].index).refuse(rows.seen & ~np.isfinite(frame), _UNTIMED)
         if "time" in columns and columns["time"] != columns["frame"]:
             note(f"{rows.source}: the clock comes from the frames and `fps`, not from its times.")
-        return _timed(rows, frame, FRAMES)
+        return rows.timed(frame, FRAMES)
     if "time" not in columns:
         return rows
     cells = table.cells(columns["time"].index)
@@ -41,7 +83,7 @@ def with_clock(
         # Spreadsheets keep times to the millisecond, and the rest is rounding.
         time, unit = np.round((time - np.nanmin(time)) * _DAY, 3), "s"
     if frame is None or unit == FRAMES:
-        return _timed(rows, time, unit)
+        return rows.timed(time, unit)
     return with_times_and_frames(rows, time, unit, frame)
 
 
@@ -51,7 +93,7 @@ def with_times_and_frames(
     """The times, mended from the frame numbers if they were rounded."""
     seen = rows.seen
     if not seen.any() or not np.isfinite(frame[seen]).all():
-        return _timed(rows, time, unit)
+        return rows.timed(time, unit)
     rebuilt = time.copy()
     rebuilt[seen] = unrounded(time[seen], frame[seen])
     if not np.array_equal(rebuilt, time, equal_nan=True):
@@ -61,11 +103,7 @@ def with_times_and_frames(
     frames, seconds = np.ptp(frame[seen]), np.ptp(time[seen])
     one_rate = unit == "s" and rows.trial is None and frames > 0 and seconds > 0
     rate = float(f"{frames / seconds:.9g}") if one_rate else None
-    return replace(_timed(rows, time, unit), frame_rate=rate)
-
-
-def _timed(rows: Observations, time: Floats, unit: str | None) -> Observations:
-    return replace(rows, time=time, units=replace(rows.units, time=unit))
+    return replace(rows.timed(time, unit), frame_rate=rate)
 
 
 def _are_date_serials(source: str, heading: str, time: Floats) -> bool:
@@ -74,7 +112,7 @@ def _are_date_serials(source: str, heading: str, time: Floats) -> bool:
         return False
     instants = np.unique(time[np.isfinite(time)])
     # No recording that starts after seven hours has over 1,000 frames a second.
-    sure = "date" in bare(heading)[0] or np.median(np.diff(instants)) < 1e-3
+    sure = "date" in name_and_unit(heading)[0] or np.median(np.diff(instants)) < 1e-3
     if sure:
         note(
             f"{source}: {heading!r} holds a spreadsheet's dates, which count days, so it becomes "

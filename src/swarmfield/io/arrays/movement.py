@@ -10,12 +10,12 @@ import numpy as np
 
 from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import FRAMES, Units
-from swarmfield.data.units import spelled
+from swarmfield.data.units import canonical_unit
 from swarmfield.errors import InputError
-from swarmfield.io import dense
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.arrays import dense
+from swarmfield.io.arrays.stores import positive_number, texts
+from swarmfield.io.formats import ReadOptions
 from swarmfield.io.poses import animals, body_position
-from swarmfield.io.stores import positive_number, texts
 
 _AXES = ("time", "individual", "keypoint", "space")
 
@@ -29,7 +29,7 @@ def read(source: str, dataset: Any, options: ReadOptions) -> Observations:
     dims = {str(name).removesuffix("s"): name for name in array.dims}
     if hasattr(array, "data_vars") or not {"time", "space"} <= dims.keys() <= set(_AXES):
         raise InputError(
-            f"{source} has no `position` over time, space, keypoints and individuals; its "
+            f"{source} has no 'position' over time, space, keypoints and individuals; its "
             f"dimensions are {', '.join(map(str, array.dims))}. Select one view, or rename them."
         )
     poses = dense.numbers(source, "position", array.values)
@@ -48,11 +48,11 @@ def read(source: str, dataset: Any, options: ReadOptions) -> Observations:
     points = texts(along("keypoint")) if posed else ["centre"]
     positions, point = body_position(source, poses, points, options.point)
 
-    time = dense.stamps(source, "time", along("time"), (1, len(poses)))
+    time = dense.timestamps(source, "time", along("time"), (1, len(poses)))
     rate = positive_number(dataset.attrs.get("fps"))
-    unit = spelled(str(dataset.attrs.get("time_unit") or ""))
+    unit = canonical_unit(str(dataset.attrs.get("time_unit") or ""))
     if unit == "s" and rate and np.allclose(time * rate, np.round(time * rate), rtol=0, atol=1e-6):
         time, unit = np.round(time * rate), FRAMES
-    units = Units(spelled(str(dataset.attrs.get("space_unit") or "")), unit)
+    units = Units(canonical_unit(str(dataset.attrs.get("space_unit") or "")), unit)
     rows = dense.on_grid(source, positions, units, time, [individuals[n] for n in kept])
     return replace(rows, point=point, frame_rate=rate)

@@ -12,7 +12,6 @@ import pandas as pd
 from swarmfield.arrays import Flags, Floats
 from swarmfield.data.labels import Labels, coded
 from swarmfield.errors import InputError
-from swarmfield.io.dates import year_first
 from swarmfield.notes import note
 
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat")
@@ -22,13 +21,15 @@ _SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _SUMMARIES = ("total", "sum", "mean", "average")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMERIC = r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4})\b"
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 
 
 @dataclass(frozen=True)
 class Cells:
     values: pd.Series  # indexed from 0
     where: Callable[[int], str]  # names the file, the row and the column
-    from_text: bool = False  # the source is a text file, where labels may have been made inert
+    from_text: bool = False  # the source is a text file, where labels may have been escaped
     decimal_comma: bool = False  # the rest of the file writes 1,5 for 1.5
 
     def numbers(self) -> Floats:
@@ -78,7 +79,7 @@ class Cells:
         except TypeError:
             raise InputError(f"{self.where(0)}: a label must be a text or a number.") from None
         names = [_label(value) for value in distinct]
-        names = [revived(name) for name in names] if self.from_text else names
+        names = [unescaped(name) for name in names] if self.from_text else names
         if all(_WHOLE.fullmatch(name.removesuffix(".0")) for name in names if name):
             names = [name.removesuffix(".0") for name in names]  # as pandas saves ids beside a gap
         whole = all(_WHOLE.fullmatch(name) for name in names if name)
@@ -165,13 +166,18 @@ class Table:
         return np.column_stack([self.cells(index).numbers() for index in indices])
 
 
-def inert(label: str) -> str:
-    """A label that no spreadsheet takes for a formula. `revived` undoes the change."""
+def as_labels(values: object) -> Labels:
+    """Numbers or texts as labels, by the same rules as a table's."""
+    return Cells(pd.Series(values), str).labels()
+
+
+def escaped(label: str) -> str:
+    """A label that no spreadsheet takes for a formula. `unescaped` undoes the change."""
     return f"'{label}" if _FORMULA.match(label) and not re.fullmatch(_NUMBER, label) else label
 
 
-def revived(label: str) -> str:
-    return label[1:] if label.startswith("'") and inert(label[1:]) == label else label
+def unescaped(label: str) -> str:
+    return label[1:] if label.startswith("'") and escaped(label[1:]) == label else label
 
 
 def _label(value: object) -> str:
@@ -179,3 +185,26 @@ def _label(value: object) -> str:
         return str(int(value))  # pandas turns whole ids into floats beside a missing one
     # An accent may be stored with its letter or after it.
     return unicodedata.normalize("NFC", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
+def year_first(text: pd.Series) -> pd.Series:
+    """Dates that end in their year. NaT where one could be read in two ways, as 01/02/2024 can."""
+    dotted = text.dropna().str.match(r"\d+\.\d+\.").all()  # only ever written day first
+    for number, name in enumerate(_MONTHS.split(), start=1):
+        named = rf"(?i)^(\d\d?)[ -]{name}[a-z]*[ -](\d{{4}})"
+        text = text.str.replace(named, rf"\2-{number}-\1", regex=True)
+    readings = [
+        pd.to_datetime(
+            text.str.replace(_NUMERIC, order, regex=True),
+            format="ISO8601",
+            utc=True,
+            errors="coerce",
+        )
+        for order in (r"\3-\2-\1", r"\3-\1-\2")
+    ]
+    day_first, month_first = readings
+    if dotted or day_first.count() > month_first.count():
+        return day_first
+    if month_first.count() > day_first.count():
+        return month_first
+    return day_first.where(day_first == month_first)

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from swarmfield.data.assembly import Observations
-from swarmfield.io import delimited, text
-from swarmfield.io.file import File
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.formats import File, Format, ReadOptions
+from swarmfield.io.tables import text
 
 _NAMES = {"y", "x", "mass", "frame", "particle"}
 _MEASURES = {"ecc", "signal", "rawmass", "ep"}  # a mass alone could be any simulation's
@@ -16,6 +15,9 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File, options: ReadOptions) -> Observations:
-    rows = delimited.read(file, replace(options, headings={"id": "particle", **options.headings}))
+    rows = text.read(file, replace(options, headings={"id": "particle", **options.headings}))
     units = replace(rows.units, length=rows.units.length or "px")
     return replace(rows, units=units, point="feature centre")
+
+
+FORMAT = Format(priority=110, recognises=recognises, read=read, columns=True)

@@ -1,10 +1,12 @@
 """Positions on a grid of ([trials,] frames, particles, d): what every array format comes to."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import inf
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from swarmfield.arrays import Floats
@@ -13,8 +15,8 @@ from swarmfield.data.labels import Labels, coded
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
 from swarmfield.io import limits
-from swarmfield.io.cells import Cells
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.formats import ReadOptions
+from swarmfield.io.tables.cells import as_labels
 from swarmfield.notes import note
 
 
@@ -46,20 +48,22 @@ def on_grid(
 
 def particle_ids(names: Sequence[object], count: int) -> Labels:
     """The names if they tell all the particles apart, and else their indices."""
-    ids = Cells(pd.Series([str(name) for name in names], dtype=object), str).labels()
+    ids = as_labels([str(name) for name in names])
     distinct = len(ids) == len(ids.categories) == count
     return ids if distinct else coded(np.arange(count), np.arange(count))
 
 
 def from_arrays(source: str, arrays: Mapping[str, ArrayLike], options: ReadOptions) -> Observations:
     """From `positions`, and optionally `velocities` and `time` or `frame`."""
-    positions = numbers(source, "positions", arrays["positions"])
+    positions = numbers(source, "positions", stored := arrays["positions"])
     if positions.ndim not in (3, 4) or not positions.size:
         raise InputError(
             f"{source}: the positions have shape {positions.shape}. Give (frames, particles, d) "
             "or (trials, frames, particles, d), with a last axis even when d is 1."
         )
     trials, frames, particles, d = (1, *positions.shape)[-4:]
+    if is_tensor(stored):
+        _check_tensor_axes(source, positions)
     if d > 3 and particles in (2, 3):
         note(
             f"{source}: read as {particles} particles in {d} dimensions. If it is the other way "
@@ -69,7 +73,7 @@ def from_arrays(source: str, arrays: Mapping[str, ArrayLike], options: ReadOptio
     name = "frame" if counted else "time"
     if counted and "time" in arrays:
         note(f"{source}: the clock comes from the frames and `fps`, not from its times.")
-    time = stamps(source, name, arrays.get(name, np.arange(frames)), (trials, frames))
+    time = timestamps(source, name, arrays.get(name, np.arange(frames)), (trials, frames))
     rows = on_grid(source, positions, Units(time=FRAMES if counted else None), time)
     if "velocities" not in arrays:
         return rows
@@ -82,7 +86,35 @@ def from_arrays(source: str, arrays: Mapping[str, ArrayLike], options: ReadOptio
     return replace(rows, velocities=velocities.reshape(-1, d))
 
 
-def numbers(source: str, name: str, values: ArrayLike) -> Floats:
+def is_tensor(value: object) -> bool:
+    """Nobody can hold a tensor before torch has been imported, so it need not be imported here."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _check_tensor_axes(source: str, positions: Floats) -> None:
+    """`rollout` puts frames before trials and velocities beside positions, and arrays do not."""
+    remedy = "See `help(swarmfield.read)` for how to read the result of `rollout`."
+    if positions.ndim == 4 and len(positions) > 1:
+        across_trials = np.abs(np.diff(positions, axis=0)).mean()
+        across_frames = np.abs(np.diff(positions, axis=1)).mean() if positions.shape[1] > 1 else inf
+        if 0 < 2 * across_trials < across_frames:
+            raise InputError(
+                f"{source}: the tensor of shape {positions.shape} seems to have its frames first. "
+                "Give (trials, frames, particles, d), with transpose(0, 1), or give a NumPy array "
+                f"if the axes are right. {remedy}"
+            )
+    if positions.ndim == 4 or positions.shape[-1] > 3:
+        axes = ("trials", "frames", "particles", "coordinates of position")[-positions.ndim :]
+        sizes = ", ".join(
+            f"{size:,} {axis}" for size, axis in zip(positions.shape, axes, strict=True)
+        )
+        note(f"{source}: the tensor is read as {sizes}. {remedy}")
+
+
+def numbers(source: str, name: str, values: Any) -> Floats:
+    if is_tensor(values):
+        values = values.detach().cpu()  # first, since some devices have no double precision
+        values = (values.double() if values.is_floating_point() else values).numpy(force=True)
     array = np.asanyarray(values, dtype=object if isinstance(values, list) else None)
     if array.dtype.kind == "O" and all(type(item) in (int, float) for item in array.flat):
         array = np.array(array.tolist())
@@ -91,7 +123,7 @@ def numbers(source: str, name: str, values: ArrayLike) -> Floats:
     return np.where(np.ma.getmaskarray(array), np.nan, np.asarray(array, dtype=np.float64))
 
 
-def stamps(source: str, name: str, values: ArrayLike, shape: tuple[int, int]) -> Floats:
+def timestamps(source: str, name: str, values: ArrayLike, shape: tuple[int, int]) -> Floats:
     """A finite time or number for each of (trials, frames)."""
     given = numbers(source, name, values)
     if given.shape not in (shape, shape[1:]):

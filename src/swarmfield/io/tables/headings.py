@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from swarmfield.data.tracks import axis_names
-from swarmfield.data.units import spelled
+from swarmfield.data.units import canonical_unit
 from swarmfield.errors import InputError
 from swarmfield.notes import note
 
+LABELS = ("trial", "id", "kind")
 _ALIASES = {
     "trial": ("trialid", "run", "replicate"),
     "time": ("t", "timestamp", "datetime", "seconds"),
@@ -38,16 +39,21 @@ class Layout:
     position: list[str]
     velocity: list[str]
 
+    def indices(self) -> tuple[list[int], list[int]]:
+        """Of the columns that hold numbers or times, and of those that hold labels."""
+        numbers = [column.index for role, column in self.columns.items() if role not in LABELS]
+        return numbers, [column.index for role, column in self.columns.items() if role in LABELS]
+
 
 def names_a_position(headings: Sequence[str], renamed: Mapping[str, str]) -> bool:
     """Whether this row could be the header."""
-    wanted = {bare(renamed[role])[0] for role in ("x", "x0") if role in renamed}
-    return any(bare(h)[0] in (wanted or {"x", "x0", *_ALIASES["x"]}) for h in headings)
+    wanted = {name_and_unit(renamed[role])[0] for role in ("x", "x0") if role in renamed}
+    return any(name_and_unit(h)[0] in (wanted or {"x", "x0", *_ALIASES["x"]}) for h in headings)
 
 
 def columns_named(headings: Sequence[str], names: Mapping[str, str]) -> dict[str, Column]:
     """For a tracker's fixed headings: the column of each role whose bare name is there."""
-    found = {bare(h)[0]: Column(n, h, bare(h)[1]) for n, h in enumerate(headings)}
+    found = {name_and_unit(h)[0]: Column(n, h, name_and_unit(h)[1]) for n, h in enumerate(headings)}
     return {role: found[name] for role, name in names.items() if name in found}
 
 
@@ -56,7 +62,7 @@ def find_layout(source: str, headings: Sequence[str], renamed: Mapping[str, str]
     taken = {column.index for column in named.values()}
     by_name: dict[str, list[Column]] = {}
     for index, heading in enumerate(headings):
-        name, unit = bare(heading)
+        name, unit = name_and_unit(heading)
         if index not in taken:
             by_name.setdefault(name, []).append(Column(index, heading, unit))
 
@@ -84,11 +90,11 @@ def find_layout(source: str, headings: Sequence[str], renamed: Mapping[str, str]
     return _with_vectors(source, headings, columns)
 
 
-def bare(heading: str) -> tuple[str, str | None]:
+def name_and_unit(heading: str) -> tuple[str, str | None]:
     """A heading without its case, spacing and unit, and that unit."""
     name, unit = unicodedata.normalize("NFKC", heading[:200]).strip(), None
     if match := _WITH_UNIT.fullmatch(name):
-        name, unit = match[1], spelled(match[match.lastindex or 0])
+        name, unit = match[1], canonical_unit(match[match.lastindex or 0])
     return re.sub(r"[\W_]", "", name).lower(), unit
 
 
@@ -99,14 +105,18 @@ def _named(source: str, headings: Sequence[str], role: str, wanted: str) -> Colu
             f"Use {', '.join(_ALIASES)}, or x0, x1, ... and v0, v1, ..."
         )
     exact = [n for n, heading in enumerate(headings) if heading.strip() == wanted]
-    loose = [n for n, heading in enumerate(headings) if bare(heading)[0] == bare(wanted)[0]]
+    loose = [
+        n
+        for n, heading in enumerate(headings)
+        if name_and_unit(heading)[0] == name_and_unit(wanted)[0]
+    ]
     if len(exact or loose) != 1:
         raise InputError(
             f"{source}: `columns` takes {role} from {wanted!r}, but {len(exact or loose)} columns "
             f"have that name. Choose one of: {_listed(headings)}."
         )
     [index] = exact or loose
-    return Column(index, headings[index], bare(headings[index])[1])
+    return Column(index, headings[index], name_and_unit(headings[index])[1])
 
 
 def _with_vectors(source: str, headings: Sequence[str], columns: dict[str, Column]) -> Layout:

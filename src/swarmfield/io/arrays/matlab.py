@@ -13,10 +13,10 @@ import numpy as np
 
 from swarmfield.data.assembly import Observations
 from swarmfield.errors import InputError
-from swarmfield.io import dense, hdf5, limits
-from swarmfield.io.file import File, parsing
-from swarmfield.io.options import ReadOptions
-from swarmfield.io.stores import positive_number, store, texts
+from swarmfield.io import limits
+from swarmfield.io.arrays import dense, hdf5
+from swarmfield.io.arrays.stores import positive_number, store, texts
+from swarmfield.io.formats import File, ReadOptions, parsing
 from swarmfield.notes import note
 
 _HEADER = 128

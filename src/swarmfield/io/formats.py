@@ -1,0 +1,146 @@
+"""What a format's reader is given, and how it declares itself."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from swarmfield.data.assembly import Observations
+from swarmfield.data.tracks import FRAMES
+from swarmfield.errors import InputError, require_positive
+from swarmfield.notes import note
+
+Parsed = TypeVar("Parsed")
+Columns = str | Sequence[str] | Mapping[str, str]
+
+
+@dataclass(eq=False)
+class File:
+    """A file as the readers see it: unpacked, under the name that the user gave."""
+
+    name: Path
+    path: Path  # where the bytes are: a scratch file, if they had to be unpacked
+    from_workbook: bool = False
+    companions: list["File"] = field(default_factory=list)  # more files of the same recording
+    parsed: dict[object, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+    @cached_property
+    def start(self) -> bytes:
+        with self.path.open("rb") as stream:
+            return stream.read(4096)
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+
+def once_per_file(parse: Callable[[File], Parsed]) -> Callable[[File], Parsed]:
+    """Remember what `parse` finds in a file, since each format in turn looks at the same parts."""
+
+    def remembered(file: File) -> Parsed:
+        if parse not in file.parsed:
+            file.parsed[parse] = parse(file)
+        return cast(Parsed, file.parsed[parse])
+
+    return remembered
+
+
+def stem(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem
+
+
+@contextmanager
+def parsing(file: File, kind: str) -> Iterator[None]:
+    """Around another library's parser, which may answer damage with any exception at all."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).replace(str(file.path), file.name.name).split())[:200]
+        raise InputError(
+            f"{file} is not a whole {kind} file ({cause or type(error).__name__}). Copy or export "
+            "it again."
+        ) from None
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about a file that the file does not say itself."""
+
+    fps: float | None = None
+    names: tuple[str, ...] = ()  # of a headerless table's columns, in order
+    headings: Mapping[str, str] = field(default_factory=dict)  # our name to the file's
+    point: str | None = None
+    space_given: bool = False  # so a box that the file states is not needed
+
+    def __post_init__(self) -> None:
+        require_positive("`fps`", self.fps)
+
+    def with_columns(self, columns: Columns | None) -> "ReadOptions":
+        if isinstance(columns, Mapping):
+            return replace(self, headings=dict(columns))
+        if not isinstance(columns, str):
+            return replace(self, names=tuple(columns or ()))
+        entries = [[word.strip() for word in entry.split("=", 1)] for entry in columns.split(",")]
+        if all(len(entry) == 1 for entry in entries):
+            return replace(self, names=tuple(entry[0] for entry in entries))
+        if all(len(entry) == 2 for entry in entries):
+            return replace(self, headings={entry[0]: entry[1] for entry in entries})
+        raise InputError(
+            f"`columns` is {columns!r}, which mixes two forms. Give either the names in order, as "
+            "in `columns='id,frame,x,y'`, or a mapping, as in `columns='x=PosX,id=Fish'`."
+        )
+
+    def in_seconds(self, rows: Observations) -> Observations:
+        """Turn frame numbers into times, at the user's rate or the file's. None is invented."""
+        if rows.time is None:
+            return rows
+        if rows.units.time != FRAMES:
+            if self.fps is not None:
+                note(
+                    f"{rows.source}: `fps` is not used, since there are times and no frame "
+                    "numbers. If a table's times count frames, pass `columns='frame=NAME'`."
+                )
+            return rows
+        stated = rows.frame_rate
+        if self.fps and stated and not math.isclose(self.fps, stated):
+            note(f"{rows.source}: `fps={self.fps:g}` overrides its own rate of {stated:g} fps.")
+        if (rate := self.fps or stated) is None:
+            return rows
+        return replace(rows.timed(rows.time / rate, "s"), frame_rate=float(rate))
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to recognise and read one kind of file.
+
+    Each module in `swarmfield.io.trackers` holds one, under the name `FORMAT`.
+
+    Attributes:
+        priority: Formats are tried from the lowest number to the highest, and the first that
+            recognises a file reads it. A tracker must come before the general format that it is a
+            case of: Parquet is 70, NumPy and HDF5 are 80, wide tables 130, and other text 150.
+        recognises: Given a file of any kind, returns something true if it is in this format.
+        read: Returns the file's rows. Its times may count frames, which `fps` or the rows'
+            `frame_rate` then turns into seconds.
+        columns: Whether the reader obeys the `columns` keyword.
+        generic: Whether the reader assumes nothing, so that no note says how the file was read.
+        files_in: Given a folder, returns the files to read, if the tracker saves folders.
+        recording: If several files make one trial, returns the same path for each of them. The
+            reader is then called on the first, and finds the rest in `file.companions`.
+    """
+
+    priority: int
+    recognises: Callable[[File], object]
+    read: Callable[[File, ReadOptions], Observations]
+    columns: bool = False
+    generic: bool = False
+    files_in: Callable[[Path], list[Path]] | None = None
+    recording: Callable[[File], Path] | None = None

@@ -1,0 +1,1 @@
+"""Tables of tracks: text, workbooks, Parquet and DataFrames."""

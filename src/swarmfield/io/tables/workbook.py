@@ -1,0 +1,81 @@
+"""Excel workbooks. The sheet of tracks is written out as CSV, and read as any text table is."""
+
+import csv
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from swarmfield.errors import InputError
+from swarmfield.io import limits
+from swarmfield.io.formats import File, parsing
+from swarmfield.io.tables.headings import names_a_position
+from swarmfield.io.tables.text import is_number
+from swarmfield.notes import note
+
+_SHEET_ROWS = 1_048_576  # all that a spreadsheet has
+_SHEET_CELLS = 50_000_000
+
+
+def is_workbook(file: File) -> bool:
+    with parsing(file, "npz or xlsx"), zipfile.ZipFile(file.path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return False
+        expanded = sum(member.file_size for member in archive.infolist())
+    limits.require_bytes(file, expanded, file.size, text=True)
+    return True
+
+
+def sheet_as_text(file: File, target: Path) -> Path:
+    """The sheet of tracks as CSV, a row to a line, so that one set of rules reads both."""
+    from openpyxl import load_workbook
+
+    with file.path.open("rb") as stream, parsing(file, "xlsx"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # of styles and extensions
+        book = load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        with closing(book), target.open("w", encoding="utf-8", newline="") as out:
+            sheets = book.worksheets
+            tables = _likeliest(file, sheets)
+            if len(tables) > 1:
+                raise InputError(
+                    f"{file}: the sheets {tables[0].title!r} and {tables[1].title!r} both hold "
+                    "a table. Save each as a file of its own, or join them with a trial column."
+                )
+            if len(sheets) > 1:
+                note(f"{file}: reading only the sheet {tables[0].title!r}.")
+            csv.writer(out, lineterminator="\n").writerows(_rows(file, tables[0]))
+    return target
+
+
+def _likeliest(file: File, sheets: list[Any]) -> list[Any]:
+    """The sheets that name a position; failing that, those with rows of numbers, or the first."""
+    tops = [(sheet, list(islice(_rows(file, sheet), 50))) for sheet in sheets]
+    named = [sheet for sheet, top in tops if any(names_a_position(row, {}) for row in top)]
+    numeric = [sheet for sheet, top in tops if any(sum(map(is_number, row)) > 1 for row in top)]
+    return named or numeric or sheets[:1]
+
+
+def _rows(file: File, sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # the size that a sheet states is often wrong
+    cells, characters, stored = 0, 0, file.size
+    for number, values in enumerate(sheet.iter_rows(values_only=True)):
+        cells += len(values)
+        if number >= _SHEET_ROWS or cells > _SHEET_CELLS:
+            raise InputError(
+                f"{file}: the sheet {sheet.title!r} is past the limit of {_SHEET_ROWS:,} rows and "
+                f"{_SHEET_CELLS:,} cells. Save it as CSV."
+            )
+        # A long text is stored once, however many cells show it.
+        characters += sum(len(value) for value in values if isinstance(value, str))
+        limits.require_bytes(file, characters, stored, text=True)
+        yield ["" if value is None else _text(value) for value in values]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, timedelta):
+        return f"{value.days} days {value - timedelta(value.days)}"
+    return " ".join(str(value).splitlines())
