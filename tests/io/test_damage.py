@@ -13,7 +13,6 @@ import pandas as pd
 import pytest
 
 import swarmfield as sf
-from swarmfield.io import limits
 from tests.io.exports import POSITIONS, SEEN, WRITERS, dump_frame, lines, written
 
 PIECES = [*(bytes([c]) for c in b'019.,;\n" -e#\x00\xff'), b"nan", b"1e999", b"9" * 12]
@@ -154,7 +153,7 @@ def test_a_header_that_claims_billions_is_refused(tmp_path, write, words):
 
 @pytest.mark.parametrize("member", [None, "positions.npy", "xl/workbook.xml"])
 def test_a_file_that_expands_without_bound_is_refused(tmp_path, monkeypatch, member):
-    monkeypatch.setattr(limits, "SMALL_BYTES", 10**6)
+    monkeypatch.setattr("swarmfield.io.formats.SMALL_BYTES", 10**6)
     if member is None:
         (tmp_path / "a").write_bytes(gzip.compress(b"0,1\n" * 250_000) * 2000)
     else:

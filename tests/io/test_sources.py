@@ -155,7 +155,7 @@ def test_states_with_their_frames_first_are_never_misread_in_silence(batch, capl
     with pytest.raises(sf.InputError, match=r"frames first.*transpose\(0, 1\)"):
         sf.read(run)
     sf.read(run[:, 0])
-    assert "4 coordinates of position" in caplog.text
+    assert "(11, 5, 4) is read as (frames, particles, coordinates of position)" in caplog.text
     assert sf.read(run.numpy()).trial_count == 11
 
     positions, velocities = run.transpose(0, 1).chunk(2, dim=-1)

@@ -11,7 +11,7 @@ from scipy.io import savemat
 import swarmfield as sf
 from swarmfield.cli.options import Reader
 from swarmfield.cli.output import require_output
-from swarmfield.io.sources import FORMATS
+from swarmfield.io import FORMATS
 from tests.io.exports import (
     ATTRIBUTES,
     FRAME,

@@ -10,8 +10,7 @@ import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
 from swarmfield.data.clock import count_ticks
-from swarmfield.data.labels import Labels, coded, uniform_labels
-from swarmfield.data.tracks import Columns, Origin, Tracks, Units
+from swarmfield.data.tracks import Columns, Labels, Origin, Tracks, Units, coded, uniform_labels
 from swarmfield.errors import InputError
 from swarmfield.geometry.space import Space
 from swarmfield.notes import counted, note
@@ -93,7 +92,7 @@ def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) 
         time=time,
         id=ids,
         positions=positions.result(),
-        velocities=_measured(rows.velocities, order),
+        velocities=None if rows.velocities is None else _measured(rows.velocities[order]),
         kind=None if rows.kind is None else rows.kind[order],
         units=rows.units,
         space=space,
@@ -154,11 +153,9 @@ def _sorted(keys: Ints, kept: Flags) -> tuple[Ints, Ints]:
     return rows, keys
 
 
-def _measured(velocities: Floats | None, order: Ints) -> Floats | None:
-    if velocities is None:
-        return None
-    finite = np.isfinite(velocities[order]).all(axis=1, keepdims=True)
-    return np.where(finite, velocities[order], np.nan) if finite.any() else None
+def _measured(velocities: Floats) -> Floats | None:
+    finite = finite_rows(velocities)
+    return np.where(finite[:, None], velocities, np.nan) if finite.any() else None
 
 
 def _settle_duplicates(tracks: Tracks, place: Callable[[int], str], cut: bool) -> Tracks:

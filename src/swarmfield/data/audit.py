@@ -8,7 +8,6 @@ import pandas as pd
 
 from swarmfield.arrays import Ints
 from swarmfield.data.estimator import looks_smooth, noisy_estimator, vet_velocities
-from swarmfield.data.labels import Labels
 from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.tracks import Origin, Tracks
 from swarmfield.notes import Tabulated, counted
@@ -169,12 +168,10 @@ class Audit(Tabulated):
         fewest, most = self.group_size
         velocities = "given" if self.velocities_usable else "given, but a fit would not use them"
         kinds = [f"{name} ({count:,} rows)" for name, count in list(self.kinds.items())[:10]]
-        noise = "cannot be told"
-        if self.position_noise is not None and self.position_noise_order_1 is not None:
+        second, first, noise = self.position_noise, self.position_noise_order_1, "cannot be told"
+        if second is not None and first is not None:
             unit = f" {self.length_unit}" if self.length_unit else ""
-            noise = (
-                f"{self.position_noise:.2g}{unit} (at order 1: {self.position_noise_order_1:.2g})"
-            )
+            noise = f"{second:.2g}{unit} (at order 1: {first:.2g})"
         return {
             "read as": "; ".join(dict.fromkeys(map(str, self.sources))) or "made in memory",
             "observations": f"{self.observations:,}",
@@ -186,15 +183,13 @@ class Audit(Tabulated):
             "kinds": ", ".join(kinds + ["..."] * (len(self.kinds) > len(kinds))) or "not given",
             "particles a frame": f"{fewest:,}" + (f" to {most:,}" if most > fewest else ""),
             "  from start to end": " ".join(f"{round(n, 1):g}" for n in self.group_size_over_time),
-            "frame interval": "none"
-            if self.frame_interval is None
-            else f"{self.frame_interval:.6g}",
+            "frame interval": f"{self.frame_interval:.6g}" if self.frame_interval else "none",
             "time unit": self.time_unit or "not stated",
             "length unit": self.length_unit or "not stated",
             "velocities": velocities if self.measured_velocities else "not given",
             "motion": {True: "smooth", False: "noisy", None: "cannot be told"}[self.smooth],
             "position noise": noise,
-            "tracks": self.track_lengths or "none",
+            "tracks": str(self.track_lengths or "none"),
             "missing positions": f"{self.missing:,}",
             "rows without an id": f"{self.without_id:,}",
             "exact repeats dropped": f"{self.repeated:,}",
@@ -204,7 +199,7 @@ class Audit(Tabulated):
             "tracks cut at jumps": events("jumps"),
             "  suspected swaps": events("swaps"),
             "tracks cut at bounces": events("bounces"),
-            "segments to fit": self.segment_lengths or "none",
+            "segments to fit": str(self.segment_lengths or "none"),
             "rows only neighbours": f"{self.isolated:,}",
         }
 
@@ -214,13 +209,7 @@ def audit(tracks: Tracks) -> Audit:
     segments = find_segments(tracks)
     labelled = tracks.id.codes >= 0
     track_lengths = np.bincount(pd.factorize(tracks.individual_of_row[labelled])[0])
-    events = {
-        "gaps": segments.gap_rows,
-        "jumps": segments.jump_rows,
-        "swaps": segments.swap_rows,
-        "bounces": segments.bounce_rows,
-        "outside": np.flatnonzero(tracks.space.outside(tracks.positions)),
-    }
+    events = segments.cuts | {"outside": np.flatnonzero(tracks.space.outside(tracks.positions))}
     with np.errstate(all="ignore"):  # an estimate that overflows is reported as unknown
         vetted = vet_velocities(tracks, segments)
         smooth = looks_smooth(vetted, segments, order=2)
@@ -251,13 +240,9 @@ def audit(tracks: Tracks) -> Audit:
         without_id=int((~labelled).sum()),
         repeated=tracks.repeated,
         duplicates=tracks.clashing,
-        outside=len(events["outside"]),
-        gaps=segments.gaps,
-        jumps=segments.jumps,
-        swaps=len(segments.swap_rows),
-        bounces=segments.bounces,
         isolated=int((segments.before + segments.after == 0).sum()),
         places={name: _places(tracks, rows) for name, rows in events.items()},
+        **{name: len(rows) for name, rows in events.items()},
     )
 
 
@@ -285,15 +270,11 @@ def _places(tracks: Tracks, rows: Ints) -> list[Place]:
     """The earliest events, each of one row or of a pair."""
     groups = np.sort(rows if rows.ndim == 2 else rows[:, None], axis=1)
 
-    def label(labels: Labels, row: int) -> int | str:
-        name = labels.categories[labels.codes[row]]
-        return name if isinstance(name, str) else int(name)
-
     return [
         Place(
-            label(tracks.trial, group[0]) if tracks.has_trials else None,
+            tracks.trial[group].tolist()[0] if tracks.has_trials else None,
             float(tracks.time[group[0]]) if tracks.has_times else None,
-            [label(tracks.id, row) for row in group if tracks.id.codes[row] >= 0],
+            tracks.id[group].dropna().tolist(),
         )
         for group in groups[np.argsort(groups[:, 0])[:_MOST_PLACES]].tolist()
     ]

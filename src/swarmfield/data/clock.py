@@ -1,13 +1,12 @@
 """Frames and gaps in a trial's clock."""
 
 import numpy as np
-import pandas as pd
 
-from swarmfield.arrays import Flags, Floats, Ints, run_starts
+from swarmfield.arrays import Floats, Ints, run_starts
 
 # How many local intervals make a gap. A regular clock shows one dropped frame; an uneven one,
 # such as a solver's own steps, only a long silence.
-_REGULAR_GAP = 1.6
+REGULAR_GAP = 1.6
 _UNEVEN_GAP = 10.0
 
 
@@ -23,20 +22,6 @@ def count_ticks(trial: Ints, time: Floats) -> Ints:
     return np.cumsum(advance)
 
 
-def bridged_ticks(trial: Ints, time: Floats, tick: Ints, unbroken: Flags, thinned: Flags) -> Ints:
-    """The ticks of some frames, without the gaps that came only from leaving the others out.
-
-    Each step to a frame is `unbroken` unless the recording has a gap within it, and `thinned` if
-    its trial lost frames between those that are left.
-    """
-    steps = pd.Series(np.diff(time, prepend=np.nan)).mask(run_starts(trial))
-    usual = steps.groupby(trial).transform("quantile", 0.5, "lower")
-    linked = np.diff(count_ticks(trial, time), prepend=0) == 1
-    # A short or uneven clock hides a gap from `count_ticks`, so one that is known is kept.
-    linked &= thinned & (unbroken | (steps <= _REGULAR_GAP * usual).to_numpy())
-    return np.cumsum(np.where(linked, 1, np.diff(tick, prepend=0)))
-
-
 def _advances(clock: Floats) -> Ints:
     advance = np.ones(len(clock), dtype=np.int64)
     advance[0] = 2
@@ -45,7 +30,7 @@ def _advances(clock: Floats) -> Ints:
         regular = np.mean(np.abs(intervals / np.median(intervals) - 1) < 0.1) > 0.5
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(intervals, 5, "reflect"), 11)
         local = np.median(windows, axis=1)
-        advance[1:] += intervals > local * (_REGULAR_GAP if regular else _UNEVEN_GAP)
+        advance[1:] += intervals > local * (REGULAR_GAP if regular else _UNEVEN_GAP)
     return advance
 
 

@@ -6,8 +6,6 @@ steady acceleration a it returns v - lag * a. It reports that lag, and whoever h
 lag * a back. Without this, a fitted damping is wrong by tens of percent.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from swarmfield.arrays import Floats, Ints, fixed_sample
@@ -17,21 +15,13 @@ WINDOW = 10  # steps of history
 _CHUNK = 50_000
 
 
-@dataclass(frozen=True)
-class _Filtered:
-    velocity: Floats
-    lag: Floats
-    innovation: Floats  # the last position's squared distance from its prediction, for one axis
-    variance: Floats  # what the filter expected of that
-
-
 def filter_velocities(
     time: Floats, segments: Segments, rows: Ints, noise_ratio: float
 ) -> tuple[Floats, Floats]:
     """The velocity and its lag, at rows that have at least one row before them."""
     chunks = np.array_split(rows, len(rows) // _CHUNK + 1)
     parts = [_run(time, segments, chunk, noise_ratio) for chunk in chunks]
-    return np.concatenate([p.velocity for p in parts]), np.concatenate([p.lag for p in parts])
+    return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
 
 def fit_noise(time: Floats, segments: Segments) -> tuple[float, float]:
@@ -42,16 +32,17 @@ def fit_noise(time: Floats, segments: Segments) -> tuple[float, float]:
     interval = float(np.median(time[rows] - time[segments.along(rows, -1)]))
     candidates = []
     for ratio in [0.0, *(interval**3 * np.logspace(-2, 3, 21))]:
-        filtered = _run(time, segments, rows, ratio)
-        scaled = filtered.innovation / filtered.variance
+        _, _, innovation, variance = _run(time, segments, rows, ratio)
+        scaled = innovation / variance
         # A few tracking errors must not set the scale.
         forcing = max(float(np.minimum(scaled, np.quantile(scaled, 0.999)).mean()), 1e-300)
-        cost = np.log(forcing) + np.log(filtered.variance).mean()
+        cost = np.log(forcing) + np.log(variance).mean()
         candidates.append((cost, float(ratio), float(np.sqrt(ratio * forcing))))
     return min(candidates)[1:]
 
 
-def _run(time: Floats, segments: Segments, rows: Ints, noise: float) -> _Filtered:
+def _run(time: Floats, segments: Segments, rows: Ints, noise: float) -> tuple[Floats, ...]:
+    """The velocity, its lag, the last squared innovation on one axis, and its expected value."""
     history = np.minimum(segments.before[rows], WINDOW)
 
     def sample(back: Ints | int) -> tuple[Floats, Floats]:
@@ -76,4 +67,4 @@ def _run(time: Floats, segments: Segments, rows: Ints, noise: float) -> _Filtere
         position, velocity = position + xx / variance * miss, velocity + xv / variance * miss
         xx, xv, vv = xx - xx**2 / variance, xv - xx * xv / variance, vv - xv**2 / variance
     innovation = np.square(miss[:, :-1]).mean(axis=1)
-    return _Filtered(velocity[:, :-1], -velocity[:, -1], innovation, variance[:, 0])
+    return velocity[:, :-1], -velocity[:, -1], innovation, variance[:, 0]

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Ints
-from swarmfield.data.labels import Labels, coded
-from swarmfield.data.tracks import Tracks
+from swarmfield.data.tracks import Labels, Tracks, coded
 from swarmfield.errors import InputError
 
 

@@ -9,13 +9,13 @@ recording would also cut the fast start off a system that settles.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, place_in_run, run_starts
 from swarmfield.data.tracks import Tracks
-from swarmfield.geometry.space import Space
 
 _TOO_FAST = 5.0
 _TOO_SUDDEN = 20.0
@@ -34,24 +34,22 @@ class Segments:
     before: Ints  # how many rows precede this one
     after: Ints  # how many follow it
     path: Floats  # positions, unwrapped so that differences within a segment are displacements
-    gap_rows: Ints  # the first after each gap
-    jump_rows: Ints
-    bounce_rows: Ints
-    swap_rows: Ints  # pairs among the jumps, (swaps, 2)
+    # The rows that end "gaps", "jumps" and "bounces", and the pairs of jumps that are "swaps".
+    cuts: dict[str, Ints]
     _order: Ints
     _rank: Ints
 
     @property
     def gaps(self) -> int:
-        return len(self.gap_rows)
+        return len(self.cuts["gaps"])
 
     @property
     def jumps(self) -> int:
-        return len(self.jump_rows)
+        return len(self.cuts["jumps"])
 
     @property
     def bounces(self) -> int:
-        return len(self.bounce_rows)
+        return len(self.cuts["bounces"])
 
     def along(self, rows: Ints, offset: Ints | int) -> Ints:
         """The row `offset` frames away, or the segment's end where that comes sooner."""
@@ -73,9 +71,9 @@ def find_segments(tracks: Tracks) -> Segments:
     previous = np.roll(positions, 1, axis=0)
     steps = tracks.space.displacement(previous, positions)
     intervals = np.where(linked, np.diff(tracks.time[order], prepend=0.0), np.nan)
-    jumps, bounces, swaps = _breaks(tracks, order, steps, intervals)
+    cuts = {"gaps": same_track & ~linked, **_breaks(tracks, order, steps, intervals)}
 
-    starts = ~linked | jumps | bounces
+    starts = ~linked | cuts["jumps"] | cuts["bounces"]
     age = place_in_run(starts)
     wraps = np.cumsum(steps - (positions - previous), axis=0)
     rank = np.empty_like(order)
@@ -84,18 +82,13 @@ def find_segments(tracks: Tracks) -> Segments:
         before=age[rank],
         after=place_in_run(np.roll(starts, -1)[::-1])[::-1][rank],
         path=(positions + (wraps - wraps[np.arange(len(order)) - age]))[rank],
-        gap_rows=order[same_track & ~linked],
-        jump_rows=order[jumps],
-        bounce_rows=order[bounces],
-        swap_rows=order[swaps],
+        cuts={name: order[found] for name, found in cuts.items()},
         _order=order,
         _rank=rank,
     )
 
 
-def _breaks(
-    tracks: Tracks, order: Ints, steps: Floats, intervals: Floats
-) -> tuple[Flags, Flags, Ints]:
+def _breaks(tracks: Tracks, order: Ints, steps: Floats, intervals: Floats) -> dict[str, Any]:
     """Which steps are jumps, which are bounces, and which pairs of the jumps are swaps.
 
     The steps lead to the rows `order`, and their intervals are NaN where a track starts or resumes.
@@ -132,8 +125,7 @@ def _breaks(
 
     def swaps_after(earlier: Floats) -> Ints:
         residuals = steps - earlier * intervals[:, None]
-        usual_residual = usual_change * intervals
-        return _swaps(tracks.space, tracks.positions[order], residuals, usual_residual, frame)
+        return _swaps(tracks, order, residuals, usual_change * intervals)
 
     earlier = np.roll(velocities, 1, axis=0)
     swaps = swaps_after(earlier)
@@ -141,7 +133,7 @@ def _breaks(
         earlier[(swaps + 1) % len(earlier)] = earlier[swaps[:, ::-1]]
         swaps = swaps_after(earlier)
     jumps[swaps] = True
-    return jumps, bounces & ~jumps, swaps
+    return {"jumps": jumps, "swaps": swaps, "bounces": bounces & ~jumps}
 
 
 def _recent(sizes: Floats, steps: Flags) -> Floats:
@@ -173,23 +165,22 @@ def _stands_out(sizes: Floats, usual: Floats, factor: float) -> Flags:
     return outliers
 
 
-def _swaps(
-    space: Space, positions: Floats, residuals: Floats, usual_residual: Floats, frame: Ints
-) -> Ints:
+def _swaps(tracks: Tracks, order: Ints, residuals: Floats, usual_residual: Floats) -> Ints:
     """Pairs of rows, (swaps, 2): two particles that each turn up where the other was heading.
 
     That tells far more than one odd step does, so it finds swaps that noise would otherwise hide.
     The residuals lead from where each row was expected to where it is.
     """
-    sizes = np.linalg.norm(residuals, axis=1)
+    sizes, frame = np.linalg.norm(residuals, axis=1), tracks.frame_of_row[order]
     outliers = np.flatnonzero(sizes > _OUTLYING * usual_residual)
     outliers = outliers[np.bincount(frame[outliers])[frame[outliers]] > 1]
     if not len(outliers):
         return np.empty((0, 2), dtype=np.int64)
     # One more axis holds the frames further apart than any residual, so one tree serves them all.
     layer = frame[outliers, None] * sizes[outliers].max()
-    expected = np.hstack([positions[outliers] - residuals[outliers], layer])
-    found = space.tree(expected).query(np.hstack([positions[outliers], layer]))
+    positions = tracks.positions[order[outliers]]
+    expected = np.hstack([positions - residuals[outliers], layer])
+    found = tracks.space.tree(expected).query(np.hstack([positions, layer]))
     distance, nearest = map(np.asarray, found)
     fits = _BETTER * distance < sizes[outliers]
     own = np.arange(len(outliers))

@@ -13,6 +13,7 @@ from swarmfield.arrays import Ints, run_starts
 from swarmfield.data.tracks import Tracks
 
 _TRAINING, _VALIDATION, _TEST, _BUFFER = range(4)
+_PARTS = (_TRAINING, _VALIDATION, _TEST)
 _ROUND = ((_TRAINING, 0.35), (_VALIDATION, 0.12), (_TRAINING, 0.35), (_TEST, 0.18))
 
 
@@ -32,40 +33,32 @@ def candidate_splits(tracks: Tracks, horizon: float, seed: int) -> Iterator[Spli
     usual = np.median(frames_per_trial[trial])
     eligible = np.flatnonzero(frames_per_trial >= usual / 4)
 
-    def by_time() -> Split:
-        return _split(tracks, _by_time(tracks, trial, horizon), "time blocks with a buffer")
-
-    def by_trial() -> Split:
-        part = np.full(len(frames_per_trial), _TRAINING)
-        part[eligible] = _by_trial(frames_per_trial[eligible], seed)
-        return _split(tracks, part[trial], "whole trials")
-
     if len(eligible) >= 5:
-        yield by_trial()
-    yield by_time()
+        yield _by_trial(tracks, trial, eligible, seed)
+    yield _by_time(tracks, trial, horizon)
     if 3 <= len(eligible) < 5:
-        yield by_trial()
+        yield _by_trial(tracks, trial, eligible, seed)
 
 
 def _split(tracks: Tracks, part_of_frame: Ints, method: str) -> Split:
     part = part_of_frame[tracks.frame_of_row]
     # Nothing may reach across the frames that went to another part, however few they are.
-    training, validation, test = (tracks.select(part == n, keep_clock=True) for n in range(_BUFFER))
+    training, validation, test = (tracks.select(part == n, keep_clock=True) for n in _PARTS)
     return Split(training, validation, test, method)
 
 
-def _by_trial(frames_per_trial: Ints, seed: int) -> Ints:
-    order = np.random.default_rng(seed).permutation(len(frames_per_trial))
-    share = np.cumsum(frames_per_trial[order]) / frames_per_trial.sum()
+def _by_trial(tracks: Tracks, trial: Ints, eligible: Ints, seed: int) -> Split:
+    order, frames = np.random.default_rng(seed).permutation(eligible), np.bincount(trial)
+    share = np.cumsum(frames[order]) / frames[order].sum()
     tested = int(np.clip(np.abs(share - 0.15).argmin() + 1, 1, len(order) - 2))
     held_out = int(np.clip(np.abs(share - 0.28).argmin() + 1, tested + 1, len(order) - 1))
-    part = np.full(len(order), _TRAINING)
+    part = np.full(len(frames), _TRAINING)
     part[order[:tested]] = _TEST
     part[order[tested:held_out]] = _VALIDATION
-    return part
+    return _split(tracks, part[trial], "whole trials")
 
 
-def _by_time(tracks: Tracks, trial: Ints, horizon: float) -> Ints:
+def _by_time(tracks: Tracks, trial: Ints, horizon: float) -> Split:
     """Rounds of four blocks; more rounds in a long trial, so that each part sees each regime."""
     parts, shares = map(np.array, zip(*_ROUND, strict=True))
     clocks = np.split(tracks.frame_times, np.flatnonzero(run_starts(trial))[1:])
@@ -79,4 +72,4 @@ def _by_time(tracks: Tracks, trial: Ints, horizon: float) -> Ints:
         following = np.searchsorted(held_out, clock)
         distance = np.minimum(held_out[following] - clock, clock - held_out[following - 1])
         assigned.append(np.where((part == _TRAINING) & (distance <= horizon), _BUFFER, part))
-    return np.concatenate(assigned)
+    return _split(tracks, np.concatenate(assigned), "time blocks with a buffer")

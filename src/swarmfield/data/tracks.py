@@ -1,20 +1,28 @@
-"""Tracks: one row for each particle and time."""
+"""Tracks: one row for each particle and time.
+
+Trials, ids and kinds are `Labels`: a small code for each row, and the user's name for each code.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
-from swarmfield.data.clock import bridged_ticks
-from swarmfield.data.labels import Labels, as_column
+from swarmfield.data.clock import REGULAR_GAP, count_ticks
 from swarmfield.errors import InputError
 from swarmfield.geometry.space import Space
 from swarmfield.notes import counted, html_table
+
+if TYPE_CHECKING:
+    Labels = pd.Categorical[Any]
+else:
+    Labels = pd.Categorical
+
 
 FRAMES = "frames"
 _ROWS_SHOWN = 5
@@ -189,7 +197,7 @@ class Tracks:
         """Return the state of each row, as a field of the given order needs it.
 
         Args:
-            order: With 1, a state is the position. With 2, it is the position and then the velocity.
+            order: With 1, a state is the position. With 2, the velocity follows it.
 
         Returns:
             An array (rows, order x d).
@@ -333,13 +341,12 @@ class Tracks:
         )
         if keep_clock or not len(part):
             return part
-        given = (
-            None if part.velocities is None or np.isnan(part.velocities).all() else part.velocities
-        )
-        tick = self._ticks_of(part, kept)
-        return replace(part, tick=tick, velocities=given, missing=0, repeated=0, clashing=0)
+        if part.velocities is not None and np.isnan(part.velocities).all():
+            part = replace(part, velocities=None)
+        return replace(part, tick=self._ticks_of(part, kept), missing=0, repeated=0, clashing=0)
 
     def _ticks_of(self, part: "Tracks", kept: Flags) -> Ints:
+        """The ticks of a part, without the gaps that came only from leaving frames out."""
         frames, trial = self.frame_of_row[kept][part.frame_starts], part.frame_trials
         skips = (np.diff(frames, prepend=0) > 1) & ~run_starts(trial)
         if not skips.any():
@@ -348,8 +355,12 @@ class Tracks:
         seen = np.unique(self.tick[np.isin(self.individual_of_row, self.individual_of_row[kept])])
         tick = part.tick[part.frame_starts]
         unbroken = ~run_starts(tick - np.searchsorted(seen, tick))
-        thinned = np.isin(trial, trial[skips])
-        return bridged_ticks(trial, part.frame_times, tick, unbroken, thinned)[part.frame_of_row]
+        steps = pd.Series(np.diff(part.frame_times, prepend=np.nan)).mask(run_starts(trial))
+        usual = steps <= REGULAR_GAP * steps.groupby(trial).transform("quantile", 0.5, "lower")
+        linked = np.diff(count_ticks(trial, part.frame_times), prepend=0) == 1
+        # A short or uneven clock hides a gap from `count_ticks`, so one that is known is kept.
+        linked &= np.isin(trial, trial[skips]) & (unbroken | usual.to_numpy())
+        return np.cumsum(np.where(linked, 1, np.diff(tick, prepend=0)))[part.frame_of_row]
 
     def with_columns(self, **columns: ArrayLike) -> "Tracks":
         """Add further numbers to each row, which a law finds in `cloud.columns`.
@@ -402,18 +413,18 @@ class Tracks:
         """
         columns: dict[str, object] = {}
         if self.has_trials:
-            columns["trial"] = as_column(self.trial)
+            columns["trial"] = _as_column(self.trial)
         if self.has_times:
             columns["time"] = self.time
         if self.has_times and self.units.time == FRAMES:
             columns["frame"] = self.time
         if (self.id.codes >= 0).any():
-            columns["id"] = as_column(self.id)
+            columns["id"] = _as_column(self.id)
         columns.update(zip(axis_names("x", self.dimension), self.positions.T, strict=True))
         if self.velocities is not None:
             columns.update(zip(axis_names("v", self.dimension), self.velocities.T, strict=True))
         if self.kind is not None:
-            columns["kind"] = as_column(self.kind)
+            columns["kind"] = _as_column(self.kind)
         for name, values in self.columns.items():
             for index in np.ndindex(values.shape[1:]):
                 columns["_".join([name, *map(str, index)])] = values[:, *index]
@@ -425,3 +436,22 @@ def axis_names(quantity: str, dimension: int) -> list[str]:
     if dimension > 3:
         return [f"{quantity}{axis}" for axis in range(dimension)]
     return [axis if quantity == "x" else quantity + axis for axis in "xyz"[:dimension]]
+
+
+def coded(codes: ArrayLike, names: Any) -> Labels:
+    """The labels `names[codes]`, where a code of -1 is no label."""
+    return pd.Categorical.from_codes(np.asarray(codes), pd.Index(names))
+
+
+def uniform_labels(count: int, label: int | str | None) -> Labels:
+    """One label for every row, or with None no label for any."""
+    code, name = (-1, 0) if label is None else (0, label)
+    return coded(np.full(count, code, np.int8), [name])
+
+
+def _as_column(labels: Labels) -> object:
+    """The labels as an ordinary column of integers or text."""
+    names = labels.categories
+    if names.dtype.kind == "i" and (labels.codes < 0).any():
+        names = names.astype("Int64")  # plain integers would turn to floats beside a gap
+    return names.array.take(labels.codes, allow_fill=True)

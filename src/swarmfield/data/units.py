@@ -56,8 +56,8 @@ def is_unit(unit: str) -> bool:
 def converted(tracks: Rows, units: Units) -> Rows:
     """The rows in other units. A unit that either side leaves unstated stays as it is."""
     own = tracks.units
-    length = _factor(tracks.source, "length", own.length, units.length, _METRES)
-    time = _factor(tracks.source, "time", own.time, units.time, _SECONDS)
+    length = _factor(tracks.source, "length", own.length, units.length)
+    time = _factor(tracks.source, "time", own.time, units.time)
     if length == time == 1:
         return tracks
     space = tracks.space
@@ -80,14 +80,13 @@ def converted(tracks: Rows, units: Units) -> Rows:
     )
 
 
-def _factor(
-    source: str, what: str, old: str | None, new: str | None, sizes: dict[str, str]
-) -> float:
+def _factor(source: str, quantity: str, old: str | None, new: str | None) -> float:
+    sizes = _METRES if quantity == "length" else _SECONDS
     if old is None or new is None or old == new:
         return 1.0
     if old not in sizes or new not in sizes:
         raise InputError(
-            f"{source} has {what} in {old}, not {new}, and no factor between them is known. "
+            f"{source} has {quantity} in {old}, not {new}, and no factor between them is known. "
             "Convert them to one unit, or pass `fps` if one counts frames."
         )
     return float(Fraction(sizes[old]) / Fraction(sizes[new]))

@@ -11,8 +11,7 @@ from swarmfield.core.cloud import gather_cloud
 from swarmfield.core.field import Field
 from swarmfield.data.assembly import Observations, assemble
 from swarmfield.data.kinds import kind_labels
-from swarmfield.data.labels import coded
-from swarmfield.data.tracks import Tracks, Units, axis_names
+from swarmfield.data.tracks import Tracks, Units, axis_names, coded
 from swarmfield.dynamics.resampling import resample
 from swarmfield.dynamics.stepping import caught_up
 from swarmfield.errors import InputError

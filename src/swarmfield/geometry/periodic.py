@@ -34,7 +34,7 @@ class Periodic(Flat):
             parsed = [None if word == "none" else float(word) for word in words]
         except ValueError:
             raise InputError(
-                f"`periodic` is {lengths!r}. Give one length an axis, or none for an open axis, "
+                f"`periodic` is {lengths!r}. Give a length for each axis, or none for an open one, "
                 "as in `periodic='4,4'` or `periodic='10,none'`."
             ) from None
         return cls(parsed)

@@ -50,7 +50,6 @@ class Space(ABC):
         """The number of coordinates in a point, or None for a space that suits any number."""
         return None
 
-    @abstractmethod
     def displacement(self, start: Points, end: Points) -> Points:
         """Return the shortest step from one point to another.
 
@@ -68,6 +67,7 @@ class Space(ABC):
             >>> space.displacement(np.array([9.0, 0.0]), np.array([1.0, 3.0]))
             array([2., 3.])
         """
+        return end - start
 
     @abstractmethod
     def shift(self, points: Points, step: Points) -> Points:
@@ -179,6 +179,9 @@ class Space(ABC):
             points: A NumPy array (particles, d).
             source: What the message calls the points.
             rows: The row of the input that each point came from, for the message.
+
+        Returns:
+            Nothing, if all the points are in the space.
 
         Raises:
             InputError: If a point is off the space by more than rounding.
@@ -330,9 +333,6 @@ class Space(ABC):
 @dataclass(frozen=True)
 class Flat(Space):
     """Unbounded Euclidean space of any dimension."""
-
-    def displacement(self, start: Points, end: Points) -> Points:
-        return end - start
 
     def shift(self, points: Points, step: Points) -> Points:
         return points + step

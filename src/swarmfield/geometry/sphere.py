@@ -18,9 +18,6 @@ class Sphere(Space):
 
     curved = True
 
-    def displacement(self, start: Points, end: Points) -> Points:
-        return end - start
-
     def shift(self, points: Points, step: Points) -> Points:
         moved = points + step
         return moved / _dot(moved, moved) ** 0.5

@@ -1,4 +1,7 @@
-"""What a format's reader is given, and how it declares itself."""
+"""What every reader builds on: the file, the user's options, and guards against a damaged file.
+
+A reader checks how much a file claims, or expands to, before it allocates.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,11 +13,15 @@ from typing import Any, TypeVar, cast
 
 from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import FRAMES
-from swarmfield.errors import InputError, require_positive
+from swarmfield.errors import InputError
 from swarmfield.notes import note
 
 Parsed = TypeVar("Parsed")
 Columns = str | Sequence[str] | Mapping[str, str]
+MOST_ROWS = 200_000_000
+MOST_BYTES = 20_000_000_000
+MOST_EXPANSION = 200  # tracks compress 2 to 20 times
+SMALL_BYTES = 500_000_000  # up to here any expansion is allowed, as for an array that is mostly NaN
 
 
 @dataclass(eq=False)
@@ -40,36 +47,6 @@ class File:
         return self.path.stat().st_size
 
 
-def once_per_file(parse: Callable[[File], Parsed]) -> Callable[[File], Parsed]:
-    """Remember what `parse` finds in a file, since each format in turn looks at the same parts."""
-
-    def remembered(file: File) -> Parsed:
-        if parse not in file.parsed:
-            file.parsed[parse] = parse(file)
-        return cast(Parsed, file.parsed[parse])
-
-    return remembered
-
-
-def stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
-
-
-@contextmanager
-def parsing(file: File, kind: str) -> Iterator[None]:
-    """Around another library's parser, which may answer damage with any exception at all."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).replace(str(file.path), file.name.name).split())[:200]
-        raise InputError(
-            f"{file} is not a whole {kind} file ({cause or type(error).__name__}). Copy or export "
-            "it again."
-        ) from None
-
-
 @dataclass(frozen=True)
 class ReadOptions:
     """What the user says about a file that the file does not say itself."""
@@ -79,9 +56,6 @@ class ReadOptions:
     headings: Mapping[str, str] = field(default_factory=dict)  # our name to the file's
     point: str | None = None
     space_given: bool = False  # so a box that the file states is not needed
-
-    def __post_init__(self) -> None:
-        require_positive("`fps`", self.fps)
 
     def with_columns(self, columns: Columns | None) -> "ReadOptions":
         if isinstance(columns, Mapping):
@@ -131,7 +105,6 @@ class Format:
         read: Returns the file's rows. Its times may count frames, which `fps` or the rows'
             `frame_rate` then turns into seconds.
         columns: Whether the reader obeys the `columns` keyword.
-        generic: Whether the reader assumes nothing, so that no note says how the file was read.
         files_in: Given a folder, returns the files to read, if the tracker saves folders.
         recording: If several files make one trial, returns the same path for each of them. The
             reader is then called on the first, and finds the rest in `file.companions`.
@@ -141,6 +114,57 @@ class Format:
     recognises: Callable[[File], object]
     read: Callable[[File, ReadOptions], Observations]
     columns: bool = False
-    generic: bool = False
     files_in: Callable[[Path], list[Path]] | None = None
     recording: Callable[[File], Path] | None = None
+
+
+def once_per_file(parse: Callable[[File], Parsed]) -> Callable[[File], Parsed]:
+    """Remember what `parse` finds in a file, since each format in turn looks at the same parts."""
+
+    def remembered(file: File) -> Parsed:
+        if parse not in file.parsed:
+            file.parsed[parse] = parse(file)
+        return cast(Parsed, file.parsed[parse])
+
+    return remembered
+
+
+def stem(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem
+
+
+@contextmanager
+def parsing(file: File, kind: str) -> Iterator[None]:
+    """Around another library's parser, which may answer damage with any exception at all."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).replace(str(file.path), file.name.name).split())[:200]
+        raise InputError(
+            f"{file} is not a whole {kind} file ({cause or type(error).__name__}). Copy or export "
+            "it again."
+        ) from None
+
+
+def require_rows(source: object, rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(
+            f"{source} claims {rows:,} rows, and the limit is {MOST_ROWS:,}. If it is not "
+            "damaged, split it into shorter recordings."
+        )
+
+
+def require_bytes(source: object, expanded: int, stored: int, text: bool = False) -> None:
+    """Less `text` is let through, since it grows again as it is parsed."""
+    if expanded > MOST_BYTES:
+        raise InputError(
+            f"{source} expands to {expanded / 1e9:,.1f} GB or more, and the limit is "
+            f"{MOST_BYTES / 1e9:g} GB. If it is not damaged, split it into shorter recordings."
+        )
+    if expanded > max(SMALL_BYTES // (10 if text else 1), MOST_EXPANSION * stored):
+        raise InputError(
+            f"{source} expands from {stored:,} bytes to {expanded:,} or more, and the limit is "
+            f"{MOST_EXPANSION} times. If it is not damaged, save it without compression."
+        )

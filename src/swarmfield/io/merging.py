@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations
-from swarmfield.data.labels import Labels, coded, uniform_labels
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data.tracks import FRAMES, Labels, Units, coded, uniform_labels
 from swarmfield.data.units import converted
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat
@@ -47,22 +47,21 @@ def merge(parts: Sequence[Observations]) -> Observations:
         blanks = (uniform_labels(len(part.positions), None) for part in parts)
         return _join([b if each is None else each for each, b in zip(labels, blanks, strict=True)])
 
-    def filled(arrays: list[Floats | None]) -> Floats:
-        """With NaN for the rows of a source that has no such array."""
-        shape = next(each.shape[1:] for each in arrays if each is not None)
-        blanks = (np.broadcast_to(np.nan, (len(part.positions), *shape)) for part in parts)
+    def filled(arrays: list[Floats | None]) -> Any:
+        """With NaN for the rows of a source that has no such array, or None if no source has."""
+        if not (shapes := [each.shape[1:] for each in arrays if each is not None]):
+            return None
+        blanks = (np.broadcast_to(np.nan, (len(part.positions), *shapes[0])) for part in parts)
         return np.concatenate([b if a is None else a for a, b in zip(arrays, blanks, strict=True)])
 
-    times = [part.time for part in parts if part.time is not None]
-    given = [part.velocities for part in parts]
     names = dict.fromkeys(name for part in parts for name in part.columns)
     return Observations(
         f"{parts[0].source} and {len(parts) - 1} more",
         np.concatenate([part.positions for part in parts]),
-        time=np.concatenate(times) if times else None,
+        time=filled([part.time for part in parts]),
         trial=_join(_distinct_trials(parts)),
         id=joined([part.id for part in parts]),
-        velocities=filled(given) if any(each is not None for each in given) else None,
+        velocities=filled([part.velocities for part in parts]),
         kind=joined([part.kind for part in parts]),
         units=units,
         place=place,
@@ -85,11 +84,8 @@ def _converted(part: Observations, units: Units) -> Observations:
 
 
 def _require_alike(first: Observations, second: Observations) -> None:
-    dimensions = first.positions.shape[1], second.positions.shape[1]
-    if dimensions[0] != dimensions[1]:
-        fault = "the one has {1} dimensions and the other {0}. Read them separately".format(
-            *dimensions
-        )
+    if (own := second.positions.shape[1]) != (other := first.positions.shape[1]):
+        fault = f"it has {own} dimensions, not {other}. Read them separately"
     elif (first.time is None) != (second.time is None):
         fault = "only one of them has times. Give both a time column"
     elif (first.units.time == FRAMES) != (second.units.time == FRAMES):

@@ -2,27 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations, assemble
 from swarmfield.data.audit import Audit, audit
 from swarmfield.data.tracks import FRAMES, Tracks
-from swarmfield.errors import InputError, require_choice
+from swarmfield.errors import InputError, require_choice, require_positive
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled
+from swarmfield.io import FORMATS
 from swarmfield.io.formats import Columns, ReadOptions
 from swarmfield.io.merging import merge
-from swarmfield.io.sources import FORMATS, read_sources
+from swarmfield.io.sources import read_sources
 from swarmfield.notes import note
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-Source = Union[PathLike, pd.DataFrame, Floats, "Tensor", Mapping[str, Any]]
+Source = PathLike | pd.DataFrame | ArrayLike | Mapping[str, ArrayLike]
 Recording = Tracks | Source | Sequence[Source]
 
 _LARGEST = 1e100  # squares of speeds must not overflow
@@ -93,6 +90,7 @@ def read(
         >>> sf.read({"positions": positions, "velocities": velocities}, fps=10)
         <Tracks: 165 observations in 2-D, 33 frames, 3 trials>
     """
+    require_positive("`fps`", fps)
     options = ReadOptions(fps, point=point, space_given=periodic is not None).with_columns(columns)
     if format is not None:
         require_choice("`format`", format, FORMATS)
@@ -144,9 +142,8 @@ def on_sphere(tracks: Tracks, normalise: bool = False) -> Tracks:
         raise InputError(f"{tracks.source} cannot be on the sphere and in a box. Drop `periodic`.")
     sphere, lengths = Sphere(), np.linalg.norm(tracks.positions, axis=1, keepdims=True)
     points = tracks.positions / np.where(lengths > 0, lengths, 1.0)
-    sphere.require_inside(
-        points if normalise else tracks.positions, tracks.source, tracks.input_row
-    )
+    checked = points if normalise else tracks.positions
+    sphere.require_inside(checked, tracks.source, tracks.input_row)
     # Points that are on it already keep their last digits.
     points = np.where(np.abs(lengths - 1) < 1e-15, tracks.positions, points)
     given = tracks.velocities
@@ -163,14 +160,13 @@ def as_tracks(recording: Recording) -> Tracks:
 
 
 def _with_positions(parts: list[Observations]) -> list[Observations]:
-    filled = [part for part in parts if part.seen.any()]
-    if not filled:
-        names = ", ".join(part.source for part in parts) or "An empty list"
+    empty = [part.source for part in parts if not part.seen.any()]
+    if len(empty) == len(parts):
+        names = ", ".join(empty) or "An empty list"
         raise InputError(f"{names}: no row has a finite position. Give a recording that has some.")
-    for part in parts:
-        if not part.seen.any():
-            note(f"{part.source} has no row with a position, and is left out.")
-    return filled
+    for name in empty:
+        note(f"{name} has no row with a position, and is left out.")
+    return [part for part in parts if part.seen.any()]
 
 
 def _y_upwards(rows: Observations) -> Observations:
@@ -189,7 +185,7 @@ def _space(rows: Observations, periodic: str | Sequence[float | None] | None) ->
     if space.dimension != rows.positions.shape[1]:
         raise InputError(
             f"{rows.source} has {rows.positions.shape[1]} dimensions, but `periodic` gives "
-            f"{space.dimension}. Give one length an axis, or none for an open axis."
+            f"{space.dimension}. Give a length for each axis, or none for an open one."
         )
     return space if any(space.lengths) else Flat()
 

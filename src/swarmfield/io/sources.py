@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +12,14 @@ import pandas as pd
 from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import Origin
 from swarmfield.errors import InputError
-from swarmfield.io.arrays import dense, matlab, movement, stores
-from swarmfield.io.formats import File, Format, ReadOptions
-from swarmfield.io.tables import data_frame, parquet, text, wide
-from swarmfield.io.trackers import TRACKERS
+from swarmfield.io import FORMATS
+from swarmfield.io.arrays import dense, movement
+from swarmfield.io.formats import File, ReadOptions
+from swarmfield.io.tables import data_frame
 from swarmfield.io.unpacking import unpacked
 from swarmfield.notes import note
 
-_UNSORTED: dict[str, Format] = {
-    "matlab": Format(10, matlab.recognises, matlab.read),
-    "parquet": Format(70, parquet.recognises, parquet.read, columns=True, generic=True),
-    "numpy": Format(80, lambda file: stores.store(file).kind, stores.read, generic=True),
-    "wide": Format(130, wide.find_header, wide.read),
-    "xlsx": Format(140, lambda file: file.from_workbook, text.read, columns=True, generic=True),
-    "csv": Format(150, text.is_text, text.read, columns=True, generic=True),
-    **{name: import_module(f"swarmfield.io.trackers.{name}").FORMAT for name in TRACKERS},
-}
-FORMATS = dict(sorted(_UNSORTED.items(), key=lambda item: item[1].priority))
+_GENERAL = ("csv", "xlsx", "parquet", "pandas", "numpy")  # they assume nothing worth a note
 
 
 def read_sources(
@@ -84,8 +74,7 @@ def _files(path: Path, format: str | None) -> list[Path]:
 def _detect(file: File, options: ReadOptions) -> str:
     """With `columns`, a tracker's table that has fixed names is read as a plain table."""
     fitting = (name for name, each in FORMATS.items() if each.recognises(file))
-    first = next(fitting, None)
-    if first is None:
+    if (first := next(fitting, None)) is None:
         raise InputError(
             f"{file} is in no format that swarmfield reads ({', '.join(FORMATS)}). Export it as "
             "one of them, such as CSV."
@@ -99,21 +88,21 @@ def _from_file(name: str, file: File, options: ReadOptions) -> Observations:
     if not FORMATS[name].columns:
         _refuse_columns(file, options)
     with _accessing(file.name):
-        return _with_origin(FORMATS[name].read(file, options), name, FORMATS[name].generic, options)
+        return _with_origin(FORMATS[name].read(file, options), name, options)
 
 
 def _in_memory(source: object, number: str, options: ReadOptions) -> Observations:
     if isinstance(source, pd.DataFrame):
         rows = data_frame.read(f"DataFrame{number}", source, options)
-        return _with_origin(rows, "pandas", True, options)
+        return _with_origin(rows, "pandas", options)
     if isinstance(source, np.ndarray) or dense.is_tensor(source):
         source = {"positions": source}
     if movement.recognises(source):
         _refuse_columns(name := f"dataset{number}", options)
-        return _with_origin(movement.read(name, source, options), "movement", False, options)
+        return _with_origin(movement.read(name, source, options), "movement", options)
     if isinstance(source, Mapping) and "positions" in source:
         _refuse_columns(name := f"array{number}", options)
-        return _with_origin(dense.from_arrays(name, source, options), "numpy", True, options)
+        return _with_origin(dense.from_arrays(name, source, options), "numpy", options)
     raise InputError(
         f"A {type(source).__name__} cannot be read. Give a path, a DataFrame, an array, a tensor, "
         "a dict with the array 'positions', a movement dataset, or a list of those."
@@ -125,14 +114,12 @@ def _refuse_columns(source: object, options: ReadOptions) -> None:
         raise InputError(f"{source} has no columns to name. Drop `columns`.")
 
 
-def _with_origin(
-    rows: Observations, format: str, generic: bool, options: ReadOptions
-) -> Observations:
+def _with_origin(rows: Observations, format: str, options: ReadOptions) -> Observations:
     rows = options.in_seconds(rows)
     if options.point not in (None, rows.point):
         note(f"{rows.source}: `point` is not used, since each particle has only one point.")
     units = rows.units
     origin = Origin(rows.source, format, rows.point, units.length, units.time, rows.frame_rate)
-    if not generic:
+    if format not in _GENERAL:
         note(f"{rows.source} is read as {origin}.")
     return replace(rows, origins=(origin,), space=None if options.space_given else rows.space)

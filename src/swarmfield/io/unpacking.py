@@ -6,9 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from swarmfield.errors import InputError
-from swarmfield.io import limits
 from swarmfield.io.arrays.stores import ZIP
-from swarmfield.io.formats import File, parsing
+from swarmfield.io.formats import File, parsing, require_bytes
 from swarmfield.io.tables.workbook import is_workbook, sheet_as_text
 
 _BLOCK = 1 << 20
@@ -35,5 +34,5 @@ def _gunzip(file: File, target: Path) -> Path:
                 block = stream.read(_BLOCK)
             if not block:
                 return target
-            limits.require_bytes(file, out.tell() + len(block), packed.tell(), text=True)
+            require_bytes(file, out.tell() + len(block), packed.tell(), text=True)
             out.write(block)

@@ -24,7 +24,7 @@ def write(table: Recording, out: PathLike) -> None:
             replaced only once the new one is whole.
 
     Returns:
-        Nothing.
+        Nothing. The result is the file.
 
     Raises:
         InputError: If `table` cannot be read, or `out` cannot be written.
@@ -36,9 +36,8 @@ def write(table: Recording, out: PathLike) -> None:
         >>> sf.read("tracks.parquet", fps=25)
         <Tracks: 30 observations in 2-D, 10 frames, 1 trial>
     """
-    write_blocks(
-        [table if isinstance(table, Tracks | pd.DataFrame) else as_tracks(table)], Path(out)
-    )
+    whole = table if isinstance(table, Tracks | pd.DataFrame) else as_tracks(table)
+    write_blocks([whole], Path(out))
 
 
 def write_blocks(blocks: Iterable[Tracks | pd.DataFrame], path: Path) -> int:

@@ -1,9 +1,11 @@
-"""Positions on a grid of ([trials,] frames, particles, d): what every array format comes to."""
+"""Arrays of positions, ([trials,] frames, particles, d): what every array format comes to.
+
+An array of poses has one more axis, of body points, which is first reduced to one position.
+"""
 
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,13 @@ from numpy.typing import ArrayLike
 
 from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations
-from swarmfield.data.labels import Labels, coded
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data.tracks import FRAMES, Labels, Units, coded
 from swarmfield.errors import InputError
-from swarmfield.io import limits
-from swarmfield.io.formats import ReadOptions
+from swarmfield.io.formats import ReadOptions, require_rows
 from swarmfield.io.tables.cells import as_labels
 from swarmfield.notes import note
+
+LANDMARKS = "single"  # the individual under which DeepLabCut keeps points of no animal
 
 
 def on_grid(
@@ -31,7 +33,7 @@ def on_grid(
     if not positions.size:
         return Observations(source, np.empty((0, positions.shape[-1])))
     trials, frames, particles, d = (1, *positions.shape)[-4:]
-    limits.require_rows(source, trials * frames * particles)
+    require_rows(source, trials * frames * particles)
     time = np.arange(float(frames)) if time is None else time
     ids = particle_ids(names, particles)
     trial = coded(np.repeat(np.arange(trials), frames * particles), np.arange(trials))
@@ -93,22 +95,18 @@ def is_tensor(value: object) -> bool:
 
 def _check_tensor_axes(source: str, positions: Floats) -> None:
     """`rollout` puts frames before trials and velocities beside positions, and arrays do not."""
-    remedy = "See `help(swarmfield.read)` for how to read the result of `rollout`."
-    if positions.ndim == 4 and len(positions) > 1:
-        across_trials = np.abs(np.diff(positions, axis=0)).mean()
-        across_frames = np.abs(np.diff(positions, axis=1)).mean() if positions.shape[1] > 1 else inf
-        if 0 < 2 * across_trials < across_frames:
+    shape, remedy = positions.shape, "For the result of `rollout`, see the example under `read`."
+    if len(shape) == 4 and shape[0] > 1:
+        first = np.abs(np.diff(positions, axis=0)).mean()
+        second = np.abs(np.diff(positions, axis=1)).mean() if shape[1] > 1 else np.inf
+        if 0 < 2 * first < second:  # particles move less between frames than between trials
             raise InputError(
-                f"{source}: the tensor of shape {positions.shape} seems to have its frames first. "
-                "Give (trials, frames, particles, d), with transpose(0, 1), or give a NumPy array "
-                f"if the axes are right. {remedy}"
+                f"{source}: the tensor of shape {shape} seems to have its frames first. Put the "
+                f"trials first, with transpose(0, 1), or give a NumPy array if they are. {remedy}"
             )
-    if positions.ndim == 4 or positions.shape[-1] > 3:
-        axes = ("trials", "frames", "particles", "coordinates of position")[-positions.ndim :]
-        sizes = ", ".join(
-            f"{size:,} {axis}" for size, axis in zip(positions.shape, axes, strict=True)
-        )
-        note(f"{source}: the tensor is read as {sizes}. {remedy}")
+    if len(shape) == 4 or shape[-1] > 3:
+        axes = "trials, " * (len(shape) == 4) + "frames, particles, coordinates of position"
+        note(f"{source}: the tensor of shape {shape} is read as ({axes}). {remedy}")
 
 
 def numbers(source: str, name: str, values: Any) -> Floats:
@@ -129,9 +127,42 @@ def timestamps(source: str, name: str, values: ArrayLike, shape: tuple[int, int]
     if given.shape not in (shape, shape[1:]):
         raise InputError(
             f"{source}: {name} has shape {given.shape}, but there are {shape[1]} frames. "
-            "Give one value a frame."
+            "Give one value for each frame."
         )
     if not np.isfinite(given).all():
         frame = np.argwhere(~np.isfinite(given))[0, -1]
         raise InputError(f"{source}, frame {frame}: {name} is not finite. Give every frame one.")
     return given
+
+
+def chosen_point(source: str, names: Sequence[str], wanted: str) -> int:
+    if wanted not in names:
+        known = ", ".join(repr(name[:40]) for name in names[:30])
+        raise InputError(f"{source} has no `point` named {wanted!r}. Choose from: {known}.")
+    return names.index(wanted)
+
+
+def body_position(
+    source: str, poses: Floats, names: Sequence[str], wanted: str | None
+) -> tuple[Floats, str]:
+    """From poses (..., points, d), the named point or the mean of those visible, and its name."""
+    if wanted is not None or len(names) == 1:
+        index = 0 if wanted is None else chosen_point(source, names, wanted)
+        return poses[..., index, :], names[index]
+    visible = np.isfinite(poses).all(axis=-1, keepdims=True)
+    count = visible.sum(axis=-2)
+    if partly := int(((count > 0) & (count < len(names))).sum()):
+        note(
+            f"{source}: some points are hidden in {partly:,} of {(count > 0).sum():,} poses, which "
+            f"shifts their mean. To follow one, set `point` to one of: {', '.join(names[:30])}."
+        )
+    mean = np.where(visible, poses, 0.0).sum(axis=-2) / np.where(count > 0, count, np.nan)
+    return mean, "mean of the visible points"
+
+
+def animals(source: str, individuals: Sequence[str]) -> list[int]:
+    """The indices of the individuals that are animals."""
+    if LANDMARKS not in individuals or len(individuals) == 1:
+        return list(range(len(individuals)))
+    note(f"{source}: {LANDMARKS!r} holds landmarks, not an animal, and is left out.")
+    return [n for n, name in enumerate(individuals) if name != LANDMARKS]

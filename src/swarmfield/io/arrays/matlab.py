@@ -13,10 +13,9 @@ import numpy as np
 
 from swarmfield.data.assembly import Observations
 from swarmfield.errors import InputError
-from swarmfield.io import limits
-from swarmfield.io.arrays import dense, hdf5
-from swarmfield.io.arrays.stores import positive_number, store, texts
-from swarmfield.io.formats import File, ReadOptions, parsing
+from swarmfield.io.arrays import dense
+from swarmfield.io.arrays.stores import is_hdf5, positive_number, store, texts
+from swarmfield.io.formats import File, ReadOptions, parsing, require_bytes
 from swarmfield.notes import note
 
 _HEADER = 128
@@ -39,7 +38,7 @@ def recognises(file: File) -> bool:
 
 def read(file: File, options: ReadOptions) -> Observations:
     with parsing(file, "MATLAB"):
-        variables = _version_7_3(file) if hdf5.recognises(file) else _version_5(file)
+        variables = _version_7_3(file) if is_hdf5(file) else _version_5(file)
         name = _positions_name(file, variables)
         arrays = {"positions": variables[name].load()}
         for role, names in _OTHERS.items():
@@ -94,7 +93,7 @@ def _version_5(file: File) -> dict[str, _Variable]:
     order = "<" if data[126:128] == b"IM" else ">"
 
     def load(name: str, element: bytes, count: int, kind: int, size: int) -> Any:
-        limits.require_bytes(file, 8 * count, len(element))
+        require_bytes(file, 8 * count, len(element))
         if count * _ITEM_SIZES.get(kind, -1) != size or kind not in _ITEM_SIZES:
             raise ValueError(f"the size of {name} does not fit its shape")
         alone: Any = io.BytesIO(data[:_HEADER] + element)

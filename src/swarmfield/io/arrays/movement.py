@@ -15,7 +15,6 @@ from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import positive_number, texts
 from swarmfield.io.formats import ReadOptions
-from swarmfield.io.poses import animals, body_position
 
 _AXES = ("time", "individual", "keypoint", "space")
 
@@ -42,11 +41,11 @@ def read(source: str, dataset: Any, options: ReadOptions) -> Observations:
         return array.coords[name].values if name else np.arange(poses.shape[_AXES.index(axis)])
 
     individuals = texts(along("individual"))
-    kept = animals(source, individuals)
+    kept = dense.animals(source, individuals)
     poses = poses[:, kept][..., np.argsort(along("space"))]
     posed = "keypoint" in dims or {"keypoint", "keypoints"} & set(array.coords)
     points = texts(along("keypoint")) if posed else ["centre"]
-    positions, point = body_position(source, poses, points, options.point)
+    positions, point = dense.body_position(source, poses, points, options.point)
 
     time = dense.timestamps(source, "time", along("time"), (1, len(poses)))
     rate = positive_number(dataset.attrs.get("fps"))

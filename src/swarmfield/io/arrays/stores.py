@@ -1,6 +1,8 @@
 """Files of named arrays (npy, npz, pickle and HDF5) as one kind of mapping, loaded on demand."""
 
 import math
+import mmap
+import struct
 import zipfile
 from collections import UserDict
 from collections.abc import Callable
@@ -11,14 +13,22 @@ import numpy as np
 
 from swarmfield.data.assembly import Observations
 from swarmfield.errors import InputError
-from swarmfield.io import limits
-from swarmfield.io.arrays import dense, hdf5, pickles
-from swarmfield.io.formats import File, ReadOptions, once_per_file, parsing
+from swarmfield.io.arrays import dense, pickles
+from swarmfield.io.formats import (
+    File,
+    ReadOptions,
+    once_per_file,
+    parsing,
+    require_bytes,
+    require_rows,
+)
 
 ZIP = b"PK\x03\x04"
 NPY = b"\x93NUMPY"
 PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _Loaders = dict[str, Callable[[], Any]]
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HDF5_HEAP = b"GCOL\x01"
 
 
 class Store(UserDict[str, Any]):
@@ -32,11 +42,10 @@ class Store(UserDict[str, Any]):
         with parsing(self.file, self.kind):
             return load()
 
-    def require(self, name: str, remedy: str) -> Any:
+    def require(self, name: str, remedy: str) -> None:
         if name not in self:
             held = ", ".join([each[:40] for each in self if "@" not in each][:8]) or "nothing"
             raise InputError(f"{self.file} has no array named {name!r}; it holds {held}. {remedy}")
-        return self[name]
 
 
 @once_per_file
@@ -46,7 +55,7 @@ def store(file: File) -> Store:
         (file.start.startswith(NPY), "NumPy", _npy),
         (file.start.startswith(ZIP), "NumPy", _npz),
         (file.start.startswith(PICKLES), "pickle", _pickle),
-        (hdf5.recognises(file), "HDF5", hdf5.loaders),
+        (is_hdf5(file), "HDF5", _hdf5),
     ):
         if fits:
             with parsing(file, kind):
@@ -70,7 +79,7 @@ def _npy(file: File) -> _Loaders:
 
 def _npz(file: File) -> _Loaders:
     def load(member: zipfile.ZipInfo) -> Any:
-        limits.require_bytes(file, member.file_size, min(member.compress_size, file.size))
+        require_bytes(file, member.file_size, min(member.compress_size, file.size))
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("it is compressed as NumPy never does")  # and expands in one go
         with zipfile.ZipFile(file.path) as archive, archive.open(member) as stream:
@@ -91,7 +100,7 @@ def _holds_objects(file: File, stream: IO[bytes], size: int) -> bool:
     npy = np.lib.format
     first = npy.read_magic(stream) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
-    limits.require_rows(file, math.prod(shape[:-1] or shape))
+    require_rows(file, math.prod(shape[:-1] or shape))
     if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
         raise ValueError(f"it claims the shape {shape}, in {size:,} bytes")
     return dtype.hasobject
@@ -116,10 +125,68 @@ def texts(values: Any) -> list[str]:
 def read(file: File, options: ReadOptions) -> Observations:
     """Positions shaped ([trials,] frames, particles, d), alone or under that name."""
     arrays = store(file)
-    if "positions" not in arrays:
-        arrays.require(
-            "positions",
-            "Save it with numpy.savez(path, positions=...). From SLEAP give the analysis file, "
-            "from DeepLabCut the CSV, and from TRex the folder.",
-        )
+    arrays.require(
+        "positions",
+        "Save it with numpy.savez(path, positions=...). From SLEAP give the analysis file, from "
+        "DeepLabCut the CSV, and from TRex the folder.",
+    )
     return dense.from_arrays(str(file), arrays, options)
+
+
+def is_hdf5(file: File) -> bool:
+    return _HDF5_SIGNATURE in (
+        file.start[:8],
+        file.start[512:520],
+    )  # MATLAB puts its own header first
+
+
+def _hdf5(file: File) -> _Loaders:
+    """The datasets and attributes at the root, and nothing from any other file."""
+    import h5py
+
+    _require_sound_heaps(file)
+
+    def attribute(name: str, key: str) -> Any:
+        with h5py.File(file.path, "r", locking=False) as root:
+            return root[name].attrs[key]
+
+    def dataset(name: str) -> Any:
+        with h5py.File(file.path, "r", locking=False) as root:
+            # A soft link can lead to an external one, so only the file's own objects are opened.
+            own = isinstance(root.get(name, getlink=True), h5py.HardLink)
+            if not own or (data := root[name]).is_virtual or data.external:
+                raise InputError(
+                    f"{file}: {name!r} is a link, or is stored in another file, which is not "
+                    "opened. Save a copy that holds the data itself."
+                )
+            values = max(math.prod(data.shape or ()), math.prod(data.chunks or ()))
+            stored = min(data.id.get_storage_size(), file.size)
+            require_bytes(file, values * max(data.dtype.itemsize, 8), stored)
+            return data[()]
+
+    with h5py.File(file.path, "r", locking=False) as root:
+        found: _Loaders = {str(key): partial(attribute, "/", key) for key in root.attrs}
+        for name in root:
+            if isinstance(root.get(name, getlink=True), h5py.HardLink):
+                if not isinstance(data := root[name], h5py.Dataset):
+                    continue
+                found |= {f"{name}@{key}": partial(attribute, name, key) for key in data.attrs}
+                if not data.is_virtual:  # whose shape may come from other files
+                    found[f"{name}@shape"] = partial(tuple, data.shape or ())
+            found[str(name)] = partial(dataset, name)
+    return found
+
+
+def _require_sound_heaps(file: File) -> None:
+    """Texts lie in heaps, and the HDF5 library loops for ever on an entry that takes no room."""
+    with file.path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        at = 0
+        while (start := data.find(_HDF5_HEAP, at)) >= 0 and start + 16 <= len(data):
+            end = min(start + struct.unpack_from("<Q", data, start + 8)[0], len(data))
+            at = start + 16
+            while at + 16 <= end:
+                index, size = struct.unpack_from("<H6xQ", data, at)
+                room = 16 + -(-size // 8) * 8 if index else size
+                if not 0 < room <= end - at:
+                    raise ValueError(f"its table of texts is damaged at byte {at:,}")
+                at += room

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Flags, Floats
-from swarmfield.data.labels import Labels, coded
+from swarmfield.data.tracks import Labels, coded
 from swarmfield.errors import InputError
+from swarmfield.io.tables.headings import name_and_unit
 from swarmfield.notes import note
 
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat")
@@ -160,6 +161,16 @@ class Table:
             self.from_text,
             self.decimal_comma,
         )
+
+    def unit(self, *indices: int) -> str | None:
+        """The one unit that these columns' headings state, if any does."""
+        stated = sorted({unit for n in indices if (unit := name_and_unit(self.headings[n])[1])})
+        if len(stated) > 1:
+            units = " and ".join(stated)
+            raise InputError(
+                f"{self.source}: the coordinates are in {units}. Convert them to one unit."
+            )
+        return next(iter(stated), None)
 
     def numbers(self, indices: Sequence[int]) -> Floats:
         """(rows, columns)"""

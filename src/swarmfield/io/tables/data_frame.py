@@ -10,10 +10,9 @@ from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations, finite_rows
 from swarmfield.data.clock import unrounded
 from swarmfield.data.tracks import FRAMES, Units
-from swarmfield.errors import InputError
 from swarmfield.io.formats import ReadOptions
-from swarmfield.io.tables.cells import Cells, Table
-from swarmfield.io.tables.headings import LABELS, Column, Layout, find_layout, name_and_unit
+from swarmfield.io.tables.cells import Table
+from swarmfield.io.tables.headings import LABELS, Layout, find_layout, name_and_unit
 from swarmfield.notes import note
 
 _UNTIMED = "gives no time for a row that has a position. Fill it in, or delete the row"
@@ -26,60 +25,48 @@ def read(source: str, frame: pd.DataFrame, options: ReadOptions) -> Observations
         frame = frame.reset_index(allow_duplicates=True)
     headings = list(options.names)[: frame.shape[1]] or [str(name) for name in frame.columns]
     layout = find_layout(source, headings, options.headings)
-    used = [column.index for column in layout.columns.values()]
-    columns = {n: frame.iloc[:, n].reset_index(drop=True) for n in used}
+    columns = {n: frame.iloc[:, n].reset_index(drop=True) for n in layout.columns.values()}
     return observations(Table(source, headings, columns), layout, options)
 
 
 def observations(table: Table, layout: Layout, options: ReadOptions) -> Observations:
-    def cells(role: str) -> Cells:
-        return table.cells(layout.columns[role].index)
-
-    def vectors(roles: list[str]) -> Floats:
-        return np.column_stack([cells(role).numbers() for role in roles])
-
-    length_units = {layout.columns[role].unit for role in layout.position} - {None}
-    if len(length_units) > 1:
-        stated = " and ".join(sorted(map(str, length_units)))
-        raise InputError(
-            f"{table.source}: the coordinates are in {stated}. Convert them to one unit."
-        )
-    positions = vectors(layout.position)
+    cells = {role: table.cells(index) for role, index in layout.columns.items()}
+    length_unit, positions = table.unit(*layout.position), table.numbers(layout.position)
     seen = finite_rows(positions)
-    labels = {role: cells(role).checked_labels(seen) for role in LABELS if role in layout.columns}
+    labels = {role: cells[role].checked_labels(seen) for role in LABELS if role in cells}
     rows = Observations(
         table.source,
         positions,
         trial=labels.get("trial"),
         id=labels.get("id"),
-        velocities=vectors(layout.velocity) if layout.velocity else None,
+        velocities=table.numbers(layout.velocity) if layout.velocity else None,
         kind=labels.get("kind"),
-        units=Units(next(iter(length_units), None)),
+        units=Units(length_unit),
         place=table.place,
     )
     if rows.trial is not None:
-        cells("trial").refuse(seen & rows.trial.isna(), "names no trial. Fill it in")
+        cells["trial"].refuse(seen & rows.trial.isna(), "names no trial. Fill it in")
     return with_clock(rows, table, layout.columns, options)
 
 
 def with_clock(
-    rows: Observations, table: Table, columns: Mapping[str, Column], options: ReadOptions
+    rows: Observations, table: Table, columns: Mapping[str, int], options: ReadOptions
 ) -> Observations:
-    frame = table.cells(columns["frame"].index).numbers() if "frame" in columns else None
+    frame = table.cells(columns["frame"]).numbers() if "frame" in columns else None
     if frame is not None and (options.fps is not None or "time" not in columns):
-        table.cells(columns["frame"].index).refuse(rows.seen & ~np.isfinite(frame), _UNTIMED)
+        table.cells(columns["frame"]).refuse(rows.seen & ~np.isfinite(frame), _UNTIMED)
         if "time" in columns and columns["time"] != columns["frame"]:
             note(f"{rows.source}: the clock comes from the frames and `fps`, not from its times.")
         return rows.timed(frame, FRAMES)
     if "time" not in columns:
         return rows
-    cells = table.cells(columns["time"].index)
+    cells = table.cells(columns["time"])
     time, unit = cells.times()
     cells.refuse(rows.seen & ~np.isfinite(time), _UNTIMED)
-    unit = unit or columns["time"].unit
+    unit = unit or table.unit(columns["time"])
     if unit is None and frame is not None and np.array_equal(time, frame, equal_nan=True):
         unit = FRAMES
-    if unit is None and _are_date_serials(rows.source, columns["time"].heading, time):
+    if unit is None and _are_date_serials(rows.source, table.headings[columns["time"]], time):
         # Spreadsheets keep times to the millisecond, and the rest is rounding.
         time, unit = np.round((time - np.nanmin(time)) * _DAY, 3), "s"
     if frame is None or unit == FRAMES:

@@ -25,24 +25,17 @@ _WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|/(.+)|[_ ](s|ms|[cmk]?m|u
 
 
 @dataclass(frozen=True)
-class Column:
-    index: int
-    heading: str
-    unit: str | None
-
-
-@dataclass(frozen=True)
 class Layout:
-    """The columns of a table by their role, and the roles that make up each vector."""
+    """The index of each column by its role, and the indices that make up each vector."""
 
-    columns: Mapping[str, Column]
-    position: list[str]
-    velocity: list[str]
+    columns: Mapping[str, int]
+    position: list[int]
+    velocity: list[int]
 
     def indices(self) -> tuple[list[int], list[int]]:
         """Of the columns that hold numbers or times, and of those that hold labels."""
-        numbers = [column.index for role, column in self.columns.items() if role not in LABELS]
-        return numbers, [column.index for role, column in self.columns.items() if role in LABELS]
+        numbers = [column for role, column in self.columns.items() if role not in LABELS]
+        return numbers, [column for role, column in self.columns.items() if role in LABELS]
 
 
 def names_a_position(headings: Sequence[str], renamed: Mapping[str, str]) -> bool:
@@ -51,20 +44,18 @@ def names_a_position(headings: Sequence[str], renamed: Mapping[str, str]) -> boo
     return any(name_and_unit(h)[0] in (wanted or {"x", "x0", *_ALIASES["x"]}) for h in headings)
 
 
-def columns_named(headings: Sequence[str], names: Mapping[str, str]) -> dict[str, Column]:
-    """For a tracker's fixed headings: the column of each role whose bare name is there."""
-    found = {name_and_unit(h)[0]: Column(n, h, name_and_unit(h)[1]) for n, h in enumerate(headings)}
+def columns_named(headings: Sequence[str], names: Mapping[str, str]) -> dict[str, int]:
+    """For a tracker's fixed headings: the column of each role whose name is there."""
+    found = {name_and_unit(heading)[0]: n for n, heading in enumerate(headings)}
     return {role: found[name] for role, name in names.items() if name in found}
 
 
 def find_layout(source: str, headings: Sequence[str], renamed: Mapping[str, str]) -> Layout:
     named = {role: _named(source, headings, role, wanted) for role, wanted in renamed.items()}
-    taken = {column.index for column in named.values()}
-    by_name: dict[str, list[Column]] = {}
+    by_name: dict[str, list[int]] = {}
     for index, heading in enumerate(headings):
-        name, unit = name_and_unit(heading)
-        if index not in taken:
-            by_name.setdefault(name, []).append(Column(index, heading, unit))
+        if index not in named.values():
+            by_name.setdefault(name_and_unit(heading)[0], []).append(index)
 
     columns = dict(named)
     for role in [*_ALIASES, *filter(_NUMBERED.fullmatch, by_name)]:
@@ -74,18 +65,18 @@ def find_layout(source: str, headings: Sequence[str], renamed: Mapping[str, str]
             continue
         # pandas saves `frame` twice when it is both the index and a column.
         if len(matches) > 1 and not (role == "frame" and role in by_name):
-            rivals = " and ".join(f"{c.heading!r} (column {c.index + 1})" for c in matches)
+            rivals = " and ".join(f"{headings[n]!r} (column {n + 1})" for n in matches)
             raise InputError(
                 f"{source}: {rivals} could each be {role}. Rename one, or choose with "
                 f"`columns='{role}=NAME'`."
             )
         columns[role] = matches[-1]
         if role not in by_name:
-            note(f"{source}: reading column {matches[0].heading!r} as {role}.")
+            note(f"{source}: reading column {headings[matches[0]]!r} as {role}.")
         elif role == "id" and aliased:
             note(
-                f"{source}: reading column {matches[0].heading!r} as id. If the tracks are in "
-                f"{aliased[0].heading!r}, pass `columns='id={aliased[0].heading}'`."
+                f"{source}: reading column {headings[matches[0]]!r} as id. If the tracks are in "
+                f"{headings[aliased[0]]!r}, pass `columns='id={headings[aliased[0]]}'`."
             )
     return _with_vectors(source, headings, columns)
 
@@ -98,28 +89,24 @@ def name_and_unit(heading: str) -> tuple[str, str | None]:
     return re.sub(r"[\W_]", "", name).lower(), unit
 
 
-def _named(source: str, headings: Sequence[str], role: str, wanted: str) -> Column:
+def _named(source: str, headings: Sequence[str], role: str, wanted: str) -> int:
     if role not in _ALIASES and not _NUMBERED.fullmatch(role):
         raise InputError(
             f"`columns` names {role!r}, which is not a column that swarmfield reads. "
             f"Use {', '.join(_ALIASES)}, or x0, x1, ... and v0, v1, ..."
         )
     exact = [n for n, heading in enumerate(headings) if heading.strip() == wanted]
-    loose = [
-        n
-        for n, heading in enumerate(headings)
-        if name_and_unit(heading)[0] == name_and_unit(wanted)[0]
-    ]
+    name = name_and_unit(wanted)[0]
+    loose = [n for n, heading in enumerate(headings) if name_and_unit(heading)[0] == name]
     if len(exact or loose) != 1:
         raise InputError(
             f"{source}: `columns` takes {role} from {wanted!r}, but {len(exact or loose)} columns "
             f"have that name. Choose one of: {_listed(headings)}."
         )
-    [index] = exact or loose
-    return Column(index, headings[index], name_and_unit(headings[index])[1])
+    return (exact or loose)[0]
 
 
-def _with_vectors(source: str, headings: Sequence[str], columns: dict[str, Column]) -> Layout:
+def _with_vectors(source: str, headings: Sequence[str], columns: dict[str, int]) -> Layout:
     if "x" not in columns and "x0" in columns:
         last = max(int(role[1:]) for role in columns if re.fullmatch(r"x\d+", role))
         position, velocity = ([f"{letter}{n}" for n in range(last + 1)] for letter in "xv")
@@ -134,7 +121,7 @@ def _with_vectors(source: str, headings: Sequence[str], columns: dict[str, Colum
             f"Rename the right one, or name it with `columns='{missing[0]}=NAME'`. For a table "
             "with no header, give the names in order, as in `columns='id,frame,x,y'`."
         )
-    return Layout(columns, position, velocity)
+    return Layout(columns, [columns[r] for r in position], [columns[r] for r in velocity])
 
 
 def _listed(headings: Sequence[str]) -> str:

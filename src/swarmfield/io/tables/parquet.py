@@ -6,8 +6,14 @@ import pyarrow
 import pyarrow.parquet
 
 from swarmfield.data.assembly import Observations
-from swarmfield.io import limits
-from swarmfield.io.formats import File, ReadOptions, once_per_file, parsing
+from swarmfield.io.formats import (
+    File,
+    ReadOptions,
+    once_per_file,
+    parsing,
+    require_bytes,
+    require_rows,
+)
 from swarmfield.io.tables import data_frame
 
 
@@ -25,9 +31,9 @@ def read(file: File, options: ReadOptions) -> Observations:
         footer = _footer(file)
         groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
         count = max(footer.num_rows, sum(group.num_rows for group in groups))
-        limits.require_rows(file, count)
+        require_rows(file, count)
         unpacked = sum(group.total_byte_size for group in groups)
-        limits.require_bytes(file, max(unpacked, 8 * count * footer.num_columns), file.size)
+        require_bytes(file, max(unpacked, 8 * count * footer.num_columns), file.size)
         # Texts stay coded, or one long label would be copied into every row.
         names = [footer.schema.column(n).path for n in range(footer.num_columns)]
         with file.path.open("rb") as stream:

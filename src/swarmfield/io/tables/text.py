@@ -23,8 +23,7 @@ import pyarrow.csv
 from swarmfield.data.assembly import Observations
 from swarmfield.data.units import is_unit
 from swarmfield.errors import InputError
-from swarmfield.io import limits
-from swarmfield.io.formats import File, ReadOptions, once_per_file
+from swarmfield.io.formats import SMALL_BYTES, File, ReadOptions, once_per_file, require_rows
 from swarmfield.io.tables import data_frame
 from swarmfield.io.tables.cells import Table
 from swarmfield.io.tables.headings import find_layout, name_and_unit, names_a_position
@@ -88,7 +87,7 @@ def head(file: File) -> list[str]:
         *whole, rest = re.split(r"\r\n|\r|\n", text, maxsplit=_HEAD_LINES)
         ended = len(whole) < _HEAD_LINES and len(data) < _HEAD_BYTES
         if not (whole or ended):
-            raise InputError(f"{file}: line 1 is over the limit of 2 MB. Give one row a line.")
+            raise InputError(f"{file}: line 1 is over the limit of 2 MB. Give each row a line.")
         return [*whole, rest] if ended and rest else whole
     raise undecodable(file)
 
@@ -159,9 +158,8 @@ def find_header(file: File, options: ReadOptions) -> Header:
             header = next((way for way in fitting if len(way.headings) > 1), fitting[0])
         elif header and any(map(is_number, ways[_DELIMITERS.index(header.delimiter)].headings)):
             break
-    return with_units_row(
-        file, header or max(_splits(*filled[0]), key=lambda way: len(way.headings))
-    )
+    header = header or max(_splits(*filled[0]), key=lambda way: len(way.headings))
+    return with_units_row(file, header)
 
 
 def with_units_row(file: File, header: Header) -> Header:
@@ -198,7 +196,7 @@ def headerless(file: File, names: list[str]) -> Header:
                 return Header(delimiter, names, number)
     raise InputError(
         f"{file}: the columns are to be {','.join(names)}, but no line near the top has that many "
-        f"cells with a number under {names[x]!r}. Give `columns` one name a column, in order."
+        f"cells with a number under {names[x]!r}. In `columns`, name each column in order."
     )
 
 
@@ -248,8 +246,8 @@ def _require_size(file: File, width: int) -> None:
 
     with ThreadPoolExecutor(_MOST_THREADS) as pool:
         lines = sum(pool.map(lines_from, range(0, file.size, _STRETCH)))
-    limits.require_rows(file, lines)
-    if 8 * lines * width > max(limits.SMALL_BYTES, 16 * file.size):
+    require_rows(file, lines)
+    if 8 * lines * width > max(SMALL_BYTES, 16 * file.size):
         raise InputError(
             f"{file} has {lines:,} lines and {width:,} columns in only {file.size:,} bytes. "
             "Delete its empty lines."

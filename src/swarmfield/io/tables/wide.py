@@ -13,7 +13,7 @@ from swarmfield.io.arrays import dense
 from swarmfield.io.formats import File, ReadOptions
 from swarmfield.io.tables import text
 from swarmfield.io.tables.data_frame import with_clock, with_times_and_frames
-from swarmfield.io.tables.headings import columns_named, name_and_unit
+from swarmfield.io.tables.headings import columns_named
 
 _LONG_FORM = {"x", "id", "trial", "trackid", "track", "particle", "individual"}
 
@@ -32,13 +32,10 @@ def read(file: File, options: ReadOptions, rate: float | None = None) -> Observa
     if odd := [name for name in wanted if header.names.count(name) != 1]:
         raise InputError(f"{file}: the column {odd[0]!r} is missing or repeated. Give it once.")
     indices = [header.names.index(name) for name in wanted]
-    units = {name_and_unit(header.headings[n])[1] for n in indices} - {None}
-    if len(units) > 1:
-        raise InputError(f"{file}: the coordinates have several units. Convert them to one.")
     clock = columns_named(header.headings, {"frame": "frame", "time": "time"})
     for name in ("t", "seconds", "timestamp", "datetime"):
         clock = columns_named(header.headings, {"time": name}) | clock
-    table = text.load(file, header, [*indices, *(column.index for column in clock.values())])
+    table = text.load(file, header, [*indices, *clock.values()])
     cells = table.numbers(indices)
 
     # The clock is found for whole rows, each of which is seen if any particle in it is.
@@ -47,7 +44,7 @@ def read(file: File, options: ReadOptions, rate: float | None = None) -> Observa
     if "frame" not in clock:
         lines = _with_counted_rows(lines, _row_numbers(file, header, len(cells)), rate, options)
     positions = cells.reshape(len(cells), len(ids), len(axes))
-    stated = Units(next(iter(units), None), lines.units.time)
+    stated = Units(table.unit(*indices), lines.units.time)
     rows = dense.on_grid(str(file), positions, stated, lines.time, ids)
     return replace(rows, place=lambda row: table.place(row // len(ids)))
 

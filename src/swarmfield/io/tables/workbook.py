@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from swarmfield.errors import InputError
-from swarmfield.io import limits
-from swarmfield.io.formats import File, parsing
+from swarmfield.io.formats import File, parsing, require_bytes
 from swarmfield.io.tables.headings import names_a_position
 from swarmfield.io.tables.text import is_number
 from swarmfield.notes import note
@@ -26,7 +25,7 @@ def is_workbook(file: File) -> bool:
         if "xl/workbook.xml" not in archive.namelist():
             return False
         expanded = sum(member.file_size for member in archive.infolist())
-    limits.require_bytes(file, expanded, file.size, text=True)
+    require_bytes(file, expanded, file.size, text=True)
     return True
 
 
@@ -71,7 +70,7 @@ def _rows(file: File, sheet: Any) -> Iterator[list[str]]:
             )
         # A long text is stored once, however many cells show it.
         characters += sum(len(value) for value in values if isinstance(value, str))
-        limits.require_bytes(file, characters, stored, text=True)
+        require_bytes(file, characters, stored, text=True)
         yield ["" if value is None else _text(value) for value in values]
 
 

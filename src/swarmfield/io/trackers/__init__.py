@@ -1,8 +1,4 @@
-"""One module for each tracker. It is named after the format, and holds a `Format` as `FORMAT`.
+"""One module for each tracker, named after its format. A new one is found by itself.
 
-A new module here is found by itself. This one imports no reader, so that listing them is quick.
+Each holds a `swarmfield.io.formats.Format` under the name `FORMAT`.
 """
-
-from pkgutil import iter_modules
-
-TRACKERS = [module.name for module in iter_modules(__path__) if not module.name.startswith("_")]

@@ -10,10 +10,8 @@ import numpy as np
 from swarmfield.data.assembly import Observations
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
-from swarmfield.io import limits
 from swarmfield.io.arrays import dense
-from swarmfield.io.formats import File, Format, ReadOptions
-from swarmfield.io.poses import animals, body_position
+from swarmfield.io.formats import File, Format, ReadOptions, require_bytes
 from swarmfield.io.tables import text
 from swarmfield.notes import note
 
@@ -27,7 +25,7 @@ def recognises(file: File) -> bool:
 def read(file: File, options: ReadOptions) -> Observations:
     header, index = _columns(file)
     individuals = list(dict.fromkeys(individual for individual, _, _ in index))
-    individuals = [individuals[n] for n in animals(str(file), individuals)]
+    individuals = [individuals[n] for n in dense.animals(str(file), individuals)]
     index = {key: n for key, n in index.items() if key[0] in individuals}
     parts = list(dict.fromkeys(part for _, part, _ in index))
     axes = ["x", "y", "z"] if any(axis == "z" for _, _, axis in index) else ["x", "y"]
@@ -35,7 +33,7 @@ def read(file: File, options: ReadOptions) -> Observations:
     frame = table.cells(0).numbers()
 
     shape = (len(frame), len(individuals), len(parts), len(axes) + 1)
-    limits.require_bytes(file, 8 * int(np.prod(shape)), file.size)
+    require_bytes(file, 8 * int(np.prod(shape)), file.size)
     values = np.full(shape, np.nan)
     for (individual, part, axis), column in index.items():
         slot = individuals.index(individual), parts.index(part), [*axes, "likelihood"].index(axis)
@@ -49,7 +47,7 @@ def read(file: File, options: ReadOptions) -> Observations:
             f"{file}: {doubtful:,} of {found.sum():,} points have a likelihood under {_DOUBTFUL}, "
             "and are used as they are. Empty their cells to leave them out."
         )
-    positions, point = body_position(str(file), poses, parts, options.point)
+    positions, point = dense.body_position(str(file), poses, parts, options.point)
     units = Units("px" if len(axes) == 2 else None, FRAMES)
     rows = dense.on_grid(str(file), positions, units, frame, individuals)
     return replace(rows, point=point, place=lambda row: table.place(row // len(individuals)))

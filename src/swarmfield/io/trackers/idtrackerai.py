@@ -38,11 +38,10 @@ def recognises(file: File) -> bool:
 def files_in(folder: Path) -> list[Path]:
     names = map("".join, product(_STEMS.split(), _ENDINGS, ("", ".gz")))
     paths = (place / name for name in names for place in (folder / "trajectories", folder))
-    best = next((path for path in paths if path.is_file()), None)
-    if best is None:
-        return []
-    note(f"{folder}: reading only {best.relative_to(folder)}.")
-    return [best]
+    for path in filter(Path.is_file, paths):
+        note(f"{folder}: reading only {path.relative_to(folder)}.")
+        return [path]
+    return []
 
 
 def read(file: File, options: ReadOptions) -> Observations:
@@ -60,24 +59,7 @@ def read(file: File, options: ReadOptions) -> Observations:
     else:
         attributes = _attributes_beside(file, "")
         rows = wide.read(file, options, positive_number(attributes.get("frames_per_second")))
-    return _described(rows, attributes, first_id, options)
 
-
-def _from_arrays(file: File) -> Observations:
-    stored = store(file).require("trajectories", "Give the trajectories file, or drop `format`.")
-    positions = dense.numbers(str(file), "trajectories", stored)
-    if positions.ndim != 3 or positions.shape[2] != 2:
-        raise InputError(
-            f"{file}: trajectories has shape {positions.shape}, not (frames, animals, 2). Export "
-            "it again, or name it positions if it is not from idtracker.ai."
-        )
-    identities = range(1, positions.shape[1] + 1)
-    return dense.on_grid(str(file), positions, Units(time=FRAMES), names=identities)
-
-
-def _described(
-    rows: Observations, attributes: Mapping[str, Any], first_id: int, options: ReadOptions
-) -> Observations:
     rate = positive_number(attributes.get("frames_per_second"))
     version = "".join(texts(attributes.get("version"))[:1])
     if rate and rate.is_integer() and version < "6" and options.fps is None:
@@ -102,6 +84,18 @@ def _described(
         frame_rate=rate or rows.frame_rate,
         point="centroid",
     )
+
+
+def _from_arrays(file: File) -> Observations:
+    store(file).require("trajectories", "Give the trajectories file, or drop `format`.")
+    positions = dense.numbers(str(file), "trajectories", store(file)["trajectories"])
+    if positions.ndim != 3 or positions.shape[2] != 2:
+        raise InputError(
+            f"{file}: trajectories has shape {positions.shape}, not (frames, animals, 2). Export "
+            "it again, or name it positions if it is not from idtracker.ai."
+        )
+    identities = range(1, positions.shape[1] + 1)
+    return dense.on_grid(str(file), positions, Units(time=FRAMES), names=identities)
 
 
 def _tidy_options(attributes: Mapping[str, Any], options: ReadOptions) -> ReadOptions:

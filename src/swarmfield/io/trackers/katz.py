@@ -14,10 +14,10 @@ import pandas as pd
 
 from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations
-from swarmfield.data.labels import coded
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
 from swarmfield.io.formats import File, Format, ReadOptions
+from swarmfield.io.tables.cells import as_labels
 from swarmfield.notes import note
 
 _FPS = 30.0  # of the data set; the file does not say
@@ -59,12 +59,11 @@ def _in_frames(file: File) -> Observations:
     sizes = [len(table) for table in tables]
     table = np.concatenate([np.empty((0, len(_LISTS))), *tables])
     frames = np.repeat([float(key) for key in stored], sizes)
-    codes, ids = pd.factorize(table[:, 4], sort=True)
     return Observations(
         str(path),
         table[:, :2],
         time=frames,
-        id=coded(codes.astype(np.int64), np.asarray(ids).astype(np.int64)),
+        id=as_labels(table[:, 4]),
         velocities=table[:, 2:4],
         units=Units(length="px", time=FRAMES),
         frame_rate=_FPS,
@@ -93,7 +92,8 @@ def _frame(path: Path, key: str, frame: object) -> Floats:
         if not isinstance(values, list):
             raise InputError(f"{where}: there is no list {name}. {_REMEDY}")
         for value in values if set(map(type, values)) - {float} else ():
-            if not (value is None or type(value) is float or _is_exact(value)):
+            exact = type(value) is int and abs(value) <= 2**53
+            if not (value is None or type(value) is float or exact):
                 raise InputError(
                     f"{where}: {name} holds {str(value)[:40]!r}. Give numbers or null."
                 )
@@ -105,10 +105,6 @@ def _frame(path: Path, key: str, frame: object) -> Floats:
     if (odd := ids[(np.abs(ids) > 2**53) | (ids != np.trunc(ids))]).size:
         raise InputError(f"{where}: onfish holds {odd[0]:g}. Give whole numbers as ids.")
     return np.column_stack(columns)
-
-
-def _is_exact(value: object) -> bool:
-    return type(value) is int and abs(value) <= 2**53
 
 
 FORMAT = Format(priority=20, recognises=lambda file: recognises(file.start), read=read)

@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 
 from swarmfield.arrays import Floats
 from swarmfield.data.assembly import Observations
-from swarmfield.data.labels import Labels, coded
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data.tracks import FRAMES, Labels, Units, coded
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Periodic, Space
-from swarmfield.io import limits
-from swarmfield.io.formats import File, Format, ReadOptions
+from swarmfield.io.formats import File, Format, ReadOptions, require_rows
 from swarmfield.io.tables.cells import as_labels
 from swarmfield.notes import note
 
@@ -109,9 +107,7 @@ def _space(file: File, dump: list[Frame], d: int) -> Space | None:
         )
     if not periodic.any():
         return None
-    space = Periodic(
-        [float(n) if p else None for n, p in zip(first.lengths, periodic, strict=False)]
-    )
+    space = Periodic([float(first.lengths[n]) if periodic[n] else None for n in range(d)])
     note(f"{file} states {space}. Pass `periodic` to set another.")
     return space
 
@@ -136,8 +132,7 @@ def _ids(file: File, dump: list[Frame], clock: Floats, space: Space, d: int) -> 
 
 def _keeps_its_order(dump: list[Frame], space: Space, d: int) -> bool:
     """Whether nearly every row stays nearer to its last position than any other row comes."""
-    for earlier, later in pairwise(dump):
-        before, after = earlier.positions[:, :d], later.positions[:, :d]
+    for before, after in pairwise(frame.positions[:, :d] for frame in dump):
         if before.shape != after.shape or not np.isfinite([before, after]).all():
             return False
         _, nearest = space.tree(after).query(before)
@@ -160,8 +155,11 @@ def _frames(file: File) -> Iterator[Frame]:
             title, *words = line[6:].split() or [""]
             count = 3 if title == "BOX" else 1
             if title == "ATOMS":
-                count = _atom_count(where, items)
-                limits.require_rows(where, total := total + count)
+                stated = items.get("NUMBER", ["", ""])[1].strip()
+                if not (stated.isascii() and stated.isdecimal() and len(stated) < 30):
+                    raise _damaged(where, f"the number of atoms is {stated[:40]!r}")
+                count = int(stated)
+                require_rows(where, total := total + count)
             lines = list(islice(stream, count))
             if len(lines) < count:
                 raise _damaged(where, f"{count:,} lines should follow, and {len(lines):,} do")
@@ -177,13 +175,6 @@ def _frames(file: File) -> Iterator[Frame]:
 
 def _damaged(where: str, fault: str) -> InputError:
     return InputError(f"{where}: {fault}. Delete that frame if it was cut short, or dump it again.")
-
-
-def _atom_count(where: str, items: dict[str, list[str]]) -> int:
-    stated = items.get("NUMBER", ["", ""])[1].strip()
-    if not (stated.isascii() and stated.isdecimal() and len(stated) < 30):
-        raise _damaged(where, f"the number of atoms is {stated[:40]!r}")
-    return int(stated)
 
 
 def _stated(where: str, items: dict[str, list[str]], title: str, shape: tuple[int, int]) -> Floats:
@@ -230,14 +221,18 @@ def _frame(
     used = [names.index(name) for name in (*axes, *speeds, "id") if name in names]
     kind = next((names.index(name) for name in _KINDS if name in names), None)
     cells = [line.split() for line in lines]
-    values = _numbers(where.rpartition(", ")[0], first_line, cells, len(names), used)
-
-    def vectors(start: int) -> Floats:
-        padded = np.zeros((len(lines), 3))
-        padded[:, : len(axes)] = values[:, start : start + len(axes)]
-        return padded
-
-    given = vectors(0)
+    values = np.empty((len(cells), len(used)))
+    for index, row in enumerate(cells):
+        try:
+            if len(row) != len(names):
+                raise ValueError
+            values[index] = [float(row[n]) for n in used]
+        except ValueError:
+            fault = f"{' '.join(row)[:80]!r} is not an atom with {len(names)} values"
+            raise _damaged(f"{where.rpartition(' ')[0]} {first_line + index}", fault) from None
+    given, velocities = (np.zeros((len(cells), 3)) for _ in range(2))
+    given[:, : len(axes)] = values[:, : len(axes)]
+    velocities[:, : len(speeds)] = values[:, len(axes) : len(axes) + len(speeds)]
     return Frame(
         first_line,
         step=_stated(where, items, "TIMESTEP", (1, 1)).item(),
@@ -247,25 +242,10 @@ def _frame(
         periodic=periodic,
         tilted=tilted,
         positions=np.where(scaled, origin + np.where(scaled, given, 0) @ edges, given),
-        velocities=vectors(len(axes)) if speeds else None,
+        velocities=velocities if speeds else None,
         ids=values[:, -1] if "id" in names else None,
         kinds=None if kind is None else np.array([row[kind][:40] for row in cells], dtype=str),
     )
-
-
-def _numbers(
-    source: str, first_line: int, cells: list[list[str]], width: int, used: list[int]
-) -> Floats:
-    values = []
-    for number, row in enumerate(cells, first_line):
-        try:
-            if len(row) != width:
-                raise ValueError
-            values.append([float(row[n]) for n in used])
-        except ValueError:
-            fault = f"{' '.join(row)[:80]!r} is not an atom with {width} values"
-            raise _damaged(f"{source}, line {number}", fault) from None
-    return np.array(values).reshape(len(cells), len(used))
 
 
 FORMAT = Format(priority=30, recognises=recognises, read=read)

@@ -11,7 +11,6 @@ from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import store, texts
 from swarmfield.io.formats import File, Format, ReadOptions, parsing
-from swarmfield.io.poses import body_position
 from swarmfield.io.tables import text
 from swarmfield.io.tables.data_frame import with_clock
 from swarmfield.io.tables.headings import columns_named
@@ -26,13 +25,10 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File, options: ReadOptions) -> Observations:
-    return _from_arrays(file, options) if store(file).kind else _from_table(file, options)
-
-
-def _from_arrays(file: File, options: ReadOptions) -> Observations:
-    arrays = store(file)
-    stored = arrays.require("tracks", "Export an analysis file from SLEAP, or drop `format`.")
-    poses, axes = dense.numbers(str(file), "tracks", stored), _USUAL_AXES
+    if not (arrays := store(file)).kind:
+        return _from_table(file, options)
+    arrays.require("tracks", "Export an analysis file from SLEAP, or drop `format`.")
+    poses, axes = dense.numbers(str(file), "tracks", arrays["tracks"]), _USUAL_AXES
     if stated := texts(arrays.get("tracks@dims")):
         with parsing(file, "SLEAP"):
             axes = texts(list(json.loads(stated[0]))) if len(stated) == 1 else stated
@@ -47,7 +43,7 @@ def _from_arrays(file: File, options: ReadOptions) -> Observations:
             f"({', '.join(axes)[:80]}) and its {len(nodes)} node names. Export it again."
         )
     poses = poses.transpose([axes.index(axis) for axis in _OUR_AXES])
-    positions, point = body_position(str(file), poses, nodes, options.point)
+    positions, point = dense.body_position(str(file), poses, nodes, options.point)
     names = texts(arrays.get("track_names"))
     rows = dense.on_grid(str(file), positions, Units("px", FRAMES), names=names)
     return replace(rows, point=point)
@@ -64,10 +60,10 @@ def _from_table(file: File, options: ReadOptions) -> Observations:
         raise InputError(f"{file} has no pair of columns <node>.x and <node>.y. Export it again.")
     indices = [index[f"{node}.{axis}"] for node in nodes for axis in "xy"]
     columns = columns_named(header.headings, {"id": "track", "frame": "frameidx"})
-    table = text.load(file, header, [*indices, columns["frame"].index], [columns["id"].index])
+    table = text.load(file, header, [*indices, columns["frame"]], [columns["id"]])
     poses = np.reshape(table.numbers(indices), (-1, len(nodes), 2))
-    positions, point = body_position(str(file), poses, nodes, options.point)
-    ids = table.cells(columns["id"].index).checked_labels(finite_rows(positions))
+    positions, point = dense.body_position(str(file), poses, nodes, options.point)
+    ids = table.cells(columns["id"]).checked_labels(finite_rows(positions))
     rows = Observations(
         str(file), positions, id=ids, units=Units("px"), place=table.place, point=point
     )

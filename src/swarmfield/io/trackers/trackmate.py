@@ -32,10 +32,10 @@ def read(file: File, options: ReadOptions) -> Observations:
         header = replace(joined, lines_above=row.lines_above)
     columns = columns_named(header.headings, _KEYS)
     if options.headings:
-        usual = {role: column.heading for role, column in columns.items()}
+        usual = {role: header.headings[index] for role, index in columns.items()}
         chosen = find_layout(str(file), header.headings, usual | dict(options.headings)).columns
         columns = {role: chosen[role] for role in (*usual, *options.headings)}
-    layout = Layout(columns, [axis for axis in "xyz" if axis in columns], [])
+    layout = Layout(columns, [columns[axis] for axis in "xyz" if axis in columns], [])
     rows = data_frame.observations(text.load(file, header, *layout.indices()), layout, options)
     if rows.id is not None:
         linked = rows.id.remove_categories([n for n in _UNLINKED if n in rows.id.categories])

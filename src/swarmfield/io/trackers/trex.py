@@ -6,7 +6,7 @@ Files start and end at different frames, so those of one video are joined on `fr
 import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -20,7 +20,6 @@ from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import positive_number, store, texts
 from swarmfield.io.formats import File, Format, ReadOptions, stem
-from swarmfield.io.poses import chosen_point
 from swarmfield.io.tables import text
 from swarmfield.io.tables.data_frame import with_times_and_frames
 from swarmfield.io.tables.headings import name_and_unit
@@ -30,15 +29,6 @@ from swarmfield.notes import note
 _NAME = re.compile(r"(?:(.*)_)?([A-Za-z]+)(\d{1,9})")
 _PATTERNS = ("*.npz", "*.npz.gz", "*.csv", "*.csv.gz")
 _CENTRES = ("wcentroid", "centroid", "pcentroid")  # by preference
-
-
-@dataclass(frozen=True)
-class _Animal:
-    positions: Floats
-    frame: Floats
-    time: Floats  # NaN if it was not exported
-    point: str
-    unit: str
 
 
 def recognises(file: File) -> bool:
@@ -76,31 +66,29 @@ def read(file: File, options: ReadOptions) -> Observations:
         twice = next(each for each, n in zip(files, names, strict=True) if names.count(n) > 1)
         raise InputError(f"The animal in {twice} is given twice. Give one file for each animal.")
     animals = [_animal(each, options.point) for each in files]
-    filled = [animal for animal in animals if np.isfinite(animal.positions).any()] or animals[:1]
-    first = filled[0]
-    for each, animal in zip(files, animals, strict=True):
+    first = next((animal for animal in animals if np.isfinite(animal.positions).any()), animals[0])
+    for animal in animals:
         if not np.isfinite(animal.positions).any():
-            note(f"{each} has no position for the point {animal.point}.")
-        elif (animal.point, animal.unit) != (first.point, first.unit):
+            note(f"{animal.source} has no position for the point {animal.point}.")
+        elif (animal.point, animal.units) != (first.point, first.units):
             raise InputError(
-                f"{each} gives the {animal.point} in {animal.unit}, and another file the "
-                f"{first.point} in {first.unit}. Choose one with `point`, or export them alike."
+                f"{animal.source} gives the {animal.point} in {animal.units.length}, and another "
+                f"file the {first.point} in {first.units.length}. Set `point` or export them alike."
             )
-    if first.unit == "cm":
+    if first.units.length == "cm":
         note(f"{source}: TRex writes cm even if it was not calibrated. Check its cm_per_pixel.")
-    owner = np.repeat(np.arange(len(files)), [len(animal.frame) for animal in animals])
-    frame = np.concatenate([animal.frame for animal in animals])
+    owner = np.repeat(np.arange(len(files)), [len(animal.positions) for animal in animals])
+    frame, time = (np.concatenate([a.columns[n] for a in animals]) for n in ("frame", "time"))
     rows = Observations(
         source,
         np.concatenate([animal.positions for animal in animals]),
         time=frame,
         id=dense.particle_ids(names, len(names))[owner],
-        units=Units(first.unit, FRAMES),
+        units=first.units,
         place=lambda row: f"frame {frame[row]:.0f} of {files[owner[row]].name.name}",
         point=first.point,
         frame_rate=positive_number(store(file).get("frame_rate")),
     )
-    time = np.concatenate([animal.time for animal in animals])
     return rows if options.fps else _with_own_clock(rows, frame, time)
 
 
@@ -138,19 +126,21 @@ def _fits(names: list[str]) -> bool:
 
 
 def _points(names: Mapping[str, object]) -> dict[str, tuple[str, str]]:
-    """Each body point on offer, with the bare names of its two columns."""
+    """Each body point on offer, with the plain names of its two columns."""
     points = {centre: (f"x{centre}", f"y{centre}") for centre in _CENTRES} | {"head": ("x", "y")}
     numbers = sorted(int(name[5:]) for name in names if re.fullmatch(r"posex\d{1,3}", name))
     points |= {f"pose{n}": (f"posex{n}", f"posey{n}") for n in numbers}
     return {point: pair for point, pair in points.items() if all(n in names for n in pair)}
 
 
-def _animal(file: File, wanted: str | None) -> _Animal:
+def _animal(file: File, wanted: str | None) -> Observations:
     columns = _columns(file)
     points = _points(columns)
     if "frame" not in columns or not points:
         raise InputError(f"{file} lacks frame, X or Y. Export them from TRex, or drop `format`.")
-    point = list(points)[0 if wanted is None else chosen_point(str(file), list(points), wanted)]
+    point = list(points)[
+        0 if wanted is None else dense.chosen_point(str(file), list(points), wanted)
+    ]
     frame = columns["frame"]()
 
     def column(name: str, absent: float = np.nan) -> Floats:
@@ -158,7 +148,7 @@ def _animal(file: File, wanted: str | None) -> _Animal:
         if values.ndim != 1 or values.shape != frame.shape:
             raise InputError(
                 f"{file}: {name} has shape {values.shape}, and frame {frame.shape}. Give each one "
-                "value a frame."
+                "value for each frame."
             )
         return values
 
@@ -167,7 +157,8 @@ def _animal(file: File, wanted: str | None) -> _Animal:
     if (untimed := np.isfinite(positions).all(axis=1) & ~np.isfinite(frame)).any():
         raise InputError(f"{file}, row {untimed.argmax() + 1}: there is no frame. Fill it in.")
     pixels = point.startswith("pose") or positive_number(store(file).get("cm_per_pixel")) == 1
-    return _Animal(positions, frame, column("time"), point, "px" if pixels else "cm")
+    units, clock = Units("px" if pixels else "cm", FRAMES), {"frame": frame, "time": column("time")}
+    return Observations(str(file), positions, units=units, point=point, columns=clock)
 
 
 def _columns(file: File) -> dict[str, Callable[[], Floats]]:
