@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from swarmfield.core.field import Field as Field
     from swarmfield.core.scores import Scores as Scores
     from swarmfield.core.transport import wasserstein as wasserstein
-    from swarmfield.data.audit import inspect as inspect
     from swarmfield.data.tracks import Tracks as Tracks
     from swarmfield.dynamics.prediction import predict as predict
     from swarmfield.dynamics.rollout import rollout as rollout
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from swarmfield.errors import DivergenceError as DivergenceError
     from swarmfield.errors import InputError as InputError
     from swarmfield.geometry.space import Space as Space
+    from swarmfield.io.reading import inspect as inspect
     from swarmfield.io.reading import read as read
     from swarmfield.io.writing import write as write
     from swarmfield.models.model import Model as Model
@@ -72,7 +72,7 @@ _HOMES = {
     "flow_distance": "analysis.flow_distance",
     "freeze": "control.freezing",
     "freezing_errors": "control.freezing",
-    "inspect": "data.audit",
+    "inspect": "io.reading",
     "load": "models.model",
     "predict": "dynamics.prediction",
     "probe": "analysis.probing",

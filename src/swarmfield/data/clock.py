@@ -6,7 +6,7 @@ from swarmfield.arrays import Floats, Ints, run_starts
 
 # How many local intervals make a gap. A regular clock shows one dropped frame; an uneven one,
 # such as a solver's own steps, only a long silence.
-_REGULAR_GAP = 1.6
+REGULAR_GAP = 1.6
 _UNEVEN_GAP = 10.0
 
 
@@ -30,7 +30,7 @@ def _advances(clock: Floats) -> Ints:
         regular = np.mean(np.abs(intervals / np.median(intervals) - 1) < 0.1) > 0.5
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(intervals, 5, "reflect"), 11)
         local = np.median(windows, axis=1)
-        advance[1:] += intervals > local * (_REGULAR_GAP if regular else _UNEVEN_GAP)
+        advance[1:] += intervals > local * (REGULAR_GAP if regular else _UNEVEN_GAP)
     return advance
 
 

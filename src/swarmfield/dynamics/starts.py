@@ -13,8 +13,7 @@ from swarmfield.core.out_of_distribution import OutOfDistribution
 from swarmfield.core.windows import cut_window, law_of
 from swarmfield.data.assembly import Observations, assemble
 from swarmfield.data.kinds import kind_labels
-from swarmfield.data.labels import coded
-from swarmfield.data.tracks import Tracks, Units, axis_names
+from swarmfield.data.tracks import Tracks, Units, axis_names, coded
 from swarmfield.dynamics.resampling import resample
 from swarmfield.dynamics.step import starting_state
 from swarmfield.errors import InputError

@@ -1,56 +1,25 @@
-"""Readers, one file a format, and the table that detects a format from a file's content."""
+"""Reading recordings from files and objects, and writing tables. Imports no torch.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+`trackers` has a file for each tracker's format. `tables` and `arrays` read the general formats,
+on which the trackers' own are built.
+"""
 
-from swarmfield.data.assembly import Observations
-from swarmfield.io import (
-    deeplabcut,
-    delimited,
-    idtrackerai,
-    katz,
-    lammps,
-    matlab,
-    numpy_files,
-    parquet,
-    petrack,
-    sleap,
-    text,
-    trackmate,
-    trackpy,
-    trex,
-    wide,
-)
-from swarmfield.io.file import File
-from swarmfield.io.options import ReadOptions
+from importlib import import_module
+from pkgutil import iter_modules
 
+from swarmfield.io import trackers
+from swarmfield.io.arrays import matlab, stores
+from swarmfield.io.formats import Format
+from swarmfield.io.tables import parquet, text, wide
 
-@dataclass(frozen=True)
-class Format:
-    recognises: Callable[[File], bool]
-    read: Callable[[File, ReadOptions], Observations]  # may count frames; see `in_seconds`
-    columns: bool = False  # whether `columns` applies
-    plain: bool = False  # it assumes nothing that a note should tell
-    files_in: Callable[[Path], list[Path]] = lambda folder: []
-    recording: Callable[[File], Path] | None = None  # the same for files that make one trial
-
-
-# Tried in this order: each tracker before the plain format that it is a case of.
-FORMATS = {
-    "matlab": Format(matlab.recognises, matlab.read),
-    "katz": Format(lambda file: katz.recognises(file.start), katz.read),
-    "lammps": Format(lammps.recognises, lammps.read),
-    "idtrackerai": Format(idtrackerai.recognises, idtrackerai.read, files_in=idtrackerai.files_in),
-    "trex": Format(trex.recognises, trex.read, files_in=trex.files_in, recording=trex.recording),
-    "sleap": Format(sleap.recognises, sleap.read),
-    "parquet": Format(parquet.recognises, parquet.read, columns=True, plain=True),
-    "numpy": Format(numpy_files.recognises, numpy_files.read, plain=True),
-    "deeplabcut": Format(deeplabcut.recognises, deeplabcut.read),
-    "trackmate": Format(trackmate.recognises, trackmate.read, columns=True),
-    "trackpy": Format(trackpy.recognises, trackpy.read, columns=True),
-    "petrack": Format(petrack.recognises, petrack.read, columns=True),
-    "wide": Format(wide.recognises, wide.read),
-    "xlsx": Format(lambda file: file.from_workbook, delimited.read, columns=True, plain=True),
-    "csv": Format(text.is_text, delimited.read, columns=True, plain=True),
+_UNSORTED: dict[str, Format] = {
+    "matlab": Format(10, matlab.recognises, matlab.read),
+    "parquet": Format(70, parquet.recognises, parquet.read, columns=True),
+    "numpy": Format(80, lambda file: stores.store(file).kind, stores.read),
+    "wide": Format(130, wide.find_header, wide.read),
+    "xlsx": Format(140, lambda file: file.from_workbook, text.read, columns=True),
+    "csv": Format(150, text.is_text, text.read, columns=True),
 }
+for _module in iter_modules(trackers.__path__):
+    _UNSORTED[_module.name] = import_module(f"{trackers.__name__}.{_module.name}").FORMAT
+FORMATS = dict(sorted(_UNSORTED.items(), key=lambda item: item[1].priority))

@@ -6,9 +6,15 @@ import pyarrow
 import pyarrow.parquet
 
 from swarmfield.data.assembly import Observations
-from swarmfield.io import data_frame, limits
-from swarmfield.io.file import File, parsing
-from swarmfield.io.options import ReadOptions
+from swarmfield.io.formats import (
+    File,
+    ReadOptions,
+    once_per_file,
+    parsing,
+    require_bytes,
+    require_rows,
+)
+from swarmfield.io.tables import data_frame
 
 
 def recognises(file: File) -> bool:
@@ -17,17 +23,17 @@ def recognises(file: File) -> bool:
 
 def annotations(file: File) -> dict[bytes, bytes]:
     """What the writer attached to the table."""
-    return dict(file.once(_footer).metadata or {})
+    return dict(_footer(file).metadata or {})
 
 
 def read(file: File, options: ReadOptions) -> Observations:
     with parsing(file, "Parquet"):
-        footer = file.once(_footer)
+        footer = _footer(file)
         groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
         count = max(footer.num_rows, sum(group.num_rows for group in groups))
-        limits.require_rows(file, count)
+        require_rows(file, count)
         unpacked = sum(group.total_byte_size for group in groups)
-        limits.require_bytes(file, max(unpacked, 8 * count * footer.num_columns), file.size)
+        require_bytes(file, max(unpacked, 8 * count * footer.num_columns), file.size)
         # Texts stay coded, or one long label would be copied into every row.
         names = [footer.schema.column(n).path for n in range(footer.num_columns)]
         with file.path.open("rb") as stream:
@@ -36,6 +42,7 @@ def read(file: File, options: ReadOptions) -> Observations:
     return data_frame.read(str(file), frame, options)
 
 
+@once_per_file
 def _footer(file: File) -> Any:
     with parsing(file, "Parquet"), file.path.open("rb") as stream:
         return pyarrow.parquet.read_metadata(stream)
