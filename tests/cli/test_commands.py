@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -6,12 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import swarmfield as sf
-from swarmfield.cli import main
-from swarmfield.cli.fields import FieldName
-from swarmfield.models import MODELS
-from swarmfield.papers.reproduction import EXPERIMENTS
-from swarmfield.systems import SYSTEMS
 from tests.samples import flock_table
 
 
@@ -56,15 +51,58 @@ def test_a_known_system_takes_parameters(run):
     assert json.loads(out)["skill"] < 0
 
 
-def test_the_help_names_every_system():
-    assert all(name in FieldName.__metadata__[0].help for name in SYSTEMS)
+@pytest.mark.parametrize(
+    ("command", "wrong"),
+    [
+        ("compare", "flock.csv --models none"),
+        ("fit", "flock.csv --out new --model none"),
+        ("evaluate", "none flock.csv"),
+        ("inspect", "flock.csv --format none"),
+        ("reproduce", "none --out new"),
+    ],
+)
+def test_the_help_lists_all_that_the_library_offers(run, command, wrong, monkeypatch):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 600)
+    offered = re.search(r"(?:from|one of): ([\w, -]+)", run(f"{command} {wrong}")[2])[1].split(", ")
+    shown = re.findall(r"[\w-]+", run(f"{command} --help")[1])
+    assert len(offered) > 5
+    assert [name for name in offered if name not in shown] == []
 
 
-@pytest.mark.parametrize(("command", "names"), [("fit", MODELS), ("reproduce", EXPERIMENTS)])
-def test_the_help_names_every_model_and_experiment(run, command, names, monkeypatch):
-    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 400)
-    shown = run(f"{command} --help")[1]
-    assert [name for name in names if name not in shown] == []
+def test_every_command_has_a_help_and_a_function_of_its_name(run):
+    commands = re.findall(r"^│ ([a-z]+) ", re.sub(r"\x1b\[[\d;]*m", "", run("--help")[1]), re.M)
+    assert len(commands) >= 13
+    for command in commands:
+        status, out, _ = run(f"{command} --help")
+        assert (status, "{" in out.partition("╭")[2], command in sf.__all__) == (0, False, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("", {}),
+        ("--order 1", {"order": 1}),
+        ("--model cucker-smale --set s=1 --set V=[[2]]", {"set": {"s": 1.0, "V": [[2]]}}),
+    ],
+)
+def test_fit_passes_on_order_and_set_only_when_they_are_given(run, flags, keywords, monkeypatch):
+    def fit(tracks, **given):
+        assert {name: given[name] for name in given.keys() & {"order", "set"}} == keywords
+        raise sf.InputError("The keywords are right.")
+
+    monkeypatch.setattr(sf, "fit", fit)
+    assert "keywords are right" in run(f"fit flock.csv --out new {flags}")[2]
+
+
+def test_notes_spell_flags_and_leave_the_users_own_text_alone(run):
+    name, label = "my `seed` run.csv", "a `fps` b"
+    Path(name).write_text(f"trial,frame,x\n{label},0,1\n{label},1,2\nz,0,1\n")
+    status, _, err = run(f"animate '{name}' --out a.gif")
+    assert status == 0
+    assert f"{name} states no frame rate, so time is in frames. Pass --fps for" in err
+    assert f"Showing trial '{label}' of 2; --trial names another." in err
+    with pytest.raises(sf.InputError, match="`fps` is 0"):
+        sf.read(name, fps=0)
 
 
 def test_lift_predicts_with_standard_errors_and_simulates(run):
@@ -112,6 +150,7 @@ def test_compare_prints_a_table_or_one_object(run):
     status, out, _ = run(f"{command} --out table.csv")
     assert status == 0
     assert "Give --order 1" in out
+    assert "Give --order 1" in rows[2]["note"] == pd.read_csv("table.csv").note[2]
     assert pd.read_csv("table.csv").mse[0] == pytest.approx(rows[0]["mse"])
 
 
@@ -129,6 +168,17 @@ def test_compare_prints_a_table_or_one_object(run):
         ("compare flock.csv --out flock.csv", "also an input"),
         ("predict cucker-smale flock.csv --lift 0 --out old.csv", "--lift is 0"),
         ("predict cucker-smale flock.csv --lift-samples 9 --out old.csv", "--lift N"),
+        (
+            "predict cucker-smale flock.csv --lift 2 --lift-samples 1 --out a.csv",
+            "--lift-samples is",
+        ),
+        (
+            "predict cucker-smale flock.csv --lift 2 --lift-estimator x --out a.csv",
+            "--lift-estimator",
+        ),
+        ("fit flock.csv --out new --model cucker-smale --set H", "NAME=NUMBER"),
+        ("fit flock.csv --out new --model mlp --radius 1", "no --pooling sum. Use --model transf"),
+        ("inspect flock.csv --fps 0", "--fps is 0"),
         ("reproduce table-2 --out new", "Choose from"),
         ("reproduce table-1 --out new --data absent.csv", "does not exist"),
         ("reproduce figure-2 --out new --data flock.csv", "Drop --data"),
@@ -149,6 +199,7 @@ def test_bad_input_exits_2_with_one_message_and_touches_nothing(run, command, wo
     status, out, err = run(command)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert words in err
+    assert not re.search(r"`(?!fit`)", err)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
@@ -164,3 +215,10 @@ def test_a_diverging_run_exits_1_and_keeps_its_finite_part(run):
 def test_labels_reach_the_terminal_as_text(run):
     Path("a.csv").write_text("time,id,x\n0,[red]\x1b[2J,1\n0,[red]\x1b[2J,2\n")
     assert "[red]\\x1b[2J" in run("inspect a.csv")[2]
+
+
+def test_no_output_replaces_a_file_of_an_input_folder(run):
+    Path("day/deep").mkdir(parents=True)
+    Path("day/deep/a.csv").write_text("precious\n")
+    status, _, err = run("convert day --out day/deep/a.csv")
+    assert (status, "in the input folder" in err) == (2, True)

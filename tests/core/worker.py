@@ -1,15 +1,14 @@
-"""What each process of `test_team` runs. The last one dies in the middle of a fit."""
+"""What each process of `test_processes` runs. The last one dies in the middle of a fit."""
 
 import os
 import sys
 from pathlib import Path
 
 import pytest
+from torch.nn.modules.module import register_module_forward_hook
 
 import swarmfield as sf
 from swarmfield.cli import main
-from swarmfield.training import loop
-from swarmfield.training.run import Run
 from tests.models.fields import random_field
 from tests.samples import flock_table
 
@@ -42,14 +41,11 @@ def work(folder):
         sf.simulate("cucker-smale", flock_table(runs=1, frames=1, seed=rank), until=1, every=1)
     sf.fit(folder / "flock.parquet", **FIT).save(folder / f"{rank}.model")
 
-    loop._SAVE_EVERY, loop._SAVING_SHARE, step = 0.05, 1.0, Run.step
-
-    def fatal(run, *arguments):
-        if rank == 1 and run.field.config.model and run.progress.steps == 30:
+    def die_once_there_is_a_checkpoint(*_):
+        if rank == 1 and any(folder.glob("lost.model.partial/*.safetensors")):
             os._exit(9)
-        step(run, *arguments)
 
-    Run.step = fatal
+    register_module_forward_hook(die_once_there_is_a_checkpoint)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in FIT.items()]
     main(["fit", str(folder / "flock.parquet"), "--out", str(folder / "lost.model"), *flags])
 

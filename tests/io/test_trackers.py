@@ -9,9 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
 
 import swarmfield as sf
-from swarmfield.cli.options import Reader
 from swarmfield.cli.output import require_output
-from swarmfield.io import FORMATS
 from tests.io.exports import (
     ATTRIBUTES,
     FRAME,
@@ -60,11 +58,6 @@ def test_an_export_with_only_a_header_is_named_and_left_out(tmp_path, caplog, na
     header = [row for row in path.read_text().splitlines() if not re.match(r"(ID|track_)?\d", row)]
     assert_array_equal(sf.read([lines(tmp_path / "empty", *header), path]).positions, SEEN)
     assert "empty has no row with a position" in caplog.text
-
-
-def test_the_help_names_every_format():
-    shown = Reader.__annotations__["format"].__metadata__[0].help
-    assert [name for name in FORMATS if name not in shown] == []
 
 
 @pytest.mark.parametrize(

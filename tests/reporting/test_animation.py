@@ -4,6 +4,7 @@ from PIL import Image, ImageSequence
 
 import swarmfield as sf
 from swarmfield.cli import main
+from tests.reporting.recordings import FORMS
 
 
 def dot_columns(path):
@@ -30,3 +31,12 @@ def test_the_command_shows_the_trial_that_is_named(tmp_path, capsys):
             main([*words, trial])
     assert "no trial 'c'" in capsys.readouterr().err
     assert len(dot_columns(tmp_path / "a.gif")) == 2
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_whatever_read_takes_is_animated_and_plays_in_a_notebook(form, tmp_path):
+    recording = FORMS[form](np.array([[[0.0, 0.0]], [[1.0, 1.0]]]), tmp_path)
+    animation = sf.animate(recording, tmp_path / "a.gif")
+    first, last = dot_columns(animation.path)
+    assert last - first > 200
+    assert "data:image/gif;base64,R0lGOD" in animation._repr_html_()

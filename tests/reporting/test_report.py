@@ -12,11 +12,9 @@ import pandas as pd
 import pytest
 
 import swarmfield as sf
-from swarmfield.analysis import encounters
 from swarmfield.cli import main
-from swarmfield.core.scores import Scores
-from swarmfield.reporting.findings import Findings
-from swarmfield.reporting.verdict import verdict
+from swarmfield.reporting.findings import Findings, verdict
+from tests.reporting.recordings import FORMS
 from tests.samples import flock_table
 
 KEPT = Path(__file__).parents[1] / "models" / "format_2"
@@ -43,29 +41,26 @@ class Page(HTMLParser):
         }
 
 
-@pytest.fixture(autouse=True)
-def fewer_encounters(monkeypatch):
-    monkeypatch.setattr(encounters, "_MOST", 2000)
-
-
-def flock_report(model, folder):
+@pytest.fixture(scope="module")
+def flock_report(flock_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
     table = flock_table(runs=12, frames=16, seed=3)
     table = table.assign(kind=np.array(HOSTILE)[table.id % 2])
     sf.write(pd.concat([table, table[:1]]), folder / "<i>flock.csv")
-    model.save(folder / "a.model")
+    flock_model.save(folder / "a.model")
     words = ["report", folder / "a.model", folder / "<i>flock.csv", "--out", folder / "a.html"]
     with pytest.raises(SystemExit, match="0"):
         main(list(map(str, words)))
     return folder / "a.html"
 
 
-def test_one_offline_page_gives_the_verdict_first_and_keeps_text_as_text(flock_model, tmp_path):
-    page = Page(flock_report(flock_model, tmp_path))
+def test_one_offline_page_gives_the_verdict_first_and_keeps_text_as_text(flock_report):
+    page = Page(flock_report)
     headings = ["neighbours matter", "Audit", "Scores", "learned law", "disprove", "exclusions"]
     places = [page.text.index(heading) for heading in headings]
     assert places == sorted(places)
     assert all(text in page.text for text in [*HOSTILE, "<i>flock.csv", "1 exactly repeated row"])
-    assert str(tmp_path) not in page.text
+    assert str(flock_report.parent) not in page.text
     assert not {"b", "i"} & {tag for tag, _ in page.tags}
     links = [
         value for _, each in page.tags for key, value in each.items() if key in ("src", "href")
@@ -93,6 +88,22 @@ def test_a_report_draws_what_can_be_drawn(name, dimension, film, maps, tmp_path)
     assert "attraction" in page.tables()
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_report_takes_whatever_read_takes_and_shows_in_a_notebook(form, tmp_path):
+    recording = FORMS[form](np.random.default_rng(0).random((1, 3, 2)), tmp_path)
+    verdict = sf.report("aggregation", recording, tmp_path / "a.html", quiet=True)
+    assert isinstance(verdict, str)
+    assert verdict._repr_html_().startswith("<b>This recording cannot test")
+    assert re.search(r"observations\s*3\b", Page(tmp_path / "a.html").text)
+
+
+def test_the_commands_page_lists_its_notes_with_flags(tmp_path):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).random((1, 3, 2)))
+    with pytest.raises(SystemExit, match="0"):
+        main(["report", "aggregation", str(tmp_path / "a.npy"), "--out", str(tmp_path / "a.html")])
+    assert "Pass --fps for seconds" in Page(tmp_path / "a.html").text
+
+
 def test_a_steered_model_on_a_single_frame_says_what_is_left_out(tmp_path):
     states = pd.read_csv(KEPT / "steered.csv")
     assert "cannot test" in sf.report(KEPT / "steered.model", states, tmp_path / "a.html")
@@ -110,15 +121,15 @@ def test_a_steered_model_on_a_single_frame_says_what_is_left_out(tmp_path):
     ],
 )
 def test_the_verdict_follows_the_scores(scores, words):
-    found = Findings(None, sf.read(flock_table(runs=1)), 2, scores=Scores(horizon=1, **scores))
-    assert re.search(words, " ".join(verdict(found)))
+    found = Findings(None, sf.read(flock_table(runs=1)), 2, scores=sf.Scores(horizon=1, **scores))
+    assert re.search(words, verdict(found), re.S)
 
 
-def test_a_gain_that_strangers_give_too_is_put_in_doubt():
-    scores = Scores(horizon=1, skill=0.5, social_gain=0.3, interaction="detected")
+def test_a_gain_that_shuffled_neighbours_give_too_is_put_in_doubt():
+    scores = sf.Scores(horizon=1, skill=0.5, social_gain=0.3, interaction="detected")
     gains = pd.DataFrame({"social_gain": [0.3, 0.25], "lower": [0.2, 0.15]})
     found = Findings(None, sf.read(flock_table(runs=1)), 2, scores=scores, gains=gains)
-    assert re.search("in doubt.*still gain 25%", " ".join(verdict(found)))
+    assert re.search("in doubt.*still gain 25%", verdict(found), re.S)
 
 
 def test_a_report_that_cannot_be_made_touches_nothing(flock_model, tmp_path):
@@ -129,18 +140,18 @@ def test_a_report_that_cannot_be_made_touches_nothing(flock_model, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.extended
-def test_the_page_plays_in_chromium(flock_model, tmp_path):
+def test_the_page_plays_in_chromium(flock_report, tmp_path):
     if (chromium := shutil.which("chromium") or shutil.which("google-chrome")) is None:
-        pytest.skip("needs Chromium on the PATH")
-    page = flock_report(flock_model, tmp_path)
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("Chromium is not on the PATH. Install it, as with `sudo apt-get install chromium`.")
+    page = tmp_path / "a.html"
     check = """<script>setTimeout(() => {
       const inked = (c) => c.getContext("2d").getImageData(0, 0, 900, 900).data.some(Boolean);
       document.title = ["seen", [...document.querySelectorAll("canvas")].map(inked),
         [...document.images].every((image) => image.naturalWidth > 0),
         document.getElementById("frame").valueAsNumber > 0].join(" ");
     }, 500)</script>"""
-    page.write_text(page.read_text(encoding="utf-8") + check, encoding="utf-8")
+    page.write_text(flock_report.read_text(encoding="utf-8") + check, encoding="utf-8")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
     flags += " --disable-background-networking --disable-component-update"
     flags += " --virtual-time-budget=2000 --enable-logging=stderr"

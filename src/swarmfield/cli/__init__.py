@@ -1,32 +1,69 @@
-"""The command line: argument parsing and printing, nothing else."""
+"""The command line: argument parsing and printing, nothing else.
 
-import logging
+The library loads on first use, so that `--help` starts at once.
+"""
+
 import sys
+from typing import Annotated
 
+from typer import Context, Exit, Option, Typer
 from typer.main import get_group
 
-from swarmfield.cli.commands import app
-from swarmfield.cli.output import FLAGS, with_flags
+import swarmfield as sf
+from swarmfield.cli import experiments, fitting, recordings, running
+from swarmfield.cli.flags import ListingCommand
+from swarmfield.cli.output import Speller, printing_notes
 from swarmfield.errors import DivergenceError, InputError, WorkerError
-from swarmfield.notes import LOGGER
+from swarmfield.launch import process_count
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, since a progress bar stands in for stderr while it is shown.
-        print(f"Note: {with_flags(record.getMessage())}", file=sys.stderr)
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"swarmfield {sf.__version__}")
+        raise Exit
+
+
+@app.callback()
+def swarmfield(
+    context: Context,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn how a group moves from its trajectories, score the result, and simulate it."""
+    if process_count() > 1 and context.invoked_subcommand not in ("fit", "simulate"):
+        raise InputError("Only fit and simulate run on several processes. Drop torchrun.")
+
+
+for command in (
+    experiments.demo,
+    recordings.inspect,
+    recordings.convert,
+    fitting.fit,
+    running.evaluate,
+    running.predict,
+    running.simulate,
+    fitting.compare,
+    fitting.distil,
+    fitting.steer,
+    running.report,
+    recordings.animate,
+    experiments.reproduce,
+):
+    app.command(cls=ListingCommand)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0, with 2 for bad input, or with 1 for a run that failed."""
-    notes, commands = _Notes(), get_group(app)
-    FLAGS.update(f for c in commands.commands.values() for p in c.params for f in p.opts)
-    LOGGER.addHandler(notes)
+    group = get_group(app)
+    flags = {flag for each in group.commands.values() for p in each.params for flag in p.opts}
+    with_flags = Speller(flags, sys.argv[1:] if arguments is None else arguments)
     try:
-        commands(arguments, prog_name="swarmfield")
+        with printing_notes(with_flags):
+            group(arguments, prog_name="swarmfield", obj=with_flags)
     except (InputError, DivergenceError, WorkerError) as error:
         message = " ".join([str(error), *getattr(error, "__notes__", [])])
         print(f"Error: {with_flags(message)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    finally:
-        LOGGER.removeHandler(notes)

@@ -1,186 +1,153 @@
-"""The commands that fit models."""
+"""The commands that make models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Context
 
 import swarmfield as sf
-from swarmfield.cli.fields import FieldChoice, FieldName, takes_field
-from swarmfield.cli.options import (
-    Device,
-    Horizon,
-    Json,
-    Paths,
-    Quiet,
-    Reader,
-    Seed,
-    reads_recordings,
-)
+from swarmfield.cli.flags import HORIZON, JSON, LONG_WORK, Flag, Given, Group, switch, takes
 from swarmfield.cli.output import require_output, show, show_table, tell
+from swarmfield.cli.recordings import READING, Paths, require_source
+from swarmfield.cli.running import SHAPING, FieldName, parameters_in, shaped
 from swarmfield.errors import InputError
 
-_MODELS = (
-    "transformer, linear-attention, pair-kernel, weak-form, paper-transformer, cylindrical, "
-    "graph-conv, transformer-conv, mlp, basis"
+_OUT_MODEL = Flag(Path, "MODEL", "The model folder to write.", ...)
+_STEPS = Flag(int, "N", "Steps of the final fit; repeats exactly.")
+_RESUME = switch("Continue from the checkpoint of a killed run.")
+_SIZES = Group(
+    "Sizes, in place of the model's own",
+    {
+        "depth": Flag(int, None, "Layers."),
+        "width": Flag(int, None, "Units in a layer, or intervals in a spline."),
+        "heads": Flag(int, None, "Heads of paper-transformer."),
+        "learning_rate": Flag(float, None, "The optimiser's highest rate."),
+    },
 )
-Order = Annotated[int, Option(metavar="1|2", help="2 learns an acceleration, 1 a velocity.")]
-Resume = Annotated[bool, Option("--resume", help="Continue from the checkpoint of a killed run.")]
 
 
-def _size(help: str) -> object:
-    return Option(help=help, rich_help_panel="Sizes, in place of the model's own")
-
-
-@reads_recordings
-def fit(
-    read: Reader,
-    paths: Paths,
-    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
-    model: Annotated[str, Option(metavar="NAME", help=f"One of: {_MODELS}.")] = "transformer",
-    order: Order = 2,
-    seconds: Annotated[
-        float | None, Option(metavar="S", help="The bound on all training; 120 by default.")
-    ] = None,
-    steps: Annotated[
-        int | None, Option(metavar="N", help="Steps of the final fit; repeats exactly.")
-    ] = None,
-    horizon: Horizon = None,
-    symmetry: Annotated[
-        str, Option(metavar="NAME", help="auto, none, translation, euclidean or galilean.")
-    ] = "auto",
-    neighbours: Annotated[
-        str, Option(metavar="auto|all|K", help="How many others each particle feels.")
-    ] = "auto",
-    pooling: Annotated[
-        str, Option(metavar="mean|sum", help="sum, with --radius, for forces that add up.")
-    ] = "mean",
-    radius: Annotated[
-        float | None, Option(metavar="R", help="The distance beyond which nobody is felt.")
-    ] = None,
-    depth: Annotated[int | None, _size("Layers.")] = None,
-    width: Annotated[int | None, _size("Units in a layer, or intervals in a spline.")] = None,
-    heads: Annotated[int | None, _size("Heads of paper-transformer.")] = None,
-    learning_rate: Annotated[float | None, _size("The optimiser's highest rate.")] = None,
-    resume: Resume = False,
-    seed: Seed = 0,
-    device: Device = "auto",
-    quiet: Quiet = False,
-    as_json: Json = False,
-) -> None:
+@takes(
+    out=_OUT_MODEL,
+    model=Flag(str, "NAME", "One of: {models}. Or a known system: {systems}.", "transformer"),
+    set=Flag(list[str], "NAME=VALUE", "A known system's parameter to hold fixed. Repeat for more."),
+    order=Flag(int, "1|2", "2 learns an acceleration, 1 a velocity. By default 2, or a system's."),
+    seconds=Flag(float, "S", "The bound on all training; 120 by default."),
+    steps=_STEPS,
+    horizon=HORIZON,
+    symmetry=Flag(str, "NAME", "auto, none, translation, euclidean or galilean.", "auto"),
+    neighbours=Flag(str, "auto|all|K", "How many others each particle feels.", "auto"),
+    pooling=Flag(str, "mean|sum", "sum, with --radius, for forces that add up.", "mean"),
+    radius=Flag(float, "R", "The distance beyond which nobody is felt."),
+    resume=_RESUME,
+    **LONG_WORK,
+    json=JSON,
+    sizes=_SIZES,
+    reading=READING,
+)
+def fit(paths: Paths, out: Path, json: bool, sizes: Given, reading: Given, **keywords: Any) -> None:
     """Learn the law behind recordings, and score it. Ctrl-C keeps the best weights so far."""
-    tracks = read(paths)
-    fitted = sf.fit(
-        tracks,
-        out=out,
-        model=model,
-        order=order,
-        seconds=seconds,
-        steps=steps,
-        horizon=horizon,
-        symmetry=symmetry,
-        neighbours=neighbours,
-        pooling=pooling,
-        radius=radius,
-        depth=depth,
-        width=width,
-        heads=heads,
-        learning_rate=learning_rate,
-        resume=resume,
-        seed=seed,
-        device=device,
-        quiet=quiet,
-    )
+    if "set" in keywords:
+        keywords["set"] = parameters_in(keywords["set"])
+    model = sf.fit(sf.read(paths, **reading), out=out, **sizes, **keywords)
     tell(f"Wrote the model to {out}.")
-    show(fitted, fitted.summary(), as_json)
+    show(model, model.summary(), json)
 
 
-@reads_recordings
+@takes(
+    models=Flag(str, "A,B,...", "Any of: {models}. Four of them by default."),
+    seeds=Flag(int, "N", "Fits of each model and setting.", 3),
+    grid=Flag(Path, "FILE.toml", "Settings to choose from on validation."),
+    order=Flag(int, "1|2", "2 learns an acceleration, 1 a velocity.", 2),
+    seconds=Flag(float, "S", "The bound on all training; 20 a fit by default."),
+    steps=Flag(int, "N", "Steps of each final fit."),
+    horizon=HORIZON,
+    out=Flag(Path, "TABLE", "Write the table there too."),
+    resume=_RESUME,
+    **LONG_WORK,
+    json=JSON,
+    reading=READING,
+)
 def compare(
-    read: Reader,
-    paths: Paths,
-    models: Annotated[
-        str | None,
-        Option(metavar="A,B,...", help=f"Any of: {_MODELS}. Four of them by default."),
-    ] = None,
-    seeds: Annotated[int, Option(metavar="N", help="Fits of each model and setting.")] = 3,
-    grid: Annotated[
-        Path | None, Option(metavar="FILE.toml", help="Settings to choose from on validation.")
-    ] = None,
-    order: Order = 2,
-    seconds: Annotated[
-        float | None, Option(metavar="S", help="The bound on all training; 20 a fit by default.")
-    ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="Steps of each final fit.")] = None,
-    horizon: Horizon = None,
-    out: Annotated[Path | None, Option(metavar="TABLE", help="Write the table there too.")] = None,
-    resume: Resume = False,
-    seed: Seed = 0,
-    device: Device = "auto",
-    quiet: Quiet = False,
-    as_json: Json = False,
+    context: Context, paths: Paths, out: Path | None, json: bool, reading: Given, **keywords: Any
 ) -> None:
     """Fit several models on one split, and rank them beside doing nothing."""
     if out is not None:
         require_output(out, *paths)
-    table = sf.compare(
-        read(paths),
-        models=models,
-        seeds=seeds,
-        grid=grid,
-        order=order,
-        seconds=seconds,
-        steps=steps,
-        horizon=horizon,
-        out=out,
-        resume=resume,
-        seed=seed,
-        device=device,
-        quiet=quiet,
-    )
-    show_table(table, as_json)
+    table = sf.compare(sf.read(paths, **reading), out=out, **keywords)
+    # A note is the error that a model raised, and `main` left its Speller in the context.
+    table["note"] = table.note.map(context.obj, na_action="ignore")
+    if out is not None:
+        sf.write(table, out)
+    show_table(table, json)
 
 
-@reads_recordings
-@takes_field
+@takes(
+    out=_OUT_MODEL,
+    initial=Flag(Path, "PATH", "States like those that runs will start from."),
+    until=Flag(float, "T", "How long runs will last. The default suits FIELD."),
+    seconds=Flag(float, "S", "The bound on the work; 120 by default."),
+    steps=_STEPS,
+    width=Flag(int, None, "Features in the summary; 48 by default."),
+    **LONG_WORK,
+    json=JSON,
+    shaping=SHAPING,
+    reading=READING,
+)
 def distil(
-    read: Reader,
-    choose: FieldChoice,
     field: FieldName,
-    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
-    initial: Annotated[
-        Path | None, Option(metavar="PATH", help="States like those that runs will start from.")
-    ] = None,
-    until: Annotated[
-        float | None, Option(metavar="T", help="How long runs will last. The default suits FIELD.")
-    ] = None,
-    seconds: Annotated[
-        float | None, Option(metavar="S", help="The bound on the work; 120 by default.")
-    ] = None,
-    steps: Annotated[
-        int | None, Option(metavar="N", help="Steps of the final fit; repeats exactly.")
-    ] = None,
-    width: Annotated[int | None, Option(help="Features in the summary; 48 by default.")] = None,
-    seed: Seed = 0,
-    device: Device = "auto",
-    quiet: Quiet = False,
-    as_json: Json = False,
+    out: Path,
+    initial: Path | None,
+    json: bool,
+    shaping: Given,
+    reading: Given,
+    **keywords: Any,
 ) -> None:
     """Turn a slow field into a linear-attention model, and report the error added."""
-    read.require_source("--initial", initial)
+    require_source("--initial", initial, reading)
     if out.exists() and Path(field).exists() and out.samefile(field):
         raise InputError(f"{out} is the model to distil, and would be lost. Choose another --out.")
-    model = sf.distil(
-        choose(field, seed),
-        initial and read(initial),
-        out=out,
-        until=until,
-        seconds=seconds,
-        steps=steps,
-        width=width,
-        seed=seed,
-        device=device,
-        quiet=quiet,
-    )
+    law = shaped(field, shaping, keywords["seed"])
+    model = sf.distil(law, initial and sf.read(initial, **reading), out=out, **keywords)
     tell(f"Wrote the model to {out}.")
-    show(model, model.summary(), as_json)
+    show(model, model.summary(), json)
+
+
+_TARGET = (
+    "Recorded flows; states to end at, with --initial; or a FIELD, with --initial and --until."
+)
+
+
+@takes(
+    out=_OUT_MODEL,
+    pieces=Flag(int, "K", "Spans of time with constant controls; 8 by default."),
+    tolerance=Flag(float, "E", "Double the pieces until W1 is at most this."),
+    initial=Flag(Path, "STATES", "The clouds to start from."),
+    until=Flag(float, "T", "The duration."),
+    seconds=Flag(float, "S", "The bound on the search; 120 by default."),
+    steps=Flag(int, "N", "Steps of the search; repeats exactly."),
+    heads=Flag(int, "H", "Attention heads.", 2),
+    width=Flag(int, "W", "The width of the layer; the dimension by default."),
+    shifts=switch("Give each measure a shift of its own."),
+    **LONG_WORK,
+    json=JSON,
+    shaping=SHAPING,
+    reading=READING,
+)
+def steer(
+    target: Annotated[str, Argument(metavar="TARGET", help=_TARGET)],
+    initial: Path | None,
+    json: bool,
+    shaping: Given,
+    reading: Given,
+    **keywords: Any,
+) -> None:
+    """Find transformer weights that make measures on the sphere follow a target."""
+    from swarmfield.control.targets import is_field
+
+    if shaping and not is_field(target):
+        raise InputError(f"--set and --lift are for a field, and {target} is a file. Drop them.")
+    seed = keywords["seed"]
+    goal = shaped(target, shaping, seed) if is_field(target) else sf.read(Path(target), **reading)
+    model = sf.steer(goal, initial and sf.read(initial, **reading), **keywords)
+    tell(f"Wrote the model and its controls.npz to {keywords['out']}.")
+    show(model, model.summary(), json)

@@ -1,32 +1,69 @@
-"""Results go to stdout, and everything else to stderr."""
+"""Results go to stdout, and everything else to stderr. No output may replace an input."""
 
 import json
+import logging
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from swarmfield.cli.flags import spelled
 from swarmfield.errors import InputError
 from swarmfield.launch import is_first
-from swarmfield.notes import printable
+from swarmfield.notes import LOGGER, printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FLAGS: set[str] = set()  # of every command; `main` fills it
+_KEYWORD = r"(?<![^\s(])`(?P<name>[a-z_]+)(=(?P<quote>'?)(?P<value>.*?)(?P=quote))?`(?!\.?[\w/])"
+_QUOTED = r"""(?<!\w)('.*?'|".*?")(?!\w)"""
 
 
-def with_flags(message: str) -> str:
-    """A message of the library's, with `fps` spelled --fps and `model='mlp'` --model mlp."""
+@dataclass(frozen=True)
+class Speller:
+    """Respells the library's messages: `fps` as --fps, and `model='mlp'` as --model mlp.
 
-    def respell(keyword: re.Match[str]) -> str:
-        flag = "--" + keyword["name"].replace("_", "-")
-        if flag not in FLAGS:
-            return keyword[0]
-        return flag if keyword["value"] is None else f"{flag} {keyword['value']}"
+    The user's own text stays as it is: whatever a message quotes, and the words that were typed.
+    """
 
-    return printable(re.sub(r"`(?P<name>[a-z_]+)(=('?)(?P<value>.*?)\3)?`", respell, message))
+    flags: Collection[str]
+    typed: Sequence[str]
+
+    def __call__(self, message: str) -> str:
+        own = [re.escape(word) for word in self.typed if "`" in word]
+        return printable(re.sub("|".join([*own, _QUOTED, _KEYWORD]), self._flag, message))
+
+    def _flag(self, found: re.Match[str]) -> str:
+        if not found["name"] or (flag := spelled(found["name"])) not in self.flags:
+            return found[0]
+        return flag if found["value"] is None else f"{flag} {found['value']}"
+
+
+@contextmanager
+def printing_notes(with_flags: Speller) -> Iterator[None]:
+    """A filter respells them, so that a report's list of the notes has the flags too."""
+
+    def respell(record: logging.LogRecord) -> bool:
+        record.msg, record.args = with_flags(record.getMessage()), ()
+        return True
+
+    printer = _NotePrinter()
+    LOGGER.addFilter(respell)
+    LOGGER.addHandler(printer)
+    try:
+        yield
+    finally:
+        LOGGER.removeHandler(printer)
+        LOGGER.removeFilter(respell)
+
+
+class _NotePrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar stands in for stderr while it is shown.
+        print(f"Note: {record.getMessage()}", file=sys.stderr)
 
 
 def require_output(out: Path, *inputs: Path | None) -> None:
@@ -40,17 +77,12 @@ def require_no_input(out: Path, *inputs: Path | None) -> None:
     for path in filter(None, inputs):
         if out.exists() and path.exists() and out.samefile(path):
             raise InputError(f"{out} is also an input, and would be lost. Choose another --out.")
-        if path.is_dir() and out.exists() and any(map(out.samefile, _files_under(path))):
+        # As deep as a tracker's folder goes.
+        inside = (file for pattern in ("*", "*/*", "*/*/*") for file in path.glob(pattern))
+        if out.exists() and any(file.exists() and out.samefile(file) for file in inside):
             raise InputError(
                 f"{out} is in the input folder {path}, and would be lost. Choose another --out."
             )
-
-
-def _files_under(folder: Path) -> list[Path]:
-    """As deep as a tracker's folder goes."""
-    return [
-        path for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern) if path.exists()
-    ]
 
 
 def show(result: object, values: Mapping[str, object], as_json: bool) -> None:
@@ -83,4 +115,4 @@ def _cell(value: object) -> str:
         return f"{value:.{7 if 0.999 < value < 1 else 3}g}"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "" if value is None else with_flags(str(value))
+    return "" if value is None else printable(str(value))

@@ -1,28 +1,67 @@
-"""The commands that only read recordings."""
+"""The flags that say how to read recordings, and the commands that need nothing but recordings."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
 
 import swarmfield as sf
-from swarmfield.cli.options import (
-    Json,
-    OutTable,
-    Paths,
-    Reader,
-    reads_recordings,
-)
-from swarmfield.cli.output import require_output, show, tell
+from swarmfield.cli.flags import JSON, OUT_TABLE, Flag, Given, Group, switch, takes
+from swarmfield.cli.output import require_no_input, require_output, show, tell
+from swarmfield.errors import InputError
 from swarmfield.notes import counted
 
+Paths = Annotated[
+    list[Path], Argument(metavar="PATH...", help="Tables, arrays, or a tracker's files or folder.")
+]
+READING = Group(  # the keywords of `read`
+    "Reading",
+    {
+        "fps": Flag(float, None, "Frames a second; overrides the file's."),
+        "format": Flag(str, "NAME", "Detected by default. One of: {formats}."),
+        "columns": Flag(str, None, "Names in order (id,frame,x,y), or a mapping (x=PosX,id=Fish)."),
+        "point": Flag(str, "NAME", "The body point to follow, not the mean of a pose."),
+        "y_down": switch("y points down; negate it."),
+        "cut_duplicates": switch("Cut a track that is in two places at once."),
+        "periodic": Flag(str, "LX,LY", "Each axis's period, or none."),
+        "arena": Flag(str, "SHAPE", "Walls: box:X0,Y0,X1,Y1, circle:CX,CY,R or FILE.wkt."),
+        "sphere": switch("The points are on the unit sphere."),
+        "normalise": switch("Scale every point onto the unit sphere."),
+    },
+)
 
-@reads_recordings
-def inspect(read: Reader, paths: Paths, as_json: Json = False) -> None:
+
+def require_source(flag: str, path: Path | None, reading: Given) -> None:
+    """Refuse reading flags when there is nothing to read."""
+    if path is None and reading:
+        raise InputError(f"The reading flags describe {flag}, which is not given. Drop them.")
+
+
+@takes(json=JSON, reading=READING)
+def inspect(paths: Paths, json: bool, reading: Given) -> None:
     """Audit recordings: what they hold, their faults, and where a fit would cut them."""
-    audit = sf.inspect(read(paths))
-    show(audit, audit.to_dict(), as_json)
+    audit = sf.inspect(sf.read(paths, **reading))
+    show(audit, audit.to_dict(), json)
 
 
-@reads_recordings
-def convert(read: Reader, paths: Paths, out: OutTable) -> None:
+@takes(out=OUT_TABLE, reading=READING)
+def convert(paths: Paths, out: Path, reading: Given) -> None:
     """Write recordings as one table with the standard columns."""
     require_output(out, *paths)
-    tracks = read(paths)
+    tracks = sf.read(paths, **reading)
     sf.write(tracks, out)
     tell(f"Wrote {counted(len(tracks), 'row')} to {out}.")
+
+
+@takes(
+    out=Flag(Path, "FILE.gif", "The GIF to write.", ...),
+    trial=Flag(str, None, "The label of the trial to show; the first by default."),
+    frames=Flag(int, "N", "The most frames to show, spread evenly.", 200),
+    rate=Flag(float, None, "How many frames to show a second.", 20),
+    reading=READING,
+)
+def animate(paths: Paths, out: Path, reading: Given, **keywords: Any) -> None:
+    """Write a GIF of a recording or a simulation."""
+    require_no_input(out, *paths)
+    sf.animate(sf.read(paths, **reading), out, **keywords)
+    tell(f"Wrote the animation to {out}.")

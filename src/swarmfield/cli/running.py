@@ -1,108 +1,166 @@
-"""The commands that run a FIELD."""
+"""FIELD, the flags that shape it, and the commands that run one."""
 
+import re
+from json import loads
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 import swarmfield as sf
-from swarmfield.cli.fields import FieldChoice, FieldName, takes_field
-from swarmfield.cli.options import (
-    Device,
-    Horizon,
-    Json,
-    OutTable,
-    Paths,
-    Quiet,
-    Reader,
-    Seed,
-    reads_recordings,
+from swarmfield.cli.flags import (
+    COMPUTING,
+    HORIZON,
+    JSON,
+    LONG_WORK,
+    OUT_TABLE,
+    Flag,
+    Given,
+    Group,
+    switch,
+    takes,
 )
-from swarmfield.cli.output import require_output, show, tell
-from swarmfield.notes import counted
+from swarmfield.cli.output import require_no_input, require_output, show, tell
+from swarmfield.cli.recordings import READING, Paths, require_source
+from swarmfield.errors import InputError
+from swarmfield.notes import collected, counted, printable
+
+FieldName = Annotated[
+    str, Argument(metavar="FIELD", help="A model folder, or a known system: {systems}.")
+]
+SHAPING = Group(
+    "The field",
+    {
+        "set": Flag(list[str], "NAME=VALUE", "A parameter of a known system. Repeat for more."),
+        "lift": Flag(int, "N", "Use the expected transformer, with N context particles."),
+        "lift_samples": Flag(int, "M", "Sequences behind each of its values; 32 by default."),
+        "lift_estimator": Flag(str, "auto|literal|grouped", "How they are drawn."),
+    },
+)
 
 
-@reads_recordings
-@takes_field
+def parameters_in(settings: list[str]) -> dict[str, object]:
+    """The values of --set, by name."""
+    values = {}
+    for setting in settings:
+        key, _, value = setting.partition("=")
+        try:
+            values[key.strip()] = loads(value) if "[" in value else float(value)
+        except ValueError:
+            raise InputError(
+                f"--set is {setting!r}. Give NAME=NUMBER, as in b=0.5, or a matrix, as in "
+                "V=[[0,1],[1,0]]."
+            ) from None
+    return values
+
+
+def shaped(name: str, shaping: Given, seed: int) -> "sf.Field | str":
+    """FIELD, with --set and --lift applied."""
+    from swarmfield.systems import SYSTEMS
+
+    if "set" in shaping and name not in SYSTEMS and Path(name).exists():
+        raise InputError(f"--set is for known systems, and {name} is a path. Drop --set.")
+    field = sf.system(name, **parameters_in(shaping["set"])) if "set" in shaping else name
+    options = {key.removeprefix("lift_"): shaping[key] for key in shaping if "lift_" in key}
+    if "lift" not in shaping:
+        if options:
+            raise InputError(f"--lift-{next(iter(options))} is for --lift N. Give that too.")
+        return field
+    from swarmfield.core.devices import choose_device
+    from swarmfield.models.binding import as_field
+
+    model = as_field(field, choose_device("cpu"))
+    try:
+        return sf.ExpectedTransformer(model, shaping["lift"], seed=seed, **options)
+    except InputError as error:  # its keywords, unlike the verbs', are not named as the flags are
+        message = re.sub("`(samples|estimator)`", r"--lift-\1", str(error))
+        raise InputError(message.replace("`context`", "--lift")) from None
+
+
+@takes(horizon=HORIZON, **COMPUTING, json=JSON, shaping=SHAPING, reading=READING)
 def evaluate(
-    read: Reader,
-    choose: FieldChoice,
-    field: FieldName,
-    paths: Paths,
-    horizon: Horizon = None,
-    seed: Seed = 0,
-    device: Device = "auto",
-    as_json: Json = False,
+    field: FieldName, paths: Paths, json: bool, shaping: Given, reading: Given, **keywords: Any
 ) -> None:
     """Score a model, or test a known system as a theory, by forecasting recordings."""
-    law = choose(field, seed)
-    scores = sf.evaluate(law, read(paths), horizon=horizon, seed=seed, device=device)
-    show(scores, scores.to_dict(), as_json)
+    law = shaped(field, shaping, keywords["seed"])
+    scores = sf.evaluate(law, sf.read(paths, **reading), **keywords)
+    show(scores, scores.to_dict(), json)
 
 
-@reads_recordings
-@takes_field
+@takes(
+    out=OUT_TABLE,
+    context=Flag(Path, "STATES", "One cloud for all the states to feel."),
+    **COMPUTING,
+    shaping=SHAPING,
+    reading=READING,
+)
 def predict(
-    read: Reader,
-    choose: FieldChoice,
     field: FieldName,
     states: Annotated[Path, Argument(metavar="STATES", help="A table of states.")],
-    out: OutTable,
-    context: Annotated[
-        Path | None, Option(metavar="STATES", help="One cloud for all the states to feel.")
-    ] = None,
-    seed: Seed = 0,
-    device: Device = "auto",
+    out: Path,
+    context: Path | None,
+    seed: int,
+    shaping: Given,
+    reading: Given,
+    **keywords: Any,
 ) -> None:
     """Write the acceleration, or at order 1 the velocity, at each of some states."""
     require_output(out, states, context)
-    law = choose(field, seed)
-    table = sf.predict(law, read(states), context=context and read(context), device=device)
+    law, tracks = shaped(field, shaping, seed), sf.read(states, **reading)
+    table = sf.predict(law, tracks, context=context and sf.read(context, **reading), **keywords)
     sf.write(table, out)
     tell(f"Wrote {counted(len(table), 'row')} to {out}.")
 
 
-@reads_recordings
-@takes_field
+@takes(
+    until=Flag(float, "T", "How long to run.", ...),
+    every=Flag(float, "DT", "The time between outputs.", ...),
+    out=OUT_TABLE,
+    initial=Flag(Path, "PATH", "States, or a recording to continue."),
+    particles=Flag(int, "N", "Start from a fresh sample of this size."),
+    runs=Flag(int, "R", "How many runs from each start.", 1),
+    no_noise=switch("Leave out the field's noise."),
+    **LONG_WORK,
+    shaping=SHAPING,
+    reading=READING,
+)
 def simulate(
-    read: Reader,
-    choose: FieldChoice,
     field: FieldName,
-    until: Annotated[float, Option(metavar="T", help="How long to run.")],
-    every: Annotated[float, Option(metavar="DT", help="The time between outputs.")],
-    out: OutTable,
-    initial: Annotated[
-        Path | None, Option(metavar="PATH", help="States, or a recording to continue.")
-    ] = None,
-    particles: Annotated[
-        int | None, Option(metavar="N", help="Start from a fresh sample of this size.")
-    ] = None,
-    runs: Annotated[int, Option(metavar="R", help="How many runs from each start.")] = 1,
-    no_noise: Annotated[bool, Option("--no-noise", help="Leave out the field's noise.")] = False,
-    seed: Seed = 0,
-    device: Device = "auto",
-    quiet: Quiet = False,
+    out: Path,
+    initial: Path | None,
+    shaping: Given,
+    reading: Given,
+    **keywords: Any,
 ) -> None:
     """Integrate a model or a known system, at any group size."""
     require_output(out, initial)
-    law = choose(field, seed)
-    geometry = Reader(periodic=read.periodic, arena=read.arena, sphere=read.sphere)
-    read.require_source("--initial", initial, but=geometry)
-    fresh = Reader() if initial else geometry
-    rows = sf.simulate(
-        law,
-        initial and read(initial),
-        until=until,
-        every=every,
-        out=out,
-        particles=particles,
-        runs=runs,
-        no_noise=no_noise,
-        periodic=fresh.periodic,
-        arena=fresh.arena,
-        sphere=fresh.sphere,
-        seed=seed,
-        device=device,
-        quiet=quiet,
-    )
+    law = shaped(field, shaping, keywords["seed"])
+    if initial is None:  # these then say where the fresh sample lives
+        keywords |= {
+            key: reading.pop(key) for key in reading.keys() & {"periodic", "arena", "sphere"}
+        }
+    require_source("--initial", initial, reading)
+    rows = sf.simulate(law, initial and sf.read(initial, **reading), out=out, **keywords)
     tell(f"Wrote {counted(rows, 'row')} to {out}.")
+
+
+@takes(
+    out=Flag(Path, "FILE.html", "The page to write.", ...),
+    also=Flag(list[Path], "MODEL", "Another fit, for bands on the law. Repeat for more."),
+    horizon=HORIZON,
+    **LONG_WORK,
+    reading=READING,
+)
+def report(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model folder, or a known system.")],
+    paths: Paths,
+    out: Path,
+    reading: Given,
+    **keywords: Any,
+) -> None:
+    """Write one page that says what a model learned, and whether to trust it."""
+    require_no_input(out, *paths)
+    with collected():  # so that the page lists what reading assumed and left out
+        verdict = sf.report(model, sf.read(paths, **reading), out, **keywords)
+    tell(f"Wrote the report to {out}.")
+    print(printable(verdict))

@@ -1,1 +1,1 @@
-"""Whole studies, written on the public API."""
+"""The demo, and the tables and figures of both papers, written on the public API."""

@@ -8,19 +8,18 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from swarmfield import __version__
+import swarmfield as sf
 from swarmfield.core.devices import choose_device
 from swarmfield.core.progress import Monitor
 from swarmfield.errors import InputError, require_choice, require_whole
 from swarmfield.files import PathLike, replacing, require_writable
 from swarmfield.io.reading import Recording
-from swarmfield.io.writing import write
 from swarmfield.notes import once_each
+from swarmfield.papers.experiment import SCALES, Result, Setup
 from swarmfield.papers.mean_field import descent, errors, rollouts, table
 from swarmfield.papers.sphere import clustering, steering
-from swarmfield.papers.study import SCALES, Result, Study
 
-EXPERIMENTS: dict[str, Callable[[Study], Result]] = {
+EXPERIMENTS: dict[str, Callable[[Setup], Result]] = {
     "table-1": table.table_1,
     "figure-1": descent.figure_1,
     "figure-2": rollouts.figure_2,
@@ -30,7 +29,6 @@ EXPERIMENTS: dict[str, Callable[[Study], Result]] = {
     "clustering": clustering.clustering,
     "steering": steering.steering,
 }
-_ENDINGS = ("png", "csv", "json")
 
 
 def reproduce(
@@ -43,43 +41,57 @@ def reproduce(
     device: str = "auto",
     quiet: bool = False,
 ) -> pd.DataFrame:
-    """Write `NAME.png`, `NAME.csv` and `NAME.json` into the folder `out`, and return a summary.
+    """Make a table or a figure of one of the two papers again.
 
+    It writes the figure as `NAME.png`, its numbers as `NAME.csv` and its settings as `NAME.json`.
     Data and models stay in `out/work/`. Other experiments reuse them, and a killed run continues
     from them.
 
     Args:
-        name: "table-1", "figure-1" to "figure-4", "bounds", "clustering", or "steering", which
-            also writes a GIF.
-        scale: "quick" only tries the machinery, "cpu" takes minutes, and "paper" has the published
-            settings.
-        data: A recording for the fish column of "table-1".
+        name: The experiment. It is "table-1", "figure-1" to "figure-4", "bounds", "clustering", or
+            "steering", which also writes a GIF.
+        out: The folder to write into. It is made if it does not exist.
+        scale: "quick" takes seconds and only shows that the experiment runs, "cpu" takes minutes,
+            and "paper" has the published settings.
+        data: A recording for the fish column of "table-1", in any form that `read` takes.
+        seed: The seed of all random draws.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+        quiet: Show no progress.
+
+    Returns:
+        A short table of the experiment's main numbers.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> summary = sf.reproduce("clustering", "figures", scale="quick")
+        >>> summary.beta.tolist()
+        [1.0, 6.0]
     """
     require_choice("The experiment", name, EXPERIMENTS)
     require_choice("`scale`", scale, SCALES)
     require_whole("`seed`", seed, least=0)
     if data is not None and name != "table-1":
         raise InputError(f"{name} makes its own data. Drop `data`, which is for table-1.")
-    picture, numbers, settings = (Path(out, f"{name}.{ending}") for ending in _ENDINGS)
+    picture, numbers, settings = (Path(out, name + ending) for ending in (".png", ".csv", ".json"))
     for path in (picture, numbers, settings):
         require_writable(path)
     folder, monitor = Path(out, "work", f"{scale}-{seed}"), Monitor(shown=not quiet)
-    study = Study(scale, int(seed), data, folder, choose_device(device), monitor)
+    setup = Setup(scale, int(seed), data, folder, choose_device(device), monitor)
 
     began = time.monotonic()
     with once_each():
-        result = EXPERIMENTS[name](study)
+        result = EXPERIMENTS[name](setup)
     described = {
         "experiment": name,
         "scale": scale,
-        "seed": study.seed,
+        "seed": setup.seed,
         **result.settings,
         "summary": json.loads(result.summary.to_json(orient="records", double_precision=15)),
         "seconds_in_this_run": round(time.monotonic() - began, 1),
-        "device": f"{study.device.type}, {torch.get_num_threads()} threads",
-        "versions": {"swarmfield": __version__, "torch": str(torch.__version__)},
+        "device": f"{setup.device.type}, {torch.get_num_threads()} threads",
+        "versions": {"swarmfield": sf.__version__, "torch": str(torch.__version__)},
     }
-    write(result.numbers, numbers)
+    sf.write(result.numbers, numbers)
     with replacing(settings) as scratch:
         scratch.write_text(json.dumps(described, indent=2) + "\n", encoding="utf-8")
     with replacing(picture) as scratch:

@@ -1,5 +1,6 @@
-"""`animate`: a GIF of any Tracks."""
+"""`animate`: a GIF of any recording."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,20 @@ from swarmfield.errors import require_positive, require_whole
 from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.notes import note
-from swarmfield.reporting.plots.axes import as_typed
-from swarmfield.reporting.plots.scenes import MOST_DOTS, Film, Stage, one_trial
-from swarmfield.reporting.plots.view import View
+from swarmfield.reporting.plots.axes import as_typed, html_image
+from swarmfield.reporting.plots.scenes import MOST_DOTS, Film, Stage, View, one_trial
 
 _MOST_FRAMES = 2000
+
+
+@dataclass(frozen=True)
+class Animation:
+    """The GIF at `path`. A notebook plays it."""
+
+    path: Path
+
+    def _repr_html_(self) -> str:
+        return html_image(self.path, "The particles in motion")
 
 
 def animate(
@@ -26,13 +36,24 @@ def animate(
     trial: object = None,
     frames: int = 200,
     rate: float = 20,
-) -> None:
-    """Write a GIF of one trial.
+) -> Animation:
+    """Write a GIF of one trial of a recording or a simulation.
 
     Args:
-        trial: Its label; by default the first.
-        frames: The most to show. Those of a longer trial are spread evenly over it.
-        rate: How many to show a second, up to 50.
+        tracks: A recording, in any form that `read` takes.
+        out: The file to write. Its name must end in `.gif`.
+        trial: The label of the trial to show. By default it is the first trial.
+        frames: The most frames to show. Those of a longer trial are spread evenly over it.
+        rate: How many frames to show each second, up to 50.
+
+    Returns:
+        An object that a notebook plays. Its `path` is the GIF.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=1, every=0.5, particles=8)
+        >>> sf.animate(run, "flock.gif").path.name
+        'flock.gif'
     """
     require_whole("`frames`", frames, most=_MOST_FRAMES)
     require_positive("`rate`", rate)
@@ -65,3 +86,4 @@ def animate(
         pictures[0].save(
             scratch, "GIF", save_all=True, append_images=pictures[1:], duration=pause, loop=0
         )
+    return Animation(Path(out))

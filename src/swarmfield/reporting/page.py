@@ -1,29 +1,29 @@
 """`report`: one offline page that says what a model learned, and how far to trust it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from swarmfield import __version__
-from swarmfield.analysis.challenges import challenge
-from swarmfield.analysis.evaluation import evaluate
-from swarmfield.analysis.probing import probe
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field
+import swarmfield as sf
 from swarmfield.core.progress import Monitor
-from swarmfield.data.audit import inspect
 from swarmfield.data.audit_text import audit_lines
 from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.binding import FieldLike, as_field, bind, model_in
+from swarmfield.models.binding import FieldLike, model_in
 from swarmfield.notes import collected, once_each, printable
 from swarmfield.reporting import sections
-from swarmfield.reporting.findings import Findings
-from swarmfield.reporting.player import player_data
-from swarmfield.reporting.verdict import verdict
+from swarmfield.reporting.findings import Findings, Verdict, verdict
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("swarmfield.reporting", "assets"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def report(
@@ -36,72 +36,87 @@ def report(
     seed: int = 0,
     device: str = "auto",
     quiet: bool = False,
-) -> str:
-    """Write the report of a model on a recording as an HTML file, and return its verdict.
+) -> Verdict:
+    """Write one HTML page that says what a model learned, and how far to trust it on a recording.
+
+    The page opens in any browser and needs no network. A part that cannot be measured on this
+    recording is left out, and the page says why.
 
     Args:
-        model: A Model or its folder. A known system is reported as a theory.
-        also: More fits of the same data, which give the learned law a band.
-        horizon: How far ahead to forecast; by default the model's own.
+        model: A Model or its folder. A known system, or its name, is tested as a theory.
+        tracks: A recording, in any form that `read` takes.
+        out: The file to write. Its name must end in `.html`.
+        also: More fits of the same data. Their spread is drawn as a band around the learned law.
+        horizon: How far ahead to forecast. By default it is the horizon of the fit.
+        seed: The seed of all random draws.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+        quiet: Show no progress.
+
+    Returns:
+        The verdict that heads the page, as a string. Its first line is the main finding, and each
+        further line is a reason.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("aggregation", until=1, every=0.1, particles=6)
+        >>> verdict = sf.report("aggregation", run, "report.html", quiet=True)
+        >>> verdict.splitlines()[0]
+        'The model forecasts the motion. Interaction was not tested.'
     """
     require_file(Path(out), ".html")
-    where, monitor = choose_device(device), Monitor(shown=not quiet)
+    monitor, left_out = Monitor(shown=not quiet), {}
     with once_each(), collected() as notes, monitor.watching(orderly=False):
         recorded = as_tracks(tracks)
-        field, tracks = bind(as_field(model, where), recorded)
-        fits = [field, *(as_field(each, where) for each in also)]
-        checks = challenge(field, tracks, horizon=horizon, seed=seed, device=device)
+        checks = sf.challenge(model, recorded, horizon=horizon, seed=seed, device=device)
+        field, tracks = checks.field, checks.tracks
         found = Findings(model_in(field), tracks, field.order)
-        work = {
-            "probes": lambda: probe(fits, tracks, seed=seed, device=device),
-            "scores": lambda: evaluate(field, tracks, horizon=horizon, seed=seed, device=device),
+        work: dict[str, Callable[[], object]] = {
+            "probes": lambda: sf.probe([field, *also], tracks, seed=seed, device=device),
+            "scores": lambda: sf.evaluate(field, tracks, horizon=horizon, seed=seed, device=device),
             "horizons": lambda: checks.horizons,
             "gains": lambda: checks.social_gain,
             "runs": lambda: checks.long_run,
         }
-        for done, (name, find) in enumerate(work.items()):
+        for done, (part, find) in enumerate(work.items(), start=1):
+            try:
+                setattr(found, part, find())
+            except (sf.InputError, sf.DivergenceError) as error:
+                # What the user asked for by name must not be passed over.
+                if (part == "probes" and also) or (part == "scores" and horizon):
+                    raise
+                left_out[part] = printable(str(error))
             monitor.update("reporting", done / (len(work) + 1))
-            # What the user asked for by name must not be passed over.
-            asked = (name == "probes" and bool(also)) or (name == "scores" and bool(horizon))
-            found.attempt(name, find, required=asked)
-        monitor.update("reporting", len(work) / (len(work) + 1))
         found.diverged = found.runs is not None and checks.diverged
-        headline, *reasons = verdict(found)
+        said = verdict(found)
+        scores = {"held out from the fit": found.held_out, "on this recording": found.scores}
         content = {
-            "audit": audit_lines(inspect(tracks)),
-            "scores": sections.scores(found),
+            "audit": audit_lines(sf.inspect(tracks)),
+            "scores": {name: each.lines() for name, each in scores.items() if each is not None},
             "law": sections.law(found),
             "checks": sections.checks(found, checks),
-            "comparison": sections.comparison(found),
             "groups": sections.groups(found),
-            "film": player_data(found),
+            "film": sections.films(found),
         }
     files = [origin.source for origin in recorded.origins] or [recorded.source]
     folder = printable(_shared_folder(files))  # is left out, since a page gets passed on
-    found.left_out = {part: why.replace(folder, "") for part, why in found.left_out.items()}
-    name = repr(field).splitlines()[0] if isinstance(model, Field) else Path(model).resolve().name
-    templates = Environment(
-        loader=PackageLoader("swarmfield.reporting", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("report.html").render(
+    name = repr(field) if isinstance(model, sf.Field) else Path(model).resolve().name
+    page = _TEMPLATES.get_template("report.html").render(
         **content,
-        headline=headline,
-        reasons=reasons,
+        verdict=said.splitlines(),
         found=found,
+        left_out={part: why.replace(folder, "") for part, why in left_out.items()},
         notes=[note.replace(folder, "") for note in notes],
-        name=printable(name),
+        name=printable(name.partition("\n")[0]),
         files=[printable(file).removeprefix(folder) for file in files],
         choices=found.model.choices() if found.model else {},
         settings=asdict(found.model.record.settings) if found.model else {},
-        made={"version": __version__, "seed": seed, "fits": len(fits)},
+        version=sf.__version__,
+        seed=seed,
+        fits=1 + len(also),
     )
     with replacing(Path(out)) as scratch:
         scratch.write_text(page, encoding="utf-8")
-    return "\n".join([headline, *reasons])
+    return said
 
 
 def _shared_folder(sources: list[str]) -> str:

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 import swarmfield as sf
+from swarmfield.papers.experiment import Result, Setup
+from swarmfield.papers.mean_field.figures import draw_bands, last_medians, quartiles
 from swarmfield.papers.mean_field.protocol import Dataset, published_transformer
-from swarmfield.papers.mean_field.quartiles import last_medians, quartiles
 from swarmfield.papers.mean_field.scales import SCALES
-from swarmfield.papers.study import Result, Study
-from swarmfield.reporting.panels import draw_bands
 from swarmfield.systems.two_layer import TwoLayer
 
 _RATE = 1e-3
@@ -20,10 +19,10 @@ _SHOWN_EVERY = 5
 _TRUTH, _BASELINE = "gradient descent", "frozen weights"
 
 
-def figure_1(study: Study) -> Result:
-    scale, law = SCALES[study.scale], TwoLayer({"teacher": study.seed})
-    models = _models(study, law)
-    start = _networks(study, law, scale.trials, stream=2)
+def figure_1(setup: Setup) -> Result:
+    scale, law = SCALES[setup.scale], TwoLayer({"teacher": setup.seed})
+    models = _models(setup, law)
+    start = _networks(setup, law, scale.trials, stream=2)
     steps = np.arange(0, scale.descent_steps + 1, _SHOWN_EVERY, dtype=np.float64)
     runs = {
         name: torch.stack(list(_descend(field, start, scale.descent_steps, _SHOWN_EVERY)))
@@ -57,9 +56,9 @@ def figure_1(study: Study) -> Result:
     return Result(figure, table, last_medians(table, "step"), settings)
 
 
-def _models(study: Study, law: TwoLayer) -> dict[str, "sf.Field"]:
-    scale = SCALES[study.scale]
-    start = _networks(study, law, scale.networks, stream=1)
+def _models(setup: Setup, law: TwoLayer) -> dict[str, "sf.Field"]:
+    scale = SCALES[setup.scale]
+    start = _networks(setup, law, scale.networks, stream=1)
     paths = torch.stack(list(_descend(law, start, scale.descent_steps, 1)), dim=1).cpu().numpy()
     tracks = sf.read(paths[:, :-1], fps=1 / _RATE)
     dataset = Dataset(tracks, 1, np.diff(paths, axis=1).reshape(len(tracks), -1) / _RATE)
@@ -70,14 +69,14 @@ def _models(study: Study, law: TwoLayer) -> dict[str, "sf.Field"]:
         **scale.fit_for_figures,
     }
     return {
-        "paper-transformer": published_transformer(study, "descent-paper", dataset, scale.descent),
-        "linear-attention": study.fit("descent", tracks, **settings),
+        "paper-transformer": published_transformer(setup, "descent-paper", dataset, scale.descent),
+        "linear-attention": setup.fit("descent", tracks, **settings),
     }
 
 
-def _networks(study: Study, law: TwoLayer, count: int, stream: int) -> Tensor:
-    neurons = law.sample(count * law.width, np.random.default_rng([study.seed, stream]))
-    return torch.as_tensor(neurons.reshape(count, law.width, -1), device=study.device)
+def _networks(setup: Setup, law: TwoLayer, count: int, stream: int) -> Tensor:
+    neurons = law.sample(count * law.width, np.random.default_rng([setup.seed, stream]))
+    return torch.as_tensor(neurons.reshape(count, law.width, -1), device=setup.device)
 
 
 @torch.no_grad()

@@ -8,13 +8,12 @@ import pandas as pd
 import torch
 
 import swarmfield as sf
-from swarmfield.papers.mean_field.flock import PARTICLES, flock_models, uniform_clouds
+from swarmfield.papers.experiment import Result, Setup
+from swarmfield.papers.mean_field.figures import draw_bounds, draw_heat_maps
+from swarmfield.papers.mean_field.flock import PARTICLES, STATE, flock_models, uniform_clouds
 from swarmfield.papers.mean_field.protocol import WholeState
 from swarmfield.papers.mean_field.scales import SCALES
-from swarmfield.papers.study import Result, Study
-from swarmfield.reporting.panels import draw_bounds, draw_heat_maps
 
-_STATE = ["x", "y", "vx", "vy"]
 _PLACES = [(0.5, 0.5), *product((0.1, 0.9), repeat=2)]
 _FLOWING, _UNTIL = 400, 3.0
 _QUANTITIES = {
@@ -25,22 +24,20 @@ _QUANTITIES = {
 }
 
 
-@torch.no_grad()
-def figure_4(study: Study) -> Result:
+def figure_4(setup: Setup) -> Result:
     """The error in all four components, in one uniform cloud."""
-    models, settings = flock_models(study)
-    scale, law = SCALES[study.scale], WholeState(sf.system("cucker-smale"))
+    models, settings = flock_models(setup)
+    scale, law = SCALES[setup.scale], WholeState(sf.system("cucker-smale"))
     paper, own = (WholeState(model) for model in models.values())
     speeds = np.linspace(0, 1, 11)
-    grid = pd.DataFrame([(*place, *v) for place in _PLACES for v in product(speeds, repeat=2)])
-    grid.columns = pd.Index(_STATE)
-    cloud, probes = uniform_clouds(study, 1, scale.cloud), grid.to_numpy(copy=True)
-    at = sf.Cloud(torch.as_tensor(probes, device=study.device))
+    probes = np.array([(*place, *v) for place in _PLACES for v in product(speeds, repeat=2)])
+    grid, states = pd.DataFrame(probes, columns=STATE), uniform_clouds(setup, 1, scale.cloud)
+    cloud, at = (sf.Cloud(torch.as_tensor(each, device=setup.device)) for each in (states, probes))
     true = law(0.0, cloud, at)[0]
 
     tables = []
     for name, field in (("paper-transformer", paper), ("the exact field", law)):
-        lifted = sf.ExpectedTransformer(field, PARTICLES, samples=scale.samples, seed=study.seed)
+        lifted = sf.ExpectedTransformer(field, PARTICLES, samples=scale.samples, seed=setup.seed)
         mean, standard_error = lifted.estimate(0.0, cloud, at)
         found = {"error": mean[0] - true, "standard_error": standard_error[0]}
         lengths = {key: vectors.norm(dim=-1).cpu().numpy() for key, vectors in found.items()}
@@ -57,21 +54,20 @@ def figure_4(study: Study) -> Result:
     return Result(figure, table, largest.add_prefix("largest_").reset_index(), settings)
 
 
-def bounds(study: Study) -> Result:
-    models, settings = flock_models(study)
-    scale, law = SCALES[study.scale], sf.system("cucker-smale")
-    states = uniform_clouds(study, 1, scale.cloud).states[0].cpu().numpy()
-    cloud = sf.read(pd.DataFrame(states, columns=_STATE))
+def bounds(setup: Setup) -> Result:
+    models, settings = flock_models(setup)
+    scale, law = SCALES[setup.scale], sf.system("cucker-smale")
+    cloud = sf.read(pd.DataFrame(uniform_clouds(setup, 1, scale.cloud)[0], columns=STATE))
     flowing = cloud.select(np.arange(len(cloud)) < min(_FLOWING, scale.cloud // 3))
     shared: dict[str, Any] = {
         "samples": scale.samples,
-        "seed": study.seed,
-        "device": study.device.type,
+        "seed": setup.seed,
+        "device": setup.device.type,
     }
 
     tables, constants = [], {}
     for series, model in {"the exact field": law, **models}.items():
-        study.monitor.say(f"Measuring {series}.")
+        setup.monitor.say(f"Measuring {series}.")
         for context in scale.contexts:
             table = sf.bounds(model, law, cloud, lift=context, **shared).table
             tables.append(table.assign(series=series, context=context))

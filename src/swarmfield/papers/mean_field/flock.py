@@ -4,30 +4,29 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.integrate import solve_ivp
 
 import swarmfield as sf
 from swarmfield.arrays import Floats
-from swarmfield.data.tracks import axis_names
+from swarmfield.papers.experiment import Setup
 from swarmfield.papers.mean_field.protocol import (
     Dataset,
     centred_differences,
     published_transformer,
 )
 from swarmfield.papers.mean_field.scales import SCALES
-from swarmfield.papers.study import Study
 
 PARTICLES = 20
+STATE = ["x", "y", "vx", "vy"]
 _UNTIL = 100.0
 
 
-def flock_data(study: Study) -> Dataset:
+def flock_data(setup: Setup) -> Dataset:
     """Sampled at the solver's own steps, as in the authors' notebooks."""
-    path = study.folder / "flock.parquet"
+    path = setup.folder / "flock.parquet"
     if not path.exists():
-        rng = np.random.default_rng(study.seed)
-        runs = [_run(rng.random((PARTICLES, 4))) for _ in range(SCALES[study.scale].flock_runs)]
+        rng = np.random.default_rng(setup.seed)
+        runs = [_run(rng.random((PARTICLES, 4))) for _ in range(SCALES[setup.scale].flock_runs)]
         sf.write(pd.concat(run.assign(trial=n) for n, run in enumerate(runs)), path)
     tracks = sf.read(path)
     return Dataset(tracks, 2, centred_differences(tracks, tracks.states(2)[:, 2:], tracks.time))
@@ -39,21 +38,20 @@ def without_test_part(dataset: Dataset) -> "sf.Tracks":
     return dataset.tracks.select(dataset.tracks.trial.codes < first_tested)
 
 
-def flock_models(study: Study) -> tuple[dict[str, "sf.Field"], dict[str, object]]:
+def flock_models(setup: Setup) -> tuple[dict[str, "sf.Field"], dict[str, object]]:
     """The paper's transformer and swarmfield's, by name; and their settings."""
-    dataset, scale = flock_data(study), SCALES[study.scale]
+    dataset, scale = flock_data(setup), SCALES[setup.scale]
     models: dict[str, sf.Field] = {
-        "paper-transformer": published_transformer(study, "flock-paper", dataset, scale.flock),
-        "transformer": study.fit("flock", without_test_part(dataset), **scale.fit_for_figures),
+        "paper-transformer": published_transformer(setup, "flock-paper", dataset, scale.flock),
+        "transformer": setup.fit("flock", without_test_part(dataset), **scale.fit_for_figures),
     }
     settings = {"paper-transformer": asdict(scale.flock), "transformer": scale.fit_for_figures}
     return models, {"training_runs": scale.flock_runs, "particles": PARTICLES, **settings}
 
 
-def uniform_clouds(study: Study, clouds: int, particles: int) -> "sf.Cloud":
+def uniform_clouds(setup: Setup, clouds: int, particles: int) -> Floats:
     """Fresh ones, from a stream that the training data did not use."""
-    states = np.random.default_rng([study.seed, 1]).random((clouds, particles, 4))
-    return sf.Cloud(torch.as_tensor(states, device=study.device))
+    return np.random.default_rng([setup.seed, 1]).random((clouds, particles, 4))
 
 
 def _run(start: Floats) -> pd.DataFrame:
@@ -63,5 +61,5 @@ def _run(start: Floats) -> pd.DataFrame:
         return np.hstack([v, (influence * (v - v[:, None])).mean(axis=1)]).ravel()
 
     solved = solve_ivp(rate, (0.0, _UNTIL), start.ravel(), method="BDF")
-    table = pd.DataFrame(solved.y.T.reshape(-1, 4), columns=axis_names("x", 2) + axis_names("v", 2))
+    table = pd.DataFrame(solved.y.T.reshape(-1, 4), columns=STATE)
     return table.assign(time=solved.t.repeat(PARTICLES), id=np.arange(len(table)) % PARTICLES)

@@ -18,8 +18,8 @@ from swarmfield.models.basis import Basis
 from swarmfield.models.config import ModelConfig, Scales
 from swarmfield.models.record import Settings
 from swarmfield.models.sequence import SequenceField
+from swarmfield.papers.experiment import Setup
 from swarmfield.papers.mean_field.scales import Recipe
-from swarmfield.papers.study import Study
 from swarmfield.training.checkpoint import Checkpoint
 from swarmfield.training.drafting import for_model
 from swarmfield.training.examples import Examples
@@ -79,7 +79,7 @@ def network_settings(
 
 
 def train_as_published(
-    study: Study, dataset: Dataset, settings: Settings, recipe: Recipe, checkpoint: Checkpoint
+    study: Setup, dataset: Dataset, settings: Settings, recipe: Recipe, checkpoint: Checkpoint
 ) -> tuple[SequenceField, float]:
     """The network, and its validation loss."""
     training, validation, _ = dataset.parts
@@ -110,7 +110,7 @@ def train_as_published(
 
 
 def published_transformer(
-    study: Study, name: str, dataset: Dataset, recipe: Recipe
+    study: Setup, name: str, dataset: Dataset, recipe: Recipe
 ) -> SequenceField:
     """At the recipe's first setting. Its finished checkpoint stays, so it is trained once."""
     sizes = (recipe.depths[0], recipe.widths[0], recipe.learning_rates[0])

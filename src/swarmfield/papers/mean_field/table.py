@@ -11,11 +11,12 @@ import pandas as pd
 import torch
 
 import swarmfield as sf
-from swarmfield.core.cloud import gather_cloud
 from swarmfield.models import MODELS
 from swarmfield.models.basis import MOST_NUMBERS
 from swarmfield.models.record import Settings
 from swarmfield.notes import note
+from swarmfield.papers.experiment import Result, Setup
+from swarmfield.papers.mean_field.figures import draw_dots
 from swarmfield.papers.mean_field.fish import fish_data
 from swarmfield.papers.mean_field.flock import flock_data, without_test_part
 from swarmfield.papers.mean_field.protocol import (
@@ -25,8 +26,6 @@ from swarmfield.papers.mean_field.protocol import (
     train_as_published,
 )
 from swarmfield.papers.mean_field.scales import SCALES, Recipe
-from swarmfield.papers.study import Result, Study
-from swarmfield.reporting.panels import draw_dots
 from swarmfield.training.checkpoint import Checkpoint, fingerprint
 
 # By model and neighbours: on Cucker-Smale, and on the fish. One fish entry is printed as "> 1".
@@ -47,49 +46,49 @@ _IDLE = sf.CallableField(lambda t, cloud, at: 0 * at.states.chunk(2, dim=-1)[1],
 Row = dict[str, Any]
 
 
-def table_1(study: Study) -> Result:
-    scale = SCALES[study.scale]
-    fish = None if study.data is None else fish_data(study.data, scale.fish_frames)
+def table_1(setup: Setup) -> Result:
+    scale = SCALES[setup.scale]
+    fish = None if setup.data is None else fish_data(setup.data, scale.fish_frames)
     settings = {
         "seeds": scale.seeds,
         "runs": scale.flock_runs,
         "published_networks": asdict(scale.table),
         "swarmfield_models": scale.fit_for_table,
     }
-    tables = [_flock_column(study)]
+    tables = [_flock_column(setup)]
     if fish is None:
         note("The fish column is left out. Give a recording with `data` for it.")
     else:
         dataset, headings, the_papers = fish
         school = "the paper's school" if the_papers else "a different school from the paper's"
         label = f"fish: {Path(dataset.tracks.source).name}, {school}"
-        rows = _published_rows(study, f"fish-{fingerprint(dataset.tracks)[:16]}", dataset, None)
-        rows.append(_row("copy the heading, no turning", [_errors(study, _IDLE, dataset, None)]))
+        rows = _published_rows(setup, f"fish-{fingerprint(dataset.tracks)[:16]}", dataset, None)
+        rows.append(_row("copy the heading, no turning", [_errors(setup, _IDLE, dataset, None)]))
         tables.append(_judged(rows, label))
         settings["fish"] = {"data": label, "headings": headings, "networks": asdict(scale.fish)}
     table = pd.concat(tables, ignore_index=True)
-    figure = draw_dots(table, ("published", *_ERRORS), f"Table 1 at the {study.scale} scale")
+    figure = draw_dots(table, ("published", *_ERRORS), f"Table 1 at the {setup.scale} scale")
     return Result(figure, table, table.drop(columns="setting"), settings)
 
 
-def _flock_column(study: Study) -> pd.DataFrame:
-    dataset, law, scale = flock_data(study), sf.system("cucker-smale"), SCALES[study.scale]
-    rows = _published_rows(study, "table", dataset, law)
+def _flock_column(setup: Setup) -> pd.DataFrame:
+    dataset, law, scale = flock_data(setup), sf.system("cucker-smale"), SCALES[setup.scale]
+    rows = _published_rows(setup, "table", dataset, law)
     for name in _OWN_MODELS:
         tracks, settings = without_test_part(dataset), {"model": name, **scale.fit_for_table}
-        seeds = range(study.seed, study.seed + scale.seeds)
+        seeds = range(setup.seed, setup.seed + scale.seeds)
         models = [
-            study.fit(f"table-{name}-{seed}", tracks, seed=seed, **settings) for seed in seeds
+            setup.fit(f"table-{name}-{seed}", tracks, seed=seed, **settings) for seed in seeds
         ]
-        rows.append(_row(name, [_errors(study, model, dataset, law) for model in models]))
+        rows.append(_row(name, [_errors(setup, model, dataset, law) for model in models]))
     for name, field in (("the exact field", law), ("zero acceleration", _IDLE)):
-        rows.append(_row(name, [_errors(study, field, dataset, law)]))
+        rows.append(_row(name, [_errors(setup, field, dataset, law)]))
     return _judged(rows, "Cucker-Smale")
 
 
-def _published_rows(study: Study, key: str, dataset: Dataset, law: "sf.Field | None") -> list[Row]:
+def _published_rows(setup: Setup, key: str, dataset: Dataset, law: "sf.Field | None") -> list[Row]:
     """Each network at the setting whose seeds validate best."""
-    scale = SCALES[study.scale]
+    scale = SCALES[setup.scale]
     rows: list[Row] = []
     recipe = scale.fish if law is None else scale.table
     for (model, neighbours), published in _PUBLISHED.items():
@@ -100,10 +99,10 @@ def _published_rows(study: Study, key: str, dataset: Dataset, law: "sf.Field | N
             rows.append({"model": name, "note": "needs a small, fixed count"})
             continue
         for sizes, repeat in product(grid[:1] if model == "basis" else grid, range(scale.seeds)):
-            settings = network_settings(model, 2, study.seed + repeat, sizes, neighbours)
-            outcome = partial(_outcome, study, dataset, law, settings, recipe)
+            settings = network_settings(model, 2, setup.seed + repeat, sizes, neighbours)
+            outcome = partial(_outcome, setup, dataset, law, settings, recipe)
             label = "-".join(map(str, (key, model, neighbours or "all", *sizes, repeat)))
-            tried.setdefault(sizes, []).append(study.checkpoint.remember(label, outcome))
+            tried.setdefault(sizes, []).append(setup.checkpoint.remember(label, outcome))
         best = min(tried, key=lambda sizes: float(np.mean([r["validation"] for r in tried[sizes]])))
         setting = "depth {}, width {}, learning rate {:g}".format(*best) * (model != "basis")
         row = _row(name, tried[best]) | {"published": published[law is None], "setting": setting}
@@ -118,24 +117,24 @@ def _suits(model: str, dataset: Dataset) -> bool:
 
 
 def _outcome(
-    study: Study,
+    setup: Setup,
     dataset: Dataset,
     law: "sf.Field | None",
     settings: Settings,
     recipe: Recipe,
     checkpoint: Checkpoint,
 ) -> Row:
-    field, validation = train_as_published(study, dataset, settings, recipe, checkpoint)
-    return {"validation": validation, **_errors(study, field, dataset, law)}
+    field, validation = train_as_published(setup, dataset, settings, recipe, checkpoint)
+    return {"validation": validation, **_errors(setup, field, dataset, law)}
 
 
 @torch.no_grad()
-def _errors(study: Study, field: "sf.Field", dataset: Dataset, law: "sf.Field | None") -> Row:
+def _errors(setup: Setup, field: "sf.Field", dataset: Dataset, law: "sf.Field | None") -> Row:
     """On the test part."""
     test = dataset.parts[2]
     tracks, states = test.motion.tracks, test.motion.states
     rows = tracks.frame_rows(np.arange(tracks.frame_count))
-    cloud = gather_cloud(states, rows, study.device)
+    cloud = sf.Cloud(torch.as_tensor(states[rows], device=setup.device), rows >= 0)
     found = WholeState(field)(0.0, cloud).cpu().numpy()[rows >= 0]
     targets = {"on_labels": np.hstack([states[:, tracks.dimension :], test.labels])}
     if law is not None:

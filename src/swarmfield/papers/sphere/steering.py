@@ -1,21 +1,28 @@
 """The paper's transformer, steered to follow the swirl with ever more pieces."""
 
+from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
+from matplotlib.animation import PillowWriter
+from matplotlib.figure import Figure
 
 import swarmfield as sf
 from swarmfield.arrays import Floats
-from swarmfield.data.tracks import axis_names
-from swarmfield.dynamics.integration import integrate
 from swarmfield.geometry import Sphere
-from swarmfield.papers.study import Result, Study
-from swarmfield.reporting.sphere import animate_flows, draw_steering
+from swarmfield.papers.experiment import Result, Setup
+from swarmfield.reporting.plots.axes import SERIES
+from swarmfield.reporting.plots.scenes import draw_on_sphere
 
 _UNTIL = 2.0
+_ERRORS = {
+    "w1": "largest W1",
+    "field_error": "field, on particles",
+    "sphere_field_error": "field, whole sphere",
+}
 _SCALES: dict[str, tuple[int, int, dict[str, Any]]] = {  # particles, frames, and the search
     "quick": (40, 5, {"pieces": 2, "steps": 60}),
     "cpu": (2000, 33, {"pieces": 16, "seconds": 240}),
@@ -23,37 +30,75 @@ _SCALES: dict[str, tuple[int, int, dict[str, Any]]] = {  # particles, frames, an
 }
 
 
-def steering(study: Study) -> Result:
-    particles, frames, search = _SCALES[study.scale]
-    rng, folder = np.random.default_rng(study.seed), study.folder / "steered.model"
+def steering(setup: Setup) -> Result:
+    particles, frames, search = _SCALES[setup.scale]
+    rng, folder = np.random.default_rng(setup.seed), setup.folder / "steered.model"
     given, fresh = Sphere().shift(np.array([1, 0, 0.3]), rng.normal(0, 0.6, (2, particles, 3)))
     if not folder.exists() or sf.load(folder).record.interrupted:
-        start = pd.DataFrame(given, columns=axis_names("x", 3))
-        options = {"seed": study.seed, "device": study.device.type, **search}
+        start = pd.DataFrame(given, columns=["x", "y", "z"])
+        options = {"seed": setup.seed, "device": setup.device.type, **search}
         found = sf.steer(
-            "swirl", start, until=_UNTIL, out=folder, quiet=study.monitor.quiet, **options
+            "swirl", start, until=_UNTIL, out=folder, quiet=setup.monitor.quiet, **options
         )
         if found.record.interrupted:
             raise KeyboardInterrupt
-    model = sf.load(folder).to(study.device)
+    model = sf.load(folder).to(setup.device)
     assert model.record.steering is not None
     assert model.controls is not None
 
-    times = np.linspace(0, _UNTIL, frames)
-    flows = {
-        "target": _flow(sf.system("swirl"), fresh, times, study.device),
-        "steered": _flow(model, fresh, times, study.device),
-    }
+    times, laws = np.linspace(0, _UNTIL, frames), {"target": sf.system("swirl"), "steered": model}
+    for law in laws.values():
+        law.tolerance = 1e-4
+    flows = {name: setup.flow(law, fresh[None], times)[:, 0] for name, law in laws.items()}
     fresh_w1 = max(map(sf.wasserstein, flows["target"][::2], flows["steered"][::2]))
     steered = model.record.steering
     table = pd.DataFrame([steered.baseline, *steered.history])
     table.loc[table.index[-1], "fresh_sample_w1"] = fresh_w1
-    figure = draw_steering(table, times, flows, model.controls)
+    figure = _draw_steering(table, times, flows, model.controls)
     settings = {"target": "swirl", "particles": particles, "until": _UNTIL, **search}
-    return Result(figure, table, table, settings, partial(animate_flows, times, flows))
+    return Result(figure, table, table, settings, partial(_animate_flows, times, flows))
 
 
-def _flow(field: "sf.Field", start: Floats, times: Floats, device: torch.device) -> Floats:
-    cloud = sf.Cloud(torch.as_tensor(start, device=device))
-    phases = integrate(field, cloud, 0.0, times[1:].tolist(), tolerance=1e-4)
-    return np.stack([start, *(phase.cloud(field).states[0].cpu().numpy() for phase in phases)])
+def _draw_steering(
+    errors: pd.DataFrame, times: Floats, flows: Mapping[str, Floats], controls: Mapping[str, Floats]
+) -> Figure:
+    """`errors` has a row for doing nothing, then one for each number of pieces."""
+    figure = Figure(figsize=(13, 9), layout="constrained")
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[1.6, 1])[:, 0]
+    frames = np.linspace(0, len(times) - 1, 5).round().astype(int)
+    rows = top.subplots(len(flows), len(frames))
+    for row, colour, (name, flow) in zip(rows, SERIES, flows.items(), strict=False):
+        for axes, frame in zip(row, frames, strict=True):
+            draw_on_sphere(axes, flow[frame], colour, f"{name}, t = {times[frame]:g}")
+
+    axes, *others = bottom.subplots(1, 4, width_ratios=[1.3, 1, 1, 1])
+    steered = errors.iloc[1:]
+    for colour, (column, label) in zip(SERIES, _ERRORS.items(), strict=False):
+        axes.loglog(steered.pieces, steered[column], "o-", color=colour, label=label)
+        axes.axhline(errors[column].iloc[0], color=colour, ls=":", lw=1)
+    axes.set(xlabel="pieces", ylabel="error (dotted: doing nothing)")
+    axes.set_xticks(steered.pieces, steered.pieces)
+    axes.set_xticks([], minor=True)
+    axes.legend(frameon=False, fontsize="small", loc="lower left")
+    for axes, name in zip(others, "WVb", strict=True):
+        entries = controls[name].reshape(len(controls[name]), -1).T
+        edges, limit = np.arange(len(entries) + 1) + 0.5, np.abs(entries).max()
+        image = axes.pcolormesh(
+            controls["times"], edges, entries, cmap="RdBu_r", vmin=-limit, vmax=limit
+        )
+        axes.set(xlabel="time", ylabel=f"entry of {name}", yticks=[1, len(entries)])
+        bottom.colorbar(image, ax=axes)
+    return figure
+
+
+def _animate_flows(times: Floats, flows: Mapping[str, Floats], path: Path) -> None:
+    """A GIF of the flows side by side, each (times, particles, 3)."""
+    figure = Figure(figsize=(3.6 * len(flows), 3.8))
+    figure.subplots_adjust(0, 0, 1, 0.9, 0, 0)
+    panels, writer = figure.subplots(1, len(flows), squeeze=False)[0], PillowWriter(fps=10)
+    with writer.saving(figure, path, dpi=90):
+        for frame, time in enumerate(times):
+            for axes, colour, (name, flow) in zip(panels, SERIES, flows.items(), strict=False):
+                axes.clear()
+                draw_on_sphere(axes, flow[frame], colour, f"{name}, t = {time:.2f}")
+            writer.grab_frame()

@@ -1,4 +1,4 @@
-// Plays the films that player.py packs, one on each canvas.
+// Plays the films that sections.py packs, one on each canvas.
 (() => {
   const data = JSON.parse(document.getElementById("film-data").textContent);
   const slider = document.getElementById("frame");

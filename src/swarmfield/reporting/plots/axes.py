@@ -1,5 +1,8 @@
-"""What every plot shares: its axes, the numbers behind it, and labels with units."""
+"""What every plot shares: colours, axes, the numbers behind it, and labels with units."""
 
+import base64
+from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import pandas as pd
@@ -9,8 +12,21 @@ from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
 from swarmfield.notes import printable
 
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, VERMILION, GREEN, PURPLE, ORANGE = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
+GREY = "#777777"
+SERIES = (BLUE, VERMILION, GREEN, PURPLE, ORANGE)
+DIVERGING = "PuOr_r"  # also safe; its middle is white, so grey can mean no data
+NO_DATA = "#BBBBBB"
+
+_DASHES = ("-", "--", "-.", ":")
 _LINE = 34  # characters that fit beside small axes
 _DRAWN: WeakKeyDictionary[Axes, pd.DataFrame] = WeakKeyDictionary()
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Lines differ in their dashes too, for print in grey."""
+    return {"color": SERIES[index % len(SERIES)], "linestyle": _DASHES[index % len(_DASHES)]}
 
 
 def begun(ax: Axes | None, table: pd.DataFrame) -> Axes:
@@ -26,11 +42,22 @@ def begun(ax: Axes | None, table: pd.DataFrame) -> Axes:
 
 
 def numbers(ax: Axes) -> pd.DataFrame:
-    """The table that was drawn on these axes."""
+    """Return the table of numbers that a plot shows.
+
+    Args:
+        ax: Axes that a function of `sf.plots` has drawn on.
+
+    Returns:
+        A copy of the table. If several plots share the axes, it has the rows of them all.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=1, every=0.5, particles=8)
+        >>> sf.plots.numbers(sf.plots.statistic(run, "speed")).time.tolist()
+        [0.0, 0.5, 1.0]
+    """
     if ax not in _DRAWN:
-        raise InputError(
-            "No function of swarmfield.reporting.plots drew on these axes. Give those it returned."
-        )
+        raise InputError("No function of sf.plots drew on these axes. Give those it returned.")
     return _DRAWN[ax].copy()
 
 
@@ -51,3 +78,9 @@ def as_typed(text: object) -> str:
     """Matplotlib takes $ for mathematics, and leaves a label that starts with _ out of legends."""
     shown = printable(str(text)).replace("$", r"\$")
     return f" {shown}" if shown.startswith("_") else shown
+
+
+def html_image(path: Path, description: str) -> str:
+    """A PNG or a GIF for a notebook, which keeps showing it after the file has gone."""
+    data = base64.b64encode(path.read_bytes()).decode()
+    return f'<img alt="{description}" src="data:image/{path.suffix[1:].lower()};base64,{data}">'

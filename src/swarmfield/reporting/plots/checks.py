@@ -1,14 +1,30 @@
-"""What `challenge` found."""
+"""Plots of what `challenge` found."""
 
 from matplotlib.axes import Axes
 
 from swarmfield.analysis.challenges import Challenges
-from swarmfield.reporting.plots.axes import begun, labelled
-from swarmfield.reporting.plots.palette import GREY, SERIES, line_style
+from swarmfield.reporting.plots.axes import GREY, SERIES, begun, labelled, line_style
 
 
 def forecast_error(challenges: Challenges, ax: Axes | None = None) -> Axes:
-    """The mean squared error of forecasts by how far ahead they reach, beside the baselines."""
+    """Plot the mean squared error of forecasts against how far ahead they reach.
+
+    The baselines are drawn beside the model, and a useful model stays below them.
+
+    Args:
+        challenges: The result of `sf.challenge`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes. `numbers` gives the table that they show.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=2, every=0.1, particles=8)
+        >>> ax = sf.plots.forecast_error(sf.challenge("cucker-smale", run))
+        >>> sf.plots.numbers(ax).forecast.unique().tolist()
+        ['model', 'constant velocity']
+    """
     table, units = challenges.horizons, challenges.tracks.units
     ax = begun(ax, table)
     for index, (name, rows) in enumerate(table.groupby("forecast", sort=False)):
@@ -25,7 +41,26 @@ def forecast_error(challenges: Challenges, ax: Axes | None = None) -> Axes:
 
 
 def social_gain(challenges: Challenges, ax: Axes | None = None) -> Axes:
-    """With the true neighbours, and with those of another time, where it should be 0 or less."""
+    """Plot the social gain with the true neighbours and with shuffled ones.
+
+    The social gain is the share of the non-interacting baseline's error that the neighbours remove.
+    Shuffled neighbours are taken from another time, so their gain should be zero or less.
+
+    Args:
+        challenges: The result of `sf.challenge`, for a fitted model.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes. `numbers` gives the table that they show.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> runs = sf.simulate("cucker-smale", until=2, every=0.1, particles=6, runs=10)
+        >>> model = sf.fit(runs, model="pair-kernel", steps=1, quiet=True)
+        >>> ax = sf.plots.social_gain(sf.challenge(model, runs))
+        >>> sf.plots.numbers(ax).neighbours.tolist()
+        ['true', 'from another time']
+    """
     table = challenges.social_gain
     ax = begun(ax, table)
     ax.axhline(0, color=GREY, linewidth=0.6)

@@ -1,7 +1,7 @@
 """A group's statistics, for one set of tracks or for several on the same axes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from swarmfield.analysis.statistics import Statistics, statistics
 from swarmfield.errors import InputError, require_choice
 from swarmfield.io.reading import Recording
-from swarmfield.reporting.plots.axes import as_typed, begun, labelled
-from swarmfield.reporting.plots.palette import line_style
+from swarmfield.reporting.plots.axes import as_typed, begun, labelled, line_style
 
 # The table that each is in, its label, and the powers of length and time in its unit.
 QUANTITIES = {
@@ -33,9 +32,31 @@ Group = Statistics | Recording
 
 
 def statistic(groups: Group | Mapping[str, Group], quantity: str, ax: Axes | None = None) -> Axes:
-    """One column of `statistics`, with a line for each trial. A mapping names several groups."""
-    require_choice("The quantity", quantity, QUANTITIES)
-    named = groups if isinstance(groups, Mapping) else {"": groups}
+    """Plot one of a group's statistics, with a line for each trial.
+
+    Args:
+        groups: A recording in any form that `sf.read` takes, or the result of `sf.statistics`.
+            To compare several, give a dictionary of them by name.
+        quantity: "polarisation", "rotation", "speed", "nearest_distance", "radius" and "particles"
+            are drawn against time, "pair_correlation" and "velocity_correlation" against distance,
+            and "squared_displacement" and "velocity_autocorrelation" against the lag.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes. `numbers` gives the table that they show.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> laws = ["cucker-smale", "dorsogna"]
+        >>> runs = {law: sf.simulate(law, until=1, every=0.5, particles=8) for law in laws}
+        >>> ax = sf.plots.statistic(runs, "polarisation")
+        >>> sf.plots.numbers(ax).group.unique().tolist()
+        ['cucker-smale', 'dorsogna']
+    """
+    require_choice("`quantity`", quantity, QUANTITIES)
+    # An xarray dataset is a mapping too, but it is one recording.
+    several = isinstance(groups, Mapping) and not hasattr(groups, "dims")
+    named = cast(Mapping[str, Group], groups if several else {"": groups})
     found = {n: g if isinstance(g, Statistics) else statistics(g) for n, g in named.items()}
     if not found:
         raise InputError("There is no group to plot. Give some tracks.")
@@ -51,13 +72,9 @@ def statistic(groups: Group | Mapping[str, Group], quantity: str, ax: Axes | Non
     }
     ax = begun(ax, pd.concat(tables, names=["group"]).reset_index(level=0))
     for index, (name, table) in enumerate(tables.items()):
-        trials = (
-            [rows for _, rows in table.groupby("trial", sort=False)]
-            if "trial" in table
-            else [table]
-        )
+        trials = table.groupby("trial", sort=False) if "trial" in table else [(None, table)]
         faint: dict[str, Any] = {"alpha": 0.5, "linewidth": 0.8} if len(trials) > 1 else {}
-        for number, rows in enumerate(trials[:_MOST_TRIALS]):
+        for number, (_, rows) in enumerate(list(trials)[:_MOST_TRIALS]):
             shown = None if number else as_typed(name)
             ax.plot(rows[across], rows[quantity], label=shown, **line_style(index) | faint)
     ax.set(xlabel=labelled(across, units, *across_powers), ylabel=labelled(label, units, *powers))
@@ -67,6 +84,6 @@ def statistic(groups: Group | Mapping[str, Group], quantity: str, ax: Axes | Non
         ax.set_ylim(*_RANGES[quantity])
     elif source == "frames" or quantity == "pair_correlation":
         ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
-    if isinstance(groups, Mapping):
+    if several:
         ax.legend(frameon=False)
     return ax

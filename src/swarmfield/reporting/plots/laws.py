@@ -1,4 +1,4 @@
-"""What `probe` found."""
+"""Plots of the law that `probe` measured."""
 
 import numpy as np
 import pandas as pd
@@ -7,31 +7,106 @@ from matplotlib.axes import Axes
 
 from swarmfield.analysis.probing import Probes
 from swarmfield.errors import InputError, require_choice
-from swarmfield.reporting.plots.axes import as_typed, begun, labelled
-from swarmfield.reporting.plots.palette import DIVERGING, GREY, NO_DATA, line_style
+from swarmfield.reporting.plots.axes import (
+    DIVERGING,
+    GREY,
+    NO_DATA,
+    as_typed,
+    begun,
+    labelled,
+    line_style,
+)
 
 
 def attraction(probes: Probes, ax: Axes | None = None) -> Axes:
-    """One neighbour's pull towards itself, by distance. Below zero it repels."""
+    """Plot how strongly one neighbour pulls a particle towards itself, against their distance.
+
+    Below zero the neighbour repels. The curve has gaps where the recording has too few pairs.
+
+    Args:
+        probes: The result of `sf.probe`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes. `numbers` gives the table that they show.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=1, every=0.5, particles=8)
+        >>> ax = sf.plots.attraction(sf.probe("cucker-smale", run))
+        >>> ax.figure.savefig("attraction.svg")
+    """
     return _curves(probes, "attraction", ax, length=1, time=-probes.order)
 
 
 def alignment(probes: Probes, ax: Axes | None = None) -> Axes:
-    """The rate at which a particle takes on one neighbour's velocity, by distance."""
+    """Plot how fast a particle takes on one neighbour's velocity, against their distance.
+
+    Only a law of order 2 has an alignment.
+
+    Args:
+        probes: The result of `sf.probe`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes. `numbers` gives the table that they show.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=1, every=0.5, particles=8)
+        >>> ax = sf.plots.alignment(sf.probe("cucker-smale", run))
+        >>> ax.get_ylabel()
+        'alignment (1 / time unit)'
+    """
     return _curves(probes, "alignment", ax, length=0, time=-1)
 
 
 def turning(probes: Probes, ax: Axes | None = None, kinds: tuple[str, str] | None = None) -> Axes:
-    """The acceleration across the heading, by where the neighbour is.
+    """Map how much a neighbour turns a particle, by where that neighbour is.
 
-    With kinds, name the focal particle's and then the neighbour's.
+    The particle is at the origin and heads upwards. The colour is the acceleration across its
+    heading, and it is grey where the recording has too few pairs.
+
+    Args:
+        probes: The result of `sf.probe`.
+        ax: The axes to draw on. By default, those of a new figure.
+        kinds: The kind of the particle and the kind of its neighbour. It is needed only if the
+            law has several kinds.
+
+    Returns:
+        The axes. `numbers` gives the table that they show.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=1, every=0.5, particles=8)
+        >>> ax = sf.plots.turning(sf.probe("cucker-smale", run))
+        >>> ax.figure.savefig("turning.svg")
     """
     way = "to the left" if probes.dimension == 2 else "towards it"
     return _map(probes, "turning", f"turning {way}", ax, kinds)
 
 
 def speeding(probes: Probes, ax: Axes | None = None, kinds: tuple[str, str] | None = None) -> Axes:
-    """As `turning`, for the acceleration along the heading."""
+    """Map how much a neighbour speeds a particle up, by where that neighbour is.
+
+    The particle is at the origin and heads upwards. The colour is the acceleration along its
+    heading, and it is grey where the recording has too few pairs.
+
+    Args:
+        probes: The result of `sf.probe`.
+        ax: The axes to draw on. By default, those of a new figure.
+        kinds: The kind of the particle and the kind of its neighbour. It is needed only if the
+            law has several kinds.
+
+    Returns:
+        The axes. `numbers` gives the table that they show.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=1, every=0.5, particles=8)
+        >>> ax = sf.plots.speeding(sf.probe("cucker-smale", run))
+        >>> ax.figure.savefig("speeding.svg")
+    """
     return _map(probes, "speeding", "speeding up", ax, kinds)
 
 
@@ -72,7 +147,7 @@ def _map(
     table = _rows(probes.maps, quantity)
     pairs = list(dict.fromkeys(zip(table.kind, table.neighbour_kind, strict=True)))
     chosen = pairs[0] if len(pairs) == 1 else kinds and tuple(map(str, kinds))
-    require_choice("kinds", chosen, pairs)
+    require_choice("`kinds`", chosen, pairs)
     table = table[[pair == chosen for pair in zip(table.kind, table.neighbour_kind, strict=True)]]
     ax, grid = begun(ax, table), table.set_index(["ahead", "side"]).value.unstack()
     limit = float(np.nan_to_num(table.value.abs().quantile(0.98))) or 1.0

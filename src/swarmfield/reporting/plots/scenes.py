@@ -1,24 +1,86 @@
-"""The particles themselves: one frame, or a film of a trial."""
+"""The particles themselves, in any dimension: one frame, or a film of a trial."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import to_rgb, to_rgba_array
 
-from swarmfield.arrays import Floats, Ints
+from swarmfield.arrays import Floats, Ints, fixed_sample
 from swarmfield.data.segments import find_segments
 from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError
+from swarmfield.geometry import Space, Walled
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.reporting.plots.axes import as_typed, begun
-from swarmfield.reporting.plots.palette import GREY, SERIES
-from swarmfield.reporting.plots.view import View
+from swarmfield.reporting.plots.axes import GREY, SERIES, as_typed, begun, labelled
 
 MOST_DOTS = 5000
 _TAIL = 3  # frames
+_AZIMUTH, _ELEVATION = np.radians(45), np.radians(35)
+
+
+@dataclass(frozen=True)
+class View:
+    """One dimension is drawn against the id, three from an angle, and more by principal axes."""
+
+    space: Space
+    basis: Floats  # (d, 3): across, up, and towards the viewer
+    labels: tuple[str, str]
+
+    @classmethod
+    def of(cls, tracks: Tracks) -> "View":
+        d, basis, names = tracks.dimension, np.eye(tracks.dimension, 3), ("x", "y")
+        if d == 3:
+            basis, names = _oblique().T, ("across", "up")
+        elif d > 3:
+            sample = tracks.positions[fixed_sample(np.arange(len(tracks)), 20_000)]
+            centred = sample - sample.mean(axis=0)
+            basis = np.linalg.eigh(centred.T @ centred)[1][:, :-4:-1] * (1, 1, 0)
+            names = ("first principal axis", "second principal axis")
+        across, up = (labelled(name, tracks.units, 1) for name in names)
+        return cls(tracks.space, basis, (across, "particle" if d == 1 else up))
+
+    @property
+    def to_scale(self) -> bool:
+        return len(self.basis) > 1
+
+    def points(self, tracks: Tracks) -> Floats:
+        """(rows, 3). The last is 1 on the far side of a sphere, and else 0."""
+        seen = self.space.wrapped(tracks.positions) @ self.basis
+        if not self.to_scale:
+            seen[:, 1] = tracks.id.codes
+        seen[:, 2] = (seen[:, 2] < 0) & self.space.curved
+        return np.asarray(seen)
+
+    def outlines(self) -> list[Floats]:
+        """Lines (points, 2) for the walls, the periodic box or the sphere."""
+        d, angles = len(self.basis), np.linspace(0, 2 * np.pi, 97)
+        if self.space.curved:
+            return [np.column_stack([np.cos(angles), np.sin(angles)])]
+        if d != 2:
+            return []
+        if isinstance(self.space, Walled):
+            return self.space.outlines() if self.space.axes == 2 else []
+        corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * self.space.periods(2)
+        return [corners] if self.space.periods(2).all() else []
+
+    def limits(self, *points: Floats) -> Floats:
+        """The lowest and the highest corner, (2, 2), with a margin."""
+        every = np.vstack([*(each[:, :2] for each in points), *self.outlines()])
+        low, high = every.min(axis=0), every.max(axis=0)
+        sides = high - low
+        margin = 0.03 * (np.full(2, sides.max()) if self.to_scale else sides)
+        margin = np.where(margin > 0, margin, 0.5)
+        return np.array([low - margin, high + margin])
+
+
+def _oblique() -> Floats:
+    """Rows for across, up and towards the viewer, in three dimensions."""
+    across = np.array([-np.sin(_AZIMUTH), np.cos(_AZIMUTH), 0])
+    level = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
+    towards = np.cos(_ELEVATION) * level + [0, 0, np.sin(_ELEVATION)]
+    return np.stack([across, np.cross(towards, across), towards])
 
 
 @dataclass(frozen=True)
@@ -79,6 +141,24 @@ class Stage:
         self._tails.set(segments=lines, color=colours * (1, 1, 1, 0.5))
 
 
+def draw_on_sphere(axes: Axes, points: Floats, colour: str, title: str) -> None:
+    """Seen from afar. Points on the far side are pale."""
+    angles = np.linspace(0, 2 * np.pi, 121)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    axes.plot(*circle.T, color=GREY, lw=0.8)
+    for height in (-0.5, 0.0, 0.5, 0.87):
+        ring = _oblique() @ np.vstack([circle.T * np.sqrt(1 - height**2), 0 * angles + height])
+        axes.plot(*np.where(ring[2] > 0, ring[:2], np.nan), color=GREY, lw=0.4, alpha=0.6)
+    across, up, depth = _oblique() @ points.T
+    size = float(np.clip(1500 / len(points), 3, 25))
+    pale = 0.7 + 0.3 * np.array([to_rgb(colour)])  # opaque, or a cluster would add up to solid
+    axes.scatter(across[depth <= 0], up[depth <= 0], s=size, color=pale, lw=0)
+    axes.scatter(across[depth > 0], up[depth > 0], s=size, color=colour, lw=0)
+    axes.set(aspect="equal", xlim=(-1.05, 1.05), ylim=(-1.05, 1.05))
+    axes.set_title(title, fontsize="medium")
+    axes.set_axis_off()
+
+
 def one_trial(tracks: Tracks, trial: object | None) -> Tracks:
     """The first, unless one is named."""
     names = [str(name) for name in tracks.trial.categories]
@@ -93,12 +173,28 @@ def one_trial(tracks: Tracks, trial: object | None) -> Tracks:
 def snapshot(
     tracks: Recording, ax: Axes | None = None, *, time: float | None = None, trial: object = None
 ) -> Axes:
-    """The frame nearest `time`, or the last, of one trial. Tails show the last three steps."""
+    """Draw the particles in one frame, each with a tail that shows its last three steps.
+
+    Args:
+        tracks: A recording, in any form that `sf.read` takes.
+        ax: The axes to draw on. By default, those of a new figure.
+        time: The frame nearest to this time is drawn. By default it is the last frame.
+        trial: The label of the trial to draw. By default it is the first trial.
+
+    Returns:
+        The axes. `numbers` gives the table that they show.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=1, every=0.1, particles=8)
+        >>> ax = sf.plots.snapshot(run, time=0.5)
+        >>> len(sf.plots.numbers(ax))
+        8
+    """
     tracks = one_trial(as_tracks(tracks), trial)
     times, view = tracks.frame_times, View.of(tracks)
     frame = len(times) - 1 if time is None else int(np.abs(times - time).argmin())
     film = Film.of(tracks, view, np.array([frame]))
-    table: pd.DataFrame = tracks.select(np.isin(np.arange(len(tracks)), film.rows[0])).to_pandas()
-    ax = begun(ax, table)
+    ax = begun(ax, tracks.select(np.isin(np.arange(len(tracks)), film.rows[0])).to_pandas())
     Stage(ax, tracks, view, film).show(0)
     return ax

@@ -27,11 +27,11 @@ def free_port():
 
 def test_two_processes_agree_with_one_and_a_lost_one_can_be_resumed(tmp_path, caplog):
     sf.write(flock_table(runs=12, frames=12), tmp_path / "flock.parquet")
-    team = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    group = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     workers = [
         subprocess.Popen(
             [sys.executable, "-m", "tests.core.worker", tmp_path],
-            env={**os.environ, **team, "RANK": str(rank), "OMP_NUM_THREADS": "1"},
+            env={**os.environ, **group, "RANK": str(rank), "OMP_NUM_THREADS": "1"},
             cwd=Path(__file__).parents[2],
             stderr=subprocess.PIPE,
             text=True,
@@ -62,14 +62,12 @@ def test_two_processes_agree_with_one_and_a_lost_one_can_be_resumed(tmp_path, ca
     assert field_error(resumed, truths.flock, *FRESH) < 2 * error
 
 
-@pytest.mark.extended
 def test_torchrun_starts_the_command_line(tmp_path):
     torchrun = f"-m torch.distributed.run --nproc-per-node 2 --master-port {free_port()}"
-    for command in (
-        "simulate cucker-smale --until 2 --every 0.1 --particles 9 --runs 8 --out a.parquet",
-        "fit a.parquet --seconds 3 --out a.model --json",
-    ):
-        words = [sys.executable, *f"{torchrun} -m swarmfield {command}".split()]
-        done = subprocess.run(words, cwd=tmp_path, check=True, capture_output=True, text=True)
+    sf.write(flock_table(runs=12, frames=12), tmp_path / "a.parquet")
+    command = "fit a.parquet --steps 40 --symmetry galilean --neighbours all --out a.model --json"
+    words = [sys.executable, *f"{torchrun} -m swarmfield {command}".split()]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
     assert done.stdout.count("\n") == 1
     assert sf.load(tmp_path / "a.model").scores.skill > 0.9

@@ -10,15 +10,19 @@ import torch
 from matplotlib.figure import Figure
 
 import swarmfield as sf
+from swarmfield.arrays import Floats
 from swarmfield.core.progress import Monitor
 from swarmfield.io.reading import Recording
+from swarmfield.notes import silenced
 from swarmfield.training.checkpoint import Checkpoint, beside
 
 SCALES = ("quick", "cpu", "paper")
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Setup:
+    """The scale, the seed and the working folder of one call of `reproduce`."""
+
     scale: str
     seed: int
     data: Recording | None
@@ -40,6 +44,14 @@ class Study:
             if model.record.interrupted:
                 raise KeyboardInterrupt
         return sf.load(out).to(self.device)
+
+    def flow(self, field: "sf.Field", starts: Floats, times: Floats) -> Floats:
+        """From clouds (clouds, particles, d) to their states at even times from 0, time first."""
+        with silenced():
+            start, clock = sf.read(starts[:, None], fps=1), {"until": times[-1], "every": times[1]}
+            run = sf.simulate(field, start, **clock, device=self.device.type, quiet=True)
+        states: Floats = run.positions.reshape(len(starts), len(times), *starts.shape[1:])
+        return states.swapaxes(0, 1)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,31 @@
-"""Figures of several panels, each drawn from a table in long form."""
+"""The paper's figures, each drawn from a table in long form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from swarmfield.reporting.plots.palette import GREY, SERIES
+from swarmfield.arrays import Floats
+from swarmfield.reporting.plots.axes import GREY, SERIES
+
+
+def quartiles(curves: Mapping[tuple[str, str], Floats], name: str, x: Floats) -> pd.DataFrame:
+    """Each curve is (x, trials), under its quantity and its series."""
+    tables = []
+    for (quantity, series), values in curves.items():
+        lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], axis=1, method="nearest")
+        columns = {"quantity": quantity, "series": series, name: x}
+        tables.append(pd.DataFrame({**columns, "median": median, "lower": lower, "upper": upper}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def last_medians(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A row for each series and a column for each quantity, at the largest x."""
+    last = table[table[name] == table[name].max()]
+    wide: pd.DataFrame = last.pivot_table("median", "series", "quantity", sort=False)
+    return wide.rename_axis(columns=None).reset_index()
 
 
 def panels(

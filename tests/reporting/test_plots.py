@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import swarmfield as sf
-from swarmfield.analysis import encounters
+from tests.reporting.recordings import FORMS
 from tests.samples import flock_table
 
 TABLE = flock_table(runs=4, frames=9, velocities=False)
@@ -28,8 +28,7 @@ def test_a_plot_draws_the_numbers_that_it_gives_on_the_axes_that_it_is_given(tmp
         assert (tmp_path / f"a.{ending}").read_bytes().startswith(start)
 
 
-def test_the_law_is_labelled_in_the_users_units_and_masked_where_there_is_no_data(monkeypatch):
-    monkeypatch.setattr(encounters, "_MOST", 1500)
+def test_the_law_is_labelled_in_the_users_units_and_masked_where_there_is_no_data():
     probes = sf.probe("cucker-smale", TRACKS)
     assert sf.plots.attraction(probes, axes()).get_ylabel() == "attraction (cm / s²)"
     assert sf.plots.alignment(probes, axes()).get_ylabel() == "alignment (1 / s)"
@@ -50,3 +49,16 @@ def test_a_plot_that_cannot_be_made_says_why():
         sf.plots.statistic(TRACKS, "order", axes())
     with pytest.raises(sf.InputError, match="drew on these axes"):
         sf.plots.numbers(axes())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_plot_takes_whatever_read_takes(form, tmp_path):
+    positions = np.random.default_rng(0).random((3, 2, 2))
+    recording = FORMS[form](positions, tmp_path)
+    assert_allclose(
+        sf.plots.numbers(sf.plots.snapshot(recording, axes()))[["x", "y"]], positions[2]
+    )
+    distances = np.linalg.norm(positions[:, 0] - positions[:, 1], axis=1)
+    for groups in (recording, {"named": recording}):
+        table = sf.plots.numbers(sf.plots.statistic(groups, "nearest_distance", axes()))
+        assert_allclose(table.nearest_distance, distances)
