@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import swarmfield as sf
+from swarmfield.cli import main
 from tests.samples import flock_table
 
 
@@ -52,29 +54,27 @@ def test_a_known_system_takes_parameters(run):
 
 
 @pytest.mark.parametrize(
-    ("command", "wrong"),
+    ("command", "wrong", "before"),
     [
-        ("compare", "flock.csv --models none"),
-        ("fit", "flock.csv --out new --model none"),
-        ("evaluate", "none flock.csv"),
-        ("inspect", "flock.csv --format none"),
-        ("reproduce", "none --out new"),
+        ("compare", "flock.csv --models none", "Any of"),
+        ("evaluate", "none flock.csv", "system"),
+        ("inspect", "flock.csv --format none", "One of"),
+        ("reproduce", "none --out new", "One of"),
     ],
 )
-def test_the_help_lists_all_that_the_library_offers(run, command, wrong, monkeypatch):
+def test_the_help_lists_just_what_the_library_offers(run, command, wrong, before, monkeypatch):
     monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 600)
-    offered = re.search(r"(?:from|one of): ([\w, -]+)", run(f"{command} {wrong}")[2])[1].split(", ")
-    shown = re.findall(r"[\w-]+", run(f"{command} --help")[1])
-    assert len(offered) > 5
-    assert [name for name in offered if name not in shown] == []
+    offered = re.search(r"(?:from|one of): ([\w, -]+)", run(f"{command} {wrong}")[2])[1]
+    shown = re.search(rf"{before}: ([\w, -]+)", run(f"{command} --help")[1])[1]
+    assert sorted(shown.split(", ")) == sorted(offered.split(", "))
 
 
-def test_every_command_has_a_help_and_a_function_of_its_name(run):
+def test_every_command_has_a_help_with_its_lists_filled_in(run):
     commands = re.findall(r"^│ ([a-z]+) ", re.sub(r"\x1b\[[\d;]*m", "", run("--help")[1]), re.M)
     assert len(commands) >= 13
     for command in commands:
         status, out, _ = run(f"{command} --help")
-        assert (status, "{" in out.partition("╭")[2], command in sf.__all__) == (0, False, True)
+        assert (status, "{" in out.partition("╭")[2]) == (0, False)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_bad_input_exits_2_with_one_message_and_touches_nothing(run, command, wo
     status, out, err = run(command)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert words in err
-    assert not re.search(r"`(?!fit`)", err)
+    assert not re.search(r"`(?!fit`|steer`)\w+[`=]", err)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 

@@ -4,8 +4,8 @@ A flag is a keyword of the library function that has the command's name. It is d
 `@takes`, and reaches that function through the command's `**keywords`.
 """
 
-import ast
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,9 @@ import swarmfield as sf
 
 Command = Callable[..., None]
 Given = dict[str, Any]  # the flags of a Group that are on the command line, by keyword
+
+# In `class Mlp(..., name="mlp")`, in a class's `name = "mlp"`, or in a table's `"mlp": Mlp,`.
+_NAME = re.compile(r'^(?:class .*name=|    name = |    (?=".*": [\w.]+,$))"([a-z\d-]+)"', re.M)
 
 
 @dataclass(frozen=True)
@@ -93,20 +96,19 @@ class ListingCommand(TyperCommand):
 
         offered = {
             "formats": ", ".join(FORMATS),
-            "models": _keys("models/__init__.py", "MODELS"),
-            "systems": _keys("systems/__init__.py", "SYSTEMS"),
-            "experiments": _keys("papers/reproduction.py", "EXPERIMENTS"),
+            "models": _names_in("models/**/*.py"),
+            "systems": _names_in("systems/*.py"),
+            "experiments": _names_in("papers/reproduction.py"),
         }
-        for parameter in self.params:
-            vars(parameter)["help"] = vars(parameter)["help"].format(**offered)
+        for parameter in map(vars, self.params):
+            parameter["help"] = parameter["help"].format(**offered)
         super().format_help(ctx, formatter)
 
 
-def _keys(file: str, table: str) -> str:
-    """Of an annotated dictionary, read from its source: importing it would load torch."""
-    module = ast.parse(Path(sf.__file__).parent.joinpath(file).read_bytes())
-    tables = {ast.unparse(n.target): n.value for n in module.body if isinstance(n, ast.AnnAssign)}
-    return ", ".join(map(ast.literal_eval, vars(tables[table])["keys"]))
+def _names_in(files: str) -> str:
+    """They are read from the source, since importing it would load torch and take seconds."""
+    source = "".join(path.read_text("utf-8") for path in Path(sf.__file__).parent.glob(files))
+    return ", ".join(sorted(_NAME.findall(source)))
 
 
 OUT_TABLE = Flag(Path, "TABLE", "The .csv or .parquet file to write.", ...)

@@ -57,8 +57,8 @@ class ExpectedTransformer(Field):
     ) -> None:
         super().__init__()
         require_whole("`lift`", context or 0)
-        require_whole("`samples`", samples, least=2)
-        require_choice("`estimator`", estimator, ("auto", "literal", "grouped"))
+        require_whole("`lift_samples`", samples, least=2)
+        require_choice("`lift_estimator`", estimator, ("auto", "literal", "grouped"))
         require_whole("`seed`", seed, least=0)
         if not callable(model):
             raise InputError(f"{model!r} is no sequence model. Open it with `load` or `system`.")
