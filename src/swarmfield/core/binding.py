@@ -17,11 +17,10 @@ from swarmfield.core.out_of_distribution import OutOfDistribution
 from swarmfield.data.assembly import Observations, assemble
 from swarmfield.data.estimator import choose_estimator, looks_smooth, vet_velocities
 from swarmfield.data.kinds import kind_labels, with_kinds
-from swarmfield.data.labels import coded
 from swarmfield.data.motion import Motion, estimate_motion
 from swarmfield.data.segments import find_segments
-from swarmfield.data.tracks import FRAMES, Tracks
-from swarmfield.errors import InputError
+from swarmfield.data.tracks import FRAMES, Tracks, coded
+from swarmfield.errors import InputError, require_whole
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space
 from swarmfield.io.reading import Recording, as_tracks, on_sphere
@@ -45,6 +44,7 @@ def as_field(
             f"A {type(field).__name__} is not a Field. Give a Model, a system or its name; "
             "wrap a function as CallableField(law, order=...)."
         )
+    require_whole("`lift`", lift)
     elsewhere = any(weight.device != device for weight in field.parameters())
     field = copy.deepcopy(field).to(device) if elsewhere else field
     return field if lift is None else ExpectedTransformer(field, lift, seed=seed)

@@ -143,7 +143,7 @@ class Model(Field):
             **self._choices(),
             **({} if record.distillation is None else asdict(record.distillation)),
             **({} if record.parameters is None else {"parameters": estimates}),
-            "formula": self._formula(),
+            "formula": self.formula(),
             "interrupted": record.interrupted,
             **self.scores.to_dict(),
         }
@@ -182,7 +182,8 @@ class Model(Field):
             return self.field.config.model or "own term alone"
         return self.field.name if isinstance(self.field, System) else "your own law"
 
-    def _formula(self) -> dict[str, float] | None:
+    def formula(self) -> dict[str, float] | None:
+        """The terms of a weak-form model and their coefficients, as in `summary()`."""
         return self.field.formula() if isinstance(self.field, LearnedField) else None
 
     def _tables(self) -> list[Mapping[str, object]]:
@@ -194,12 +195,12 @@ class Model(Field):
         return [table for table in tables if table]
 
     def __str__(self) -> str:
-        terms = [f"  {size:+.5g} {name}" for name, size in (self._formula() or {}).items()]
+        terms = [f"  {size:+.5g} {name}" for name, size in (self.formula() or {}).items()]
         return "\n".join([*map(aligned, self._tables()), *(terms and ["formula", *terms])])
 
     def _repr_html_(self) -> str:
         lines = {name: value for table in self._tables() for name, value in table.items()}
-        return html_table(lines | {k: f"{v:+.5g}" for k, v in (self._formula() or {}).items()})
+        return html_table(lines | {k: f"{v:+.5g}" for k, v in (self.formula() or {}).items()})
 
     def __repr__(self) -> str:
         return f"<Model: {self._name}, order {self.order}, {self.dimension}-D>"

@@ -82,7 +82,7 @@ class SteeringErrors:
 
 
 @dataclass(frozen=True)
-class Steering:
+class Steering(Tabulated):
     settings: SteeringSettings
     target: str
     tolerance: float | None
@@ -110,7 +110,7 @@ class Steering:
 
 
 @dataclass(frozen=True)
-class Distillation:
+class Distillation(Tabulated):
     """What `distil` added to the field's error. No force at all would score 1 as a field error."""
 
     until: float
@@ -141,6 +141,10 @@ class FitRecord:
     parameters: dict[str, Estimate] | None = None
     steering: Steering | None = None
     distillation: Distillation | None = None
+
+    def arguments(self) -> dict[str, object]:
+        settings = self.steering.settings if self.steering else self.settings
+        return asdict(settings) if settings else {}
 
 
 @dataclass(frozen=True)

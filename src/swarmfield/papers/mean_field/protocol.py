@@ -19,8 +19,8 @@ from swarmfield.models.baselines.feed_forward import Basis
 from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.config import ModelConfig, Scales
 from swarmfield.models.record import Settings
+from swarmfield.papers.experiment import Setup
 from swarmfield.papers.mean_field.scales import Recipe
-from swarmfield.papers.study import Study
 from swarmfield.training.checkpoint import Checkpoint
 from swarmfield.training.drafting import for_model
 from swarmfield.training.examples import Examples
@@ -80,7 +80,7 @@ def network_settings(
 
 
 def train_as_published(
-    study: Study, dataset: Dataset, settings: Settings, recipe: Recipe, checkpoint: Checkpoint
+    study: Setup, dataset: Dataset, settings: Settings, recipe: Recipe, checkpoint: Checkpoint
 ) -> tuple[SequenceField, float]:
     """The network, and its validation loss."""
     training, validation, _ = dataset.parts
@@ -116,7 +116,7 @@ def train_as_published(
 
 
 def published_transformer(
-    study: Study, name: str, dataset: Dataset, recipe: Recipe
+    study: Setup, name: str, dataset: Dataset, recipe: Recipe
 ) -> SequenceField:
     """At the recipe's first setting. Its finished checkpoint stays, so it is trained once."""
     sizes = (recipe.depths[0], recipe.widths[0], recipe.learning_rates[0])
