@@ -1,4 +1,7 @@
+import inspect
 import re
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -72,6 +75,34 @@ def test_every_link_leads_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_every_public_name_is_documented():
-    reference = (ROOT / "docs" / "python.md").read_text()
-    assert [name for name in sf.__all__ if f"`{name}" not in reference] == []
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The built site. Under --strict, a broken link or a docstring's stale parameter fails."""
+    folder = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    return folder
+
+
+def test_the_site_has_the_readme_and_a_reference_to_every_public_name(site):
+    assert "Install, run, test" in (site / "index.html").read_text(encoding="utf-8")
+    page = (site / "reference.html").read_text(encoding="utf-8")
+    entries = dict(re.findall(r'<h3 id="([\w.]+)"(.*?)(?=<h[23] |\Z)', page, re.S))
+    public = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in (sf, sf.plots)
+        for name in module.__all__
+        if name != "plots"
+    }
+    assert set(entries) == set(public)
+    for name, thing in public.items():
+        signature = re.search(r'class="doc-signature.*?</pre>', entries[name], re.S)
+        shown = re.findall(r"\w+", re.sub(r"<.*?>", "", signature[0])) if signature else []
+        assert set(parameters(thing)) <= set(shown), name
+
+
+def parameters(thing):
+    """Of a function, or of the constructor that a class defines itself."""
+    function = vars(thing).get("__init__") if inspect.isclass(thing) else thing
+    return set(inspect.signature(function).parameters) - {"self"} if function else set()
