@@ -36,9 +36,11 @@ plugins:
             docstring_section_style: list
             filters: ["!^_", "^__call__$"]
             heading_level: 3
+            line_length: 88
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_overloads: false
             show_root_heading: true
             show_source: false
 
