@@ -9,6 +9,7 @@ from swarmfield.core.scores import Scores
 from swarmfield.data.estimator import Estimator
 from swarmfield.data.tracks import Units
 from swarmfield.models.learned_field import LearnedField
+from swarmfield.notes import Tabulated
 
 _EXACT, _UNSCORED = Estimator(smooth=True), Scores()
 _ERROR_NAMES = {
