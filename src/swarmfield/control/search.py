@@ -112,6 +112,8 @@ class _Batch:
 class Search(Objective[nn.ParameterList]):
     """The objective of steering: to keep each particle on its path."""
 
+    decay = 1.0
+
     def __init__(
         self, target: Target, layout: Layout, monitor: Monitor, seed: int, device: torch.device
     ) -> None:

@@ -20,6 +20,7 @@ class System(Field):
     defaults: ClassVar[Mapping[str, float]]
     others: ClassVar[tuple[str, ...]] = ()  # parameters that are not single numbers
     positive: ClassVar[tuple[str, ...]] = ()
+    exponents: ClassVar[tuple[str, ...]] = ()  # the law is linear in those of neither kind
     counts: ClassVar[tuple[str, ...]] = ()  # whole numbers, which `fit` cannot estimate
     usual_dimension = 2
     autonomous = True

@@ -39,6 +39,7 @@ class CuckerSmale(PairLaw):
     name = "cucker-smale"
     order = 2
     defaults = MappingProxyType({"H": 1.0, "s": 1.0, "b": 1.0})
+    exponents = ("b",)
     positive = ("s",)
 
     def law(self, pairs: Pairs, states: Tensor) -> Tensor:

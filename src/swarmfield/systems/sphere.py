@@ -33,6 +33,7 @@ class SelfAttention(System):
     order = 1
     space = Sphere()
     defaults = MappingProxyType({"beta": 1.0})
+    exponents = ("beta",)
     others = ("Q", "M", "V", "switch_times")
     usual_dimension = 3
 

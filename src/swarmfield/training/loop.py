@@ -95,7 +95,8 @@ class Run(Generic[M]):
         self.group.add_up(gradients, weight=1 / self.group.size)
         if not self._clip():
             return
-        self._optimiser.param_groups[0]["lr"] = self.rate * schedule(self._optimiser, steps, done)
+        share = schedule(self._optimiser, steps, done, self.objective.decay)
+        self._optimiser.param_groups[0]["lr"] = self.rate * share
         self._optimiser.step()
         if steps % _ALIGN_EVERY == 0:
             self.group.add_up(self._weights, weight=self.group.is_rank_0)

@@ -10,11 +10,12 @@ from scipy import stats
 from scipy.optimize import OptimizeResult, least_squares
 from torch import Tensor
 
-from swarmfield.arrays import Floats, Ints
+from swarmfield.arrays import Flags, Floats, Ints
 from swarmfield.models.record import Estimate
 from swarmfield.notes import note
 
 Errors = Callable[[], Tensor]  # (observations, d), at the parameters' present values
+_PROJECTIONS = 30  # iterations, at most
 _SENSITIVE = 0.1  # of an estimate
 
 
@@ -23,12 +24,12 @@ class Unknowns:
 
     def __init__(self, tensors: Mapping[str, Tensor], positive: Collection[str]) -> None:
         self._tensors = list(tensors.values())
-        self._names = [
+        self.names = [
             f"{name}{list(index) or ''}"
             for name, tensor in tensors.items()
             for index in np.ndindex(tensor.shape)
         ]
-        self.logs = np.isin(self._names, list(positive))
+        self.logs = np.isin(self.names, list(positive))
         given = torch.cat([t.detach().flatten().cpu().double() for t in self._tensors]).numpy()
         self.start = np.log(given, where=self.logs, out=given.copy())
         self._nudge = max(torch.finfo(t.dtype).eps for t in self._tensors) ** (1 / 3)
@@ -51,6 +52,27 @@ class Unknowns:
             for h in np.diag(self._nudge * self._sizes(values))
         ]
         return np.asarray(np.nan_to_num(np.column_stack(changes), posinf=0.0, neginf=0.0))
+
+    def projected(self, start: Floats, errors: Errors, linear: Flags) -> Floats:
+        """A better start, by variable projection: the `linear` parameters are always at their best.
+
+        That straightens the long, curved valleys in which a strength makes up for an exponent.
+        """
+        values = start.copy()
+
+        def at_best(others: Floats) -> Floats:
+            probes = np.diag(np.where(values == 0, 1.0, values))[linear]
+            values[linear], values[~linear] = 0.0, others
+            bare = self.residuals(values, errors)
+            changes = np.column_stack([self.residuals(values + h, errors) - bare for h in probes])
+            shares = -self._inverse(np.nan_to_num(changes))[0] @ np.nan_to_num(bare)
+            values[:] += shares @ probes
+            return np.asarray((bare + changes @ shares) / (np.linalg.norm(bare) or 1.0))
+
+        with np.errstate(all="ignore"):
+            if linear.any() and np.isfinite(at_best(start[~linear])).all() and not linear.all():
+                at_best(least_squares(at_best, start[~linear], ftol=1e-4, max_nfev=_PROJECTIONS).x)
+        return values
 
     def solved(
         self, start: Floats, errors: Errors, stop: Callable[[int], bool]
@@ -95,7 +117,7 @@ class Unknowns:
         rounding = 100 * self._nudge**3 * self._sizes(fit.x) + 1e-8 * np.abs(fit.x)
         margins = stats.t.ppf(0.975, freedom) * sampling + rounding
         large = np.abs(moved) > np.maximum(margins, _SENSITIVE * self._sizes(fit.x))
-        if names := ", ".join(compress(self._names, large & determined)):
+        if names := ", ".join(compress(self.names, large & determined)):
             note(
                 f"The estimate of {names} changes much when every other frame is left out, so it "
                 "may be further off than its interval says. That takes finer or cleaner frames."
@@ -105,10 +127,10 @@ class Unknowns:
         ends = (self._plain(x).tolist() for x in (fit.x, fit.x - margins, fit.x + margins))
         return {
             name: Estimate(value, (low, high) if math.isfinite(high - low) else None)
-            for name, value, low, high in zip(self._names, *ends, strict=True)
+            for name, value, low, high in zip(self.names, *ends, strict=True)
         }
 
-    def _inverse(self, slopes: Floats) -> tuple[Floats, Floats]:
+    def _inverse(self, slopes: Floats) -> tuple[Floats, Flags]:
         """The pseudo-inverse, and which parameters no change of the others can make up for."""
         sizes = np.linalg.norm(slopes, axis=0) + 1e-300
         inverse = np.linalg.pinv(slopes / sizes, rcond=max(1e-7, 30 * self._nudge**2))

@@ -6,15 +6,15 @@ network are trained by the loop. Both match labels first, and then forecasts if 
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Ints
+from swarmfield.arrays import Floats, Ints
 from swarmfield.core.binding import placed_in
 from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud
@@ -28,7 +28,7 @@ from swarmfield.data.tracks import Tracks
 from swarmfield.dynamics.forecasts import resampling_blocks
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
-from swarmfield.models.learned_field import LearnedField
+from swarmfield.models.controlled import ControlledField
 from swarmfield.models.model import Model
 from swarmfield.models.record import Estimate
 from swarmfield.notes import note
@@ -43,30 +43,30 @@ from swarmfield.training.objectives.regression import Regression
 from swarmfield.training.objectives.rollouts import Rollouts, Schedule
 from swarmfield.training.stages import CHECKS, FIRST_PASS, Fitted, Stages
 
-OWN_LAW = "of your own"
 CLOCK = "clock"  # the column that holds each row's time
 _FEW = 32  # numbers
-_PAIRS_PER_SECOND = 40_000  # of the budget, in one forecast of the sample; a fit makes many
+_PAIRS_PER_SECOND = 20_000  # of the budget, in one forecast of the sample; a fit makes many
+_ROUGH_FRAMES, _ROUGH_PARTICLES = 150, 16
 _MOST_ITERATIONS = 100
 
 
 @dataclass(frozen=True)
 class Law:
-    """A copy of the given law to work on."""
+    """A copy of the given law to work on, and the names of what is held fixed in it."""
 
     field: Field
     name: str
-    fixed: tuple[str, ...]
+    fixed: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, model: str | Field, fixed: Mapping[str, object] | None) -> "Law | None":
         """None for an architecture's name."""
-        given = model.field if isinstance(model, Model) else model
+        given, fixed = model.field if isinstance(model, Model) else model, dict(fixed or {})
         if isinstance(given, System):
-            started = {**given.constants, **getattr(given, "matrices", {}), **(fixed or {})}
-            return cls(type(given)(started), given.name, tuple(fixed or ()))
+            started = {**given.constants, **getattr(given, "matrices", {}), **fixed}
+            return cls(type(given)(started), given.name, tuple(fixed))
         if isinstance(given, str) and given in SYSTEMS:
-            return cls(system(given, **(fixed or {})), given, tuple(fixed or ()))
+            return cls(system(given, **fixed), given, tuple(fixed))
         if fixed:
             raise InputError(
                 "`set` holds the parameters of a known system. Drop it, or give a `model` such as "
@@ -74,16 +74,22 @@ class Law:
             )
         if isinstance(given, str):
             return None
-        if not isinstance(given, Field) or given.trials or given.switch_times:
+        if not isinstance(given, Field) or given.trials or isinstance(given, ControlledField):
             raise InputError(
                 f"`model` is a {type(given).__name__}. Give a name, or a Field with one law for "
-                "all trials and no switch. Wrap a module as CallableField(module, order=...)."
+                "all trials. Wrap a module as CallableField(module, order=...)."
             )
         field = copy.deepcopy(given)
-        if isinstance(field, LearnedField) and field.config.model:
-            return cls(field.requires_grad_(), field.config.model, ())
-        field = field.requires_grad_() if isinstance(model, Model) else field
-        return cls(field, OWN_LAW, ("noise",) * bool(field.noise))
+        if not isinstance(model, Model):
+            return cls(field, "of your own", ("noise",) * bool(field.noise))
+        return cls(field.requires_grad_(), str(model.record.arguments()["model"]))
+
+    def __post_init__(self) -> None:
+        if not self.unknowns():
+            raise InputError(
+                "The law has no parameter left to fit. Leave one out of `set`, or give a module "
+                "that holds its parameters. To score a law as it is, use `evaluate`."
+            )
 
     def placed(self, space: Space, tracks: Tracks) -> "Law":
         field = replaced(placed_in(self.field, space, tracks.source), dimension=tracks.dimension)
@@ -94,16 +100,10 @@ class Law:
         if isinstance(law := self.field, System):
             names = [name for name in law.constants if name not in (*self.fixed, *law.counts)]
             found = {n: torch.tensor(float(law.constants[n]), dtype=torch.float64) for n in names}
-            law.constants |= found
-        else:
-            named = law.named_parameters()
-            found = {n.removeprefix("law."): weight for n, weight in named if weight.requires_grad}
-        if not found:
-            raise InputError(
-                "The law has no parameter left to fit. Leave one out of `set`, or give a module "
-                "that holds its parameters. To score a law as it is, use `evaluate`."
-            )
-        return found
+            law.constants |= cast(dict[str, float], found)
+            return found
+        named = law.named_parameters()
+        return {name.removeprefix("law."): each for name, each in named if each.requires_grad}
 
 
 class _OnOwnClocks(Field):
@@ -111,7 +111,7 @@ class _OnOwnClocks(Field):
 
     def __init__(self, law: Field) -> None:
         super().__init__()
-        self.law, self._description = law, describe(law, span=(-math.inf, math.inf))
+        self.law, self._description = law, describe(law, span=Field.span, switch_times=())
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         clocks = cloud.columns[CLOCK][:, 0].tolist()
@@ -143,9 +143,8 @@ class ParametricStages(Stages):
         )
         tensors, estimates = self.law.unknowns(), None
         if sum(each.numel() for each in tensors.values()) <= _FEW:
-            estimates = self._solve(
-                Unknowns(tensors, law.positive if isinstance(law, System) else ())
-            )
+            positive = law.positive if isinstance(law, System) else ()
+            estimates = self._solve(Unknowns(tensors, positive))
         else:
             self._train()
         self._learn_noise()
@@ -169,11 +168,7 @@ class ParametricStages(Stages):
     def _solve(self, unknowns: Unknowns) -> dict[str, Estimate]:
         examples, schedule = self.data.training, self.data.schedule
         tracks, (errors, rows) = examples.motion.tracks, self._errors(examples, None)
-        # The data has units of its own, so a system's lengths also start from the data's.
-        length = measure_scales(examples, self.smooth, None)[0].pair_distance
-        factors = (1.0, length, length / 4) if unknowns.logs.any() else (1.0,)
-        starts = (unknowns.start + unknowns.logs * math.log(factor) for factor in factors)
-        fits = (unknowns.solved(start, errors, self._stop) for start in starts)
+        fits = (unknowns.solved(x, errors, self._stop) for x in self._starts(unknowns, errors))
         if not (found := min(filter(None, fits), key=lambda fit: fit.cost, default=None)):
             raise InputError("The law is not finite on this data. Start it from other parameters.")
         if schedule is not None:
@@ -196,6 +191,17 @@ class ParametricStages(Stages):
             )
         return estimates
 
+    def _starts(self, unknowns: Unknowns, errors: Errors) -> Iterator[Floats]:
+        """A system's defaults know nothing of the data's units, so they are also sized to it."""
+        if not isinstance(law := self.law.field, System):
+            yield unknowns.start
+            return
+        length = measure_scales(self.data.training, self.smooth, None)[0].pair_distance
+        strengths = ~np.isin(unknowns.names, [*law.positive, *law.exponents])
+        for factor in (1.0, length, length / 4) if unknowns.logs.any() else (1.0,):
+            sized = unknowns.start + unknowns.logs * math.log(factor)
+            yield unknowns.projected(sized, errors, strengths)
+
     def _errors(self, examples: Examples, schedule: Schedule | None) -> tuple[Errors, Ints]:
         """Of forecasts, or without a schedule of labels; and the row of each."""
         field, motion = self._field, examples.motion
@@ -211,7 +217,11 @@ class ParametricStages(Stages):
             examples = replace(examples, motion=_with_centred_velocities(motion))
         keys = field.keys_per_query(self.group_size)
         regression = Regression(examples, examples, self.smooth, keys, self.device)
-        batch, labelled = regression.held_out, regression.held_out.labelled.cpu().numpy()
+        batch = regression.held_out
+        if self.data.schedule is not None:  # then labels give only a start, and a few will do
+            rough = examples.frames[:: max(1, len(examples.frames) // _ROUGH_FRAMES)]
+            batch = regression.batch(examples, rough, _ROUGH_PARTICLES, np.random.default_rng(0))
+        labelled = batch.labelled.cpu().numpy()
         rows = batch.window.rows[:, : labelled.shape[1]][labelled]
         return lambda: (regression.predict(field, batch) - batch.labels)[batch.labelled], rows
 
@@ -257,8 +267,8 @@ def _with_centred_velocities(motion: Motion) -> Motion:
 @torch.no_grad()
 def _ignores_time(law: Field, motion: Motion, device: torch.device) -> bool:
     """It is asked with its parameters shaken, since a term in t may start at zero."""
-    if law.autonomous:
-        return True
+    if law.autonomous or law.switch_times:
+        return law.autonomous and not law.switch_times
     shaken, rng, tracks = copy.deepcopy(law), torch.Generator().manual_seed(0), motion.tracks
     for weight in shaken.parameters():
         weight.add_(0.1 * torch.rand(weight.shape, generator=rng).to(weight))

@@ -21,6 +21,7 @@ BATCH_PARTICLES = math.isqrt(PAIRS_PER_CHUNK)
 
 class Objective(ABC, Generic[M]):
     pace = 1.0  # times the model's learning rate
+    decay = 1.5  # the power of the time left that SOAP's rate falls with
 
     @abstractmethod
     def batch_loss(self, model: M, rng: np.random.Generator, /) -> Tensor: ...

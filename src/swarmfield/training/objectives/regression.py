@@ -63,7 +63,7 @@ class Regression(Objective[Field]):
     def draw(self, field: Field, rng: np.random.Generator) -> Batch:
         frames, each = self._batch_shape(field)
         picks = np.searchsorted(self._chances, rng.random(frames) * self._chances[-1])
-        return self._batch(self.training, self.training.frames[picks], each, rng)
+        return self.batch(self.training, self.training.frames[picks], each, rng)
 
     def seed_variance(self, loss: float) -> float:
         """How far two short trainings of one design may differ: more, the nearer to exact."""
@@ -103,7 +103,7 @@ class Regression(Objective[Field]):
         quantiles = (np.arange(count) + 0.5) / count
         picks = np.searchsorted(np.cumsum(importance(validation, self.smooth)), quantiles)
         each = min(queries // count + 1, BATCH_PARTICLES)
-        return self._batch(validation, validation.frames[picks], each, np.random.default_rng(0))
+        return self.batch(validation, validation.frames[picks], each, np.random.default_rng(0))
 
     def _batch_shape(self, field: Field) -> tuple[int, int]:
         size = int(np.ceil(self.training.motion.tracks.frame_sizes.mean()))
@@ -113,7 +113,7 @@ class Regression(Objective[Field]):
         each = min(size, queries // _BATCH_FRAMES)
         return queries // each, each
 
-    def _batch(
+    def batch(
         self, examples: Examples, frames: Ints, each: int, rng: np.random.Generator
     ) -> Batch:
         rows = examples.motion.tracks.frame_rows(frames)
