@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from swarmfield.analysis.results import Result
 from swarmfield.analysis.statistics import Statistics
 from swarmfield.arrays import Floats
 from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
@@ -36,9 +38,26 @@ _MOST_STEPS, _MOST_OUTPUTS = 2000, 400
 _HISTORY = 10  # frames to take the starting velocities from
 
 
-@dataclass(frozen=True)
-class Challenges:
-    """Each is made when it is first asked for, and raises an InputError if it cannot apply."""
+@dataclass(frozen=True, repr=False)
+class Challenges(Result):
+    """What `challenge` returns: the checks `horizons`, `social_gain` and `long_run`.
+
+    Each check is computed when you first ask for it, which can take some seconds. One that does not
+    apply to this field or this recording raises an InputError that says why.
+
+    Attributes:
+        field: The field that is checked.
+        tracks: The recording that it is checked on.
+        given_horizon: The horizon that was asked for or that the model was fitted with, if any.
+        seed: The seed of all random draws.
+        device: Where the checks are computed.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=2, every=0.1, particles=8)
+        >>> sf.challenge("cucker-smale", run).diverged
+        False
+    """
 
     field: Field
     tracks: Tracks
@@ -46,9 +65,24 @@ class Challenges:
     seed: int
     device: torch.device
 
+    def lines(self) -> dict[str, str]:
+        """Which checks have been made so far. This starts none of them."""
+        lines = {"challenges on": self.tracks.source}
+        for name in ("horizons", "social_gain", "long_run"):
+            done = vars(self).keys() & {name, f"_{name}"}
+            lines[name] = "computed" if done else "computed when you first ask for it"
+        return lines
+
+    def __repr__(self) -> str:
+        return f"<Challenges on {self.tracks!r}>"
+
     @cached_property
     def horizons(self) -> pd.DataFrame:
-        """The `mse` of each `forecast` by `horizon`: the model's, and those of the baselines."""
+        """The mean squared error `mse` of each `forecast`, at each `horizon`.
+
+        The model's forecasts are listed beside those of the baselines, and `forecasts` counts the
+        positions that were compared.
+        """
         interval, motion = self.tracks.frame_interval or self.horizon, self._motion
         baseline = "constant velocity" if self.field.order == 2 else "standing still"
         rows = []
@@ -63,13 +97,16 @@ class Challenges:
                 reached = float(np.median(plan.truth()[1]))
                 rows.append((name, reached, plan.errors(each).mean(), len(plan.rows)))
         if not rows:
-            raise self._unfollowed()
+            raise self._too_short()
         table = pd.DataFrame(rows, columns=["forecast", "horizon", "mse", "forecasts"])
         return table.drop_duplicates(["forecast", "horizon"], ignore_index=True)
 
     @cached_property
     def social_gain(self) -> pd.DataFrame:
-        """With the true `neighbours`, and with those of another time or trial; 95% intervals."""
+        """The `social_gain` with the true `neighbours`, and with those of another time or trial.
+
+        A real interaction helps only with the true ones. `lower` and `upper` give a 95% interval.
+        """
         model, baseline = model_in(self.field), self._baseline
         if model is None or baseline is None or describe(model).particles:
             raise InputError(
@@ -77,7 +114,7 @@ class Challenges:
             )
         plan = Forecasts.plan(model, self._motion, self.horizon, self._origins)
         if len(plan.origins) < FEWEST_BLOCKS:
-            raise self._unfollowed()
+            raise self._too_short()
         alone, blocks = plan.errors(plan.run(baseline, self.device)), plan.blocks(self.horizon)
 
         def gain(moved: Floats) -> tuple[float, ...]:
@@ -95,12 +132,15 @@ class Challenges:
 
     @property
     def long_run(self) -> dict[str, Statistics]:
-        """Of the largest trial, and of a simulation from its start, measured in the same way."""
+        """The Statistics of the largest trial, and of a simulation from that trial's start.
+
+        They are under the keys "recording" and "simulation", and are measured in the same way.
+        """
         return self._long_run[0]
 
     @property
     def diverged(self) -> bool:
-        """Whether that simulation did."""
+        """Whether the simulation in `long_run` blew up before its end."""
         return self._long_run[1]
 
     @cached_property
@@ -115,21 +155,13 @@ class Challenges:
         if field.step is not None:
             affordable = np.clip(_RUN_PAIRS / self._pairs(trial), 20, _MOST_STEPS)
             until = min(until, float(affordable) * field.step)
-        span = max(
-            1, round((field.step or 0) / interval), int(until / interval / _MOST_OUTPUTS + 1)
-        )
+        span = int(until / interval / _MOST_OUTPUTS + 1)
+        span = max(span, round((field.step or 0) / interval), 1)
         every, past = min(span * interval, until), trial.select(trial.time <= began)
         past, diverged = replace(past, source="The start of the long simulation"), False
+        options: dict[str, Any] = {"seed": self.seed, "device": self.device.type, "quiet": True}
         try:
-            run = simulate(
-                field,
-                past,
-                until=until,
-                every=every,
-                seed=self.seed,
-                device=self.device.type,
-                quiet=True,
-            )
+            run = simulate(field, past, until=until, every=every, out=None, **options)
         except DivergenceError as error:
             note(f"The long simulation is shown only as far as it went. {error}")
             run, diverged = error.tracks or past, True
@@ -137,16 +169,15 @@ class Challenges:
         if not measured or field.order == 1:
             recorded, run = (replace(each, velocities=None) for each in (recorded, run))
         reach = Statistics(recorded, span).usual_reach
-        return {
-            "recording": Statistics(recorded, span, reach),
-            "simulation": Statistics(run, 1, reach),
-        }, diverged
+        real, simulated = Statistics(recorded, span, reach), Statistics(run, 1, reach)
+        return {"recording": real, "simulation": simulated}, diverged
 
     @cached_property
     def horizon(self) -> float:
+        """The horizon of `social_gain`. Those in `horizons` are fractions and multiples of it."""
         horizon = self.given_horizon or natural_horizon(self.tracks, self._motion.segments)
         if horizon is None or not self._motion.segments.before.any():
-            raise self._unfollowed()
+            raise self._too_short()
         return horizon
 
     @cached_property
@@ -180,7 +211,7 @@ class Challenges:
         by_id = rng.random(len(trial.id.categories) + 1)[ids]
         return trial.select(np.where(ids >= 0, by_id, rng.random(len(ids))) < share)
 
-    def _unfollowed(self) -> InputError:
+    def _too_short(self) -> InputError:
         return InputError(
             f"{self.tracks.source}: too few particles can be followed to check forecasts on. "
             "That takes a longer recording, with ids."
@@ -195,15 +226,37 @@ def challenge(
     seed: int = 0,
     device: str = "auto",
 ) -> Challenges:
-    """Try to disprove a field on a recording, by `horizons`, `social_gain` and a `long_run`."""
+    """Try to disprove a field on a recording.
+
+    There are three checks. Do its forecasts beat the baselines at every horizon? Does the gain from
+    neighbours vanish when they are shuffled? Does a long simulation look like the recording?
+
+    Args:
+        field: A Field, a known system's name, or a model folder.
+        tracks: A recording, in any form that `read` takes.
+        horizon: How far ahead to forecast, in the recording's unit of time. By default it is the
+            horizon of the model's fit, or else one that suits the recording.
+        seed: The seed of all random draws.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+
+    Returns:
+        Challenges, whose `horizons`, `social_gain` and `long_run` answer those three questions.
+        Each is computed when you first ask for it.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=2, every=0.1, particles=8)
+        >>> errors = sf.challenge("cucker-smale", run).horizons  # the law that made the run
+        >>> errors.groupby("forecast").mse.max().lt(1e-8).to_dict()
+        {'constant velocity': False, 'model': True}
+    """
     require_positive("`horizon`", horizon)
     require_whole("`seed`", seed, least=0)
     where = choose_device(device)
     field, tracks = bind(as_field(field, where), tracks)
     model = model_in(field)
-    return Challenges(
-        field, tracks, horizon or (model.record.horizon if model else None), seed, where
-    )
+    horizon = horizon or (model.record.horizon if model else None)
+    return Challenges(field, tracks, horizon, seed, where)
 
 
 _SHIFT = 0.382  # of the origins; with a rational share it could be the same moment of another trial
@@ -230,13 +283,13 @@ class _ShuffledNeighbours(Field):
 
 @torch.no_grad()
 def _with_shuffled_neighbours(model: Model, forecasts: Forecasts, device: torch.device) -> Floats:
-    """As `Forecasts.run`. Where place means nothing, others are centred on the group."""
+    """As `Forecasts.run`. Under a shift-invariant law, the others are centred on the group."""
     motion, tracks = forecasts.motion, forecasts.motion.tracks
     d, own = tracks.dimension, forecasts.clouds
     rows = np.hstack([own, np.roll(own, max(1, int(_SHIFT * len(own))), axis=0)])
     cloud = cut_window(motion, rows, device).cloud
-    placeless = isinstance(model.field, LearnedField) and model.field.config.own_term != "full"
-    if model.space == Flat() and placeless:
+    invariant = isinstance(model.field, LearnedField) and model.field.config.own_term != "full"
+    if model.space == Flat() and invariant:
         states, weights = cloud.states[..., :d].chunk(2, 1), cloud.weights[..., None].chunk(2, 1)
         here, there = ((x * w).sum(1) / w.sum(1) for x, w in zip(states, weights, strict=True))
         states[1].add_((here - there)[:, None])

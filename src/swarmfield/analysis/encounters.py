@@ -9,7 +9,7 @@ from swarmfield.arrays import Floats, Ints, spread_evenly
 from swarmfield.core.cloud import first_members
 from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.field import Field
-from swarmfield.core.windows import cut_window
+from swarmfield.core.windows import cut_window, law_of
 from swarmfield.data.motion import Motion
 from swarmfield.errors import InputError
 from swarmfield.models.baselines.sequence import SequenceField
@@ -17,7 +17,7 @@ from swarmfield.models.model import model_in
 
 _MOST, _FEWEST = 30_000, 1500
 _PAIRS = 1_500_000  # in one evaluation of them all
-_SAMPLED_CLOUD, _FULLEST_RADIUS = 64, 256
+_SLOTS, _LARGEST_IN_RADIUS = 64, 256  # particles in one encounter
 _FRAMES, _TIMES = 600, 12  # the latter for a field that has to be asked one frame at a time
 
 
@@ -35,16 +35,14 @@ class Encounters:
         settled = np.add.reduceat(motion.settled, tracks.frame_starts) > 0
         frames = np.flatnonzero((tracks.frame_sizes > 1) & settled)
         size = int(tracks.frame_sizes.max())
-        frames = spread_evenly(
-            frames, min(_FRAMES if _steady(field) else _TIMES, 10**7 // size + 1)
-        )
-        slots = min(size, _slots(field))
+        most_frames = _FRAMES if _steady(field) else _TIMES
+        frames = spread_evenly(frames, min(most_frames, 10**7 // size + 1))
+        count = _nearest_count(field)
+        slots = min(size, count + 1 if count else _LARGEST_IN_RADIUS if field.radius else _SLOTS)
         cost = slots * (field.keys_per_query(slots) if _whole_clouds(field) else 1)
         wanted = int(np.clip(min(_PAIRS / cost, 1e8 / size), _FEWEST, _MOST))
-        found = [
-            _in_frame(field, motion, f, -(-wanted // len(frames)), slots, rng)
-            for f in frames.tolist()
-        ]
+        each = -(-wanted // max(len(frames), 1))
+        found = [_in_frame(field, motion, frame, each, slots, rng) for frame in frames.tolist()]
         rows = np.concatenate([np.empty((0, slots), dtype=np.int64), *found])
         if not len(rows):
             raise InputError(
@@ -73,15 +71,14 @@ class Encounters:
         values = np.empty((len(clouds), tracks.dimension))
         for frame in np.unique(frames):
             chosen = clouds[torch.as_tensor(frames == frame, device=device)]
-            law = field.for_trial(str(tracks.trial[tracks.frame_starts[frame]]))
-            found = law.for_members(
-                float(tracks.frame_times[frame]), chosen, first_members(chosen, 1)
-            )
+            law, t = law_of(field, tracks, self.rows[frames == frame]), tracks.frame_times[frame]
+            found = law.for_members(float(t), chosen, first_members(chosen, 1))
             values[frames == frame] = found[:, 0].cpu().numpy()
         return values
 
 
 def _steady(field: Field) -> bool:
+    """Whether one law holds at all times and in all trials."""
     return field.autonomous and len(field.trials) < 2
 
 
@@ -97,11 +94,6 @@ def _nearest_count(field: Field) -> int | None:
     return None if _whole_clouds(field) else field.neighbours
 
 
-def _slots(field: Field) -> int:
-    count = _nearest_count(field)
-    return count + 1 if count else _FULLEST_RADIUS if field.radius else _SAMPLED_CLOUD
-
-
 def _in_frame(
     field: Field, motion: Motion, frame: int, count: int, slots: int, rng: np.random.Generator
 ) -> Ints:
@@ -111,7 +103,7 @@ def _in_frame(
     distances = np.linalg.norm(motion.tracks.space.displacement(x[focal, None], x), axis=-1)
     distances[each, focal] = -1
     by_rank = distances.argsort(axis=1)
-    felt = np.minimum((distances < (field.radius or np.inf)).sum(axis=1), len(rows))
+    felt = (distances < (field.radius or np.inf)).sum(axis=1)
     local = bool(_nearest_count(field) or field.radius)
     felt = np.minimum(felt, slots) if local else felt
     drawn = 1 + (felt - 1) * rng.random(count) ** (1 if felt.max() <= slots else 3)

@@ -21,13 +21,32 @@ def evaluate(
     seed: int = 0,
     device: str = "auto",
 ) -> Scores:
-    """Score a model, or a known system as a theory, by forecasting the tracks.
+    """Score a field by how well it forecasts a recording.
+
+    The field can be a fitted model, or a known system that you want to test as a theory. Each
+    forecast starts from one frame, uses only the past, and is compared with what happened. If the
+    recording has no ids, the forecast is compared with the later frame as a whole, which gives
+    `transport_skill`.
 
     Args:
         field: A Field, a known system's name, or a model folder.
-        horizon: How far ahead. By default a model's own, else one suited to the tracks.
+        tracks: A recording, in any form that `read` takes.
+        horizon: How far ahead to forecast, in the recording's unit of time. By default it is the
+            horizon of the model's fit, or else one that suits the recording.
         lift: Use the field as the expected transformer with so many context particles.
-        seed: For the resampling behind the intervals, and for any draws of the field.
+        seed: The seed of the resampling behind the intervals, and of any draws that the field
+            makes.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+
+    Returns:
+        The Scores. A `skill` of 1 is a perfect forecast, and 0 is no better than the baseline, in
+        which every particle keeps its velocity (or stands still, at order 1).
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=2, every=0.1, particles=8)
+        >>> round(sf.evaluate("cucker-smale", run).skill, 4)  # the law that made the run
+        1.0
     """
     require_positive("`horizon`", horizon)
     require_whole("`seed`", seed, least=0)

@@ -18,10 +18,28 @@ from swarmfield.notes import counted, note
 def flow_distance(
     first: Recording, second: Recording, *, order: int = 1, sample: int | None = None, seed: int = 0
 ) -> pd.DataFrame:
-    """W1 between two recordings or runs, with a row for each `trial` and `time` that both have.
+    """Measure how far apart two recordings or simulations are, at each time.
 
-    It is in the units of the first. Ids play no part. At `order` 2 the states include the
-    velocities. `sample` is as in `wasserstein`.
+    The distance is W1, as in `wasserstein`. It compares the groups as wholes, so ids play no part
+    and the groups may differ in size.
+
+    Args:
+        first: A recording, in any form that `read` takes. The result is in its units.
+        second: The recording to compare it with.
+        order: With 1, only positions are compared. With 2, velocities are compared too.
+        sample: Draw so many particles from any larger frame. The result is then an estimate, which
+            tends to be too large.
+        seed: The seed of that sample.
+
+    Returns:
+        A table with the distance `w1` for each `trial` and `time` that both recordings have.
+
+    Examples:
+        >>> import numpy as np
+        >>> import swarmfield as sf
+        >>> paths = np.random.default_rng(0).random((3, 5, 2))  # frames, particles, axes
+        >>> sf.flow_distance(paths, paths + [3, 4]).w1.round(6).tolist()
+        [5.0, 5.0, 5.0]
     """
     require_choice("order", order, (1, 2))
     one = as_tracks(first)
@@ -51,21 +69,18 @@ def flow_distance(
     return pd.DataFrame({"trial": trials, "time": shared.time.to_numpy(), "w1": distances})
 
 
+def _frames(tracks: Tracks) -> pd.DataFrame:
+    trials = np.asarray(tracks.trial[tracks.frame_starts]).astype(str)
+    table = pd.DataFrame({"trial": trials, "time": tracks.frame_times})
+    return table.reset_index(names="frame").sort_values("time")
+
+
 def _shared_frames(one: Tracks, other: Tracks) -> pd.DataFrame:
-    frames = [
-        pd.DataFrame(
-            {
-                "trial": np.asarray(tracks.trial[tracks.frame_starts]).astype(str),
-                "time": tracks.frame_times,
-                "frame": np.arange(tracks.frame_count),
-            }
-        ).sort_values("time")
-        for tracks in (one, other)
-    ]
+    first, second = _frames(one), _frames(other)
     spacing = min(one.frame_interval or np.inf, other.frame_interval or np.inf)
     rounding = 8 * float(np.spacing(np.abs(one.time).max()))
     slack = max(rounding, 1e-6 * spacing if spacing < np.inf else 0.0)
     both = pd.merge_asof(
-        frames[0], frames[1], on="time", by="trial", tolerance=cast(int, slack), direction="nearest"
+        first, second, on="time", by="trial", tolerance=cast(int, slack), direction="nearest"
     )
     return both.dropna().astype({"frame_y": np.int64}).sort_values("frame_x")

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.interpolate import BSpline
 
 from swarmfield.analysis.encounters import Encounters
-from swarmfield.analysis.pairwise import non_pairwise_share
-from swarmfield.arrays import Floats, rms
+from swarmfield.analysis.results import Result
+from swarmfield.arrays import Floats, rms, spread_evenly
 from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
 from swarmfield.core.devices import choose_device
 from swarmfield.core.field import Field, describe
@@ -25,23 +26,42 @@ from swarmfield.models.model import model_in
 
 _BINS, _CELLS = 28, 15
 _FEWEST_IN_BIN, _FEWEST_IN_CELL = 20, 8
-_STILL = 1e-3  # of the usual relative speed; below it an alignment is rounding error
+_NEGLIGIBLE = 1e-3  # of the usual relative speed; below it an alignment is rounding error
 _KINDS = ["kind", "neighbour_kind"]
 
+_PAIRS = 100_000
+_KNOTS = 12
+_NO_INTERACTION = 1e-8  # of the field's mean square
 
-@dataclass(frozen=True)
-class Probes:
-    """In the user's units. A value is NaN where the recording has too few such pairs.
+
+@dataclass(frozen=True, repr=False)
+class Probes(Result):
+    """What `probe` returns: the effect of one neighbour, in the units of the recording.
+
+    Both tables have the columns `quantity`, `kind`, `neighbour_kind`, `pairs` and `value`. The
+    value is NaN where the recording has too few such pairs. If several fields were probed, it is
+    their mean, and `lower` and `upper` give their range.
 
     Attributes:
-        curves: `attraction` and, at order 2, `alignment` by `distance`. `scale` is the value at
-            which either alone would be as strong as both are in a typical pair.
-        maps: `turning` and `speeding` by where the neighbour is, `ahead` and to the `side`. It is
-            empty at order 1 and in one dimension.
-        non_pairwise: The share of the interaction that no pairwise law explains, for each field.
+        curves: The `attraction`, and at order 2 the `alignment`, by `distance`. The column `scale`
+            is the value at which that quantity alone would be as strong as the whole interaction of
+            a typical pair.
+        maps: The `turning` and `speeding` that a neighbour causes, by how far it is `ahead` and to
+            the `side`. This table is empty at order 1 and in one dimension.
+        non_pairwise: For each field, the share of the interaction that no pairwise law explains, or
+            None if the field has no interaction.
+        units: The units of length and time, where they are known.
+        order: 1 if the effects are velocities, and 2 if they are accelerations.
+        dimension: The number of axes of space.
 
-    Both tables have `quantity`, `pairs` and `value`, which is the mean over the fields, with their
-    range from `lower` to `upper`; and `kind` and `neighbour_kind`.
+    Examples:
+        >>> import swarmfield as sf
+        >>> def gather(t, cloud, at):  # each neighbour pulls as hard as it is far away
+        ...     return (cloud.weights[..., None] * cloud.states).sum(1, keepdim=True) - at.states
+        >>> law = sf.CallableField(gather, order=1, autonomous=True)
+        >>> run = sf.simulate(law, until=1, every=0.5, particles=6)
+        >>> round(sf.probe(law, run).non_pairwise[0], 6)
+        0.0
     """
 
     curves: pd.DataFrame
@@ -51,6 +71,19 @@ class Probes:
     order: int
     dimension: int
 
+    def lines(self) -> dict[str, str]:
+        """What was measured, and the units that it is in."""
+        shares = ("no interaction" if each is None else f"{each:.1%}" for each in self.non_pairwise)
+        units = {f"{name} unit": unit or "not stated" for name, unit in vars(self.units).items()}
+        return {"probes of": self._quantities, "not pairwise": ", ".join(shares), **units}
+
+    def __repr__(self) -> str:
+        return f"<Probes of {self._quantities}>"
+
+    @property
+    def _quantities(self) -> str:
+        return ", ".join(dict.fromkeys([*self.curves.quantity, *self.maps.quantity]))
+
 
 def probe(
     field: FieldLike | Sequence[FieldLike],
@@ -59,7 +92,32 @@ def probe(
     seed: int = 0,
     device: str = "auto",
 ) -> Probes:
-    """Measure a field's interaction among the states of a recording. Several fits give bands."""
+    """Measure how one neighbour attracts, aligns and turns a particle under a field.
+
+    It takes situations from the recording, changes one neighbour in each, and sees how the field's
+    answer changes. So it works for any field, and only among states like those that were recorded.
+
+    Args:
+        field: A Field, a known system's name, or a model folder. Give a list of several fits to see
+            how far they disagree.
+        tracks: A recording, in any form that `read` takes.
+        seed: The seed of the choice of situations.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+
+    Returns:
+        Probes, with the `curves` of attraction and alignment by distance, and the `maps` of turning
+        and speeding by where the neighbour is. `sf.plots` draws them.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> def gather(t, cloud, at):  # each neighbour pulls as hard as it is far away
+        ...     return (cloud.weights[..., None] * cloud.states).sum(1, keepdim=True) - at.states
+        >>> law = sf.CallableField(gather, order=1, autonomous=True)
+        >>> run = sf.simulate(law, until=1, every=0.5, particles=6)
+        >>> curve = sf.probe(law, run).curves.dropna()
+        >>> float((curve.value / curve.distance).mean().round(6))
+        1.0
+    """
     require_whole("`seed`", seed, least=0)
     where, tracks = choose_device(device), as_tracks(tracks)
     given = field if isinstance(field, Sequence) and not isinstance(field, str) else [field]
@@ -69,11 +127,12 @@ def probe(
     motion = motion_for(*bound[0])
     encounters = Encounters.sample(fields[0], motion, np.random.default_rng(seed))
     curves, maps = zip(*(_tables(each, encounters, where) for each in fields), strict=True)
-    shares = tuple(non_pairwise_share(each, encounters, where) for each in fields)
+    shares = tuple(_non_pairwise(each, encounters, where) for each in fields)
     model = model_in(fields[0])
     known = model.record.units if model else Units()
     units = Units(tracks.units.length or known.length, tracks.units.time or known.time)
-    return Probes(_banded(curves), _banded(maps), shares, units, motion.order, tracks.dimension)
+    tables = _with_range(curves), _with_range(maps)
+    return Probes(*tables, shares, units, motion.order, tracks.dimension)
 
 
 def _require_comparable(fields: list[Field]) -> None:
@@ -99,22 +158,24 @@ def _tables(
     along, distance = space.tangent(x, dx), np.linalg.norm(dx, axis=1)
     observed, shares = encounters.felt(field, device), encounters.shares(field)[:, None]
 
-    def lost(position: Floats, velocity: Floats) -> Floats:
-        """By giving the neighbour this state."""
+    def effect(position: Floats, velocity: Floats) -> Floats:
+        """What the recorded neighbour does, less what one in this state would do."""
         velocity = space.tangent(position, velocity) if velocity.size else velocity
         changed = encounters.felt(field, device, np.hstack([position, velocity]))
         return np.asarray((observed - changed) / shares)
 
     # Mirrored through the focal particle, a neighbour pulls the other way and aligns as before.
-    pull = (lost(x + dx - 2 * along, w) / 2 * _unit(along)).sum(axis=1)
-    kinds = _kinds(field, encounters)
+    pull = (effect(x + dx - 2 * along, w) / 2 * _unit(along)).sum(axis=1)
+    codes, rows = encounters.motion.kinds, encounters.rows[:, :2]
+    names = "" if codes is None or not field.kinds else np.array(field.kinds)[codes[rows]]
+    kinds = pd.DataFrame(np.broadcast_to(names, rows.shape), columns=_KINDS)
     curves = [_curve("attraction", kinds, distance, pull, np.ones(len(x)))]
     scales = {"attraction": rms(pull)}
     maps = pd.DataFrame(columns=["quantity", *_KINDS, "ahead", "side", "pairs", "value"])
     if field.order == 2:
         dv = space.tangent(x, w) - v
         weights = np.square(dv).sum(axis=1)
-        rates = (lost(y, v) * dv).sum(axis=1) / np.where(weights > 0, weights, 1.0)
+        rates = (effect(y, v) * dv).sum(axis=1) / np.where(weights > 0, weights, 1.0)
         curves.append(_curve("alignment", kinds, distance, rates, weights))
         whole = float(np.hypot(rms(pull), rms(rates * np.sqrt(weights))))
         scales = {"attraction": whole, "alignment": whole / (rms(np.sqrt(weights)) or np.inf)}
@@ -125,16 +186,6 @@ def _tables(
     return table.assign(scale=table.quantity.map(scales)), maps
 
 
-def _kinds(field: Field, encounters: Encounters) -> pd.DataFrame:
-    codes, rows = encounters.motion.kinds, encounters.rows[:, :2]
-    names = (
-        np.full(rows.shape, "")
-        if codes is None or not field.kinds
-        else np.array(field.kinds)[codes[rows]]
-    )
-    return pd.DataFrame(names, columns=_KINDS)
-
-
 def _curve(
     quantity: str, kinds: pd.DataFrame, distance: Floats, values: Floats, weights: Floats
 ) -> pd.DataFrame:
@@ -143,7 +194,7 @@ def _curve(
     bins = pd.Categorical(pd.cut(distance, edges.tolist(), labels=False), range(_BINS))
     pairs = kinds.assign(bin=bins, pairs=1, w=weights, r=weights * distance, v=weights * values)
     sums = pairs.groupby([*_KINDS, "bin"], observed=False).sum().reset_index()
-    known = (sums.pairs >= _FEWEST_IN_BIN) & (sums.w > sums.pairs * _STILL**2 * weights.mean())
+    known = (sums.pairs >= _FEWEST_IN_BIN) & (sums.w > sums.pairs * _NEGLIGIBLE**2 * weights.mean())
     middles = ((edges[1:] + edges[:-1]) / 2)[sums.bin.astype(int)]
     return sums[_KINDS].assign(
         quantity=quantity,
@@ -175,7 +226,7 @@ def _maps(kinds: pd.DataFrame, dx: Floats, heading: Floats, effect: Floats) -> p
     return table.astype({"ahead": float, "side": float})
 
 
-def _banded(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def _with_range(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     values = np.array([table.value for table in tables], dtype=np.float64)
     table = tables[0].assign(value=values.mean(0), lower=values.min(0), upper=values.max(0))
     return table[["quantity", *table.columns.drop("quantity")]]
@@ -184,3 +235,53 @@ def _banded(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def _unit(vectors: Floats) -> Floats:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.asarray(vectors / np.where(lengths > 0, lengths, 1.0))
+
+
+def _non_pairwise(field: Field, encounters: Encounters, device: torch.device) -> float | None:
+    """The share of the interaction's mean square that the best pairwise law does not explain.
+
+    The candidates are the field's own law for two particles alone, which is exact for any pairwise
+    field, and splines of the distance along dx and dv. None where there is no interaction.
+    """
+    motion, slots = encounters.motion, encounters.rows.shape[1]
+    rows = encounters.rows[spread_evenly(np.arange(len(encounters.rows)), _PAIRS // slots)]
+    sample, d = Encounters(motion, rows), motion.tracks.dimension
+    whole, alone = (Encounters(motion, r).felt(field, device) for r in (rows, rows[:, :1]))
+
+    focal, slot = np.nonzero(rows[:, 1:] >= 0)
+    pairs = Encounters(motion, np.column_stack([rows[focal, 0], rows[focal, slot + 1]]))
+    own, other = pairs.states(0), pairs.states(1)
+    dx = motion.tracks.space.displacement(own[:, :d], other[:, :d])
+    vectors = [motion.tracks.space.tangent(own[:, :d], dx)]
+    vectors += [other[:, d:] - own[:, d:]] if motion.order == 2 else []
+    splines = _splines(np.linalg.norm(dx, axis=1))[:, None]
+    isolated = (pairs.felt(field, device) - alone[focal])[..., None]
+    terms = np.concatenate([isolated, *(splines * vector[..., None] for vector in vectors)], axis=2)
+    pooled = np.zeros((len(rows), *terms.shape[1:]))
+    np.add.at(pooled, focal, terms * sample.shares(field)[focal, None, None])
+
+    # What depends on the particle's own state alone does not count as interaction.
+    axes = np.broadcast_to(np.eye(d), (len(rows), d, d))
+    moving = [sample.states(0)[:, d:, None]] if motion.order == 2 else []
+    own_terms = np.concatenate([alone[..., None], axes, *moving], axis=2)
+    interaction = _squared_residual(own_terms, whole)
+    if not interaction > _NO_INTERACTION * np.square(whole).sum():
+        return None
+    return _squared_residual(np.concatenate([own_terms, pooled], axis=2), whole) / interaction
+
+
+def _splines(distances: Floats) -> Floats:
+    """Hat functions, (pairs, knots)."""
+    knots = np.unique(np.quantile(distances, np.linspace(0, 1, _KNOTS) ** 2))
+    if len(knots) < 2:
+        return np.ones((len(distances), 1))
+    matrix = BSpline.design_matrix(distances, np.pad(knots, 1, "edge"), 1)
+    return np.asarray(matrix.toarray())
+
+
+def _squared_residual(regressors: Floats, values: Floats) -> float:
+    columns = regressors.reshape(values.size, -1)
+    norms = np.linalg.norm(columns, axis=0)
+    columns = columns[:, norms > 0] / norms[norms > 0]
+    fitted = columns @ np.linalg.lstsq(columns, values.ravel())[0]
+    return float(np.square(values.ravel() - fitted).sum())

@@ -27,17 +27,29 @@ from swarmfield.notes import Tabulated
 _FRAMES = 24
 _PARTICLES = 48  # in a larger cloud, moving one would change the field by less than its rounding
 _MOVED = 12
-_NUDGE = 1e-3  # of the spread of the states
+_STEP = 1e-3  # of a finite difference, as a share of the spread of the states
 
 
 @dataclass(frozen=True)
 class Regularity(Tabulated):
-    """Estimates from samples.
+    """What `regularity` returns: how steep and how large a field was found to be.
+
+    F is the rate of change of the whole state z, so it is (velocity, acceleration) at order 2. Each
+    number is the largest in a sample of states, so the true one can only be larger.
 
     Attributes:
-        in_state, in_measure: The steepest change of F with the state, and with the cloud in W1.
-        growth: The largest |F| / (1 + |z| + mean |z_j|).
-        largest: The largest |F|.
+        in_state: The steepest change of F with the particle's own state.
+        in_measure: The steepest change of F with the rest of the group, whose change is measured in
+            W1.
+        growth: The largest value of |F| / (1 + |z| + the group's mean |z|).
+        largest: The largest value of |F|.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> decay = sf.CallableField(lambda t, cloud, at: -at.states, order=1)
+        >>> found = sf.regularity(decay, sf.Cloud([[1.0], [3.0]]))
+        >>> found.largest, found.growth  # 3 / (1 + 3 + 2)
+        (3.0, 0.5)
     """
 
     in_state: float
@@ -47,6 +59,7 @@ class Regularity(Tabulated):
 
     @property
     def lipschitz(self) -> float:
+        """The Lipschitz constant, which is the larger of `in_state` and `in_measure`."""
         return max(self.in_state, self.in_measure)
 
     def lines(self) -> dict[str, str]:
@@ -59,7 +72,26 @@ class Regularity(Tabulated):
 def regularity(
     field: FieldLike, states: States, *, seed: int = 0, device: str = "auto"
 ) -> Regularity:
-    """Estimate a field's Lipschitz and growth constants, over up to 24 frames of the states."""
+    """Estimate how steeply a field changes (its Lipschitz constant) and how large it grows.
+
+    These constants say how fast small errors can grow in a simulation. A field that jumps, because
+    it feels only nearby particles or has walls, has no Lipschitz constant and is refused.
+
+    Args:
+        field: A Field, a known system's name, or a model folder.
+        states: A Cloud, or states in any form that `read` takes. Up to 24 of their frames are used.
+        seed: The seed of the choice of particles.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+
+    Returns:
+        The Regularity, which holds the estimates.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> law = sf.CallableField(lambda t, cloud, at: -3 * at.states, order=1)
+        >>> round(sf.regularity(law, sf.Cloud([[1.0], [2.0]])).lipschitz, 6)
+        3.0
+    """
     require_whole("`seed`", seed, least=0)
     where = choose_device(device)
     field, tracks = bind(as_field(field, where), states)
@@ -71,18 +103,16 @@ def regularity(
     rng = np.random.default_rng(seed)
     vectors = tracks.states(field.order).reshape(len(tracks), field.order, -1)
     spreads = np.sqrt(vectors.var(axis=0).mean(axis=1))
-    nudges = _NUDGE * np.where(spreads > 0, spreads, spreads.max() or 1.0).repeat(tracks.dimension)
+    deltas = _STEP * np.where(spreads > 0, spreads, spreads.max() or 1.0).repeat(tracks.dimension)
     found = []
     for t, cloud in visited(field, tracks, where):
-        sizes, lengths = _whole(field, t, cloud, None).norm(dim=-1), cloud.states.norm(dim=-1)
+        sizes, lengths = _rate(field, t, cloud, None).norm(dim=-1), cloud.states.norm(dim=-1)
         growth = (sizes / (1 + lengths + lengths.mean())).max()
         few = cloud[:, torch.as_tensor(rng.permutation(cloud.size)[:_PARTICLES])]
-        steps = torch.diag(cloud.states.new_tensor(nudges))
-        slopes = (
-            _slope_in_state(field, t, cloud, few, steps),
-            _slope_in_measure(field, t, few, steps),
-        )
-        found.append([*slopes, float(growth), float(sizes.max())])
+        steps = torch.diag(cloud.states.new_tensor(deltas))
+        in_state = _slope_in_state(field, t, cloud, few, steps)
+        in_measure = _slope_in_measure(field, t, few, steps)
+        found.append([in_state, in_measure, float(growth), float(sizes.max())])
     return Regularity(*np.max(found, axis=0).tolist())
 
 
@@ -90,7 +120,26 @@ def regularity(
 def sup_error(
     field: FieldLike, reference: FieldLike, states: States, *, device: str = "auto"
 ) -> float:
-    """Estimate the largest distance between two fields, over up to 24 frames of the states."""
+    """Estimate the largest difference between two fields, among the given states.
+
+    Args:
+        field: A Field, a known system's name, or a model folder.
+        reference: The field to compare it with, which must have the same order. If both tell kinds
+            apart, they must list the same kinds in the same order.
+        states: A Cloud, or states in any form that `read` takes. Up to 24 of their frames are used.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+
+    Returns:
+        The greatest length of the difference between the two velocities, or at order 2 between the
+        two accelerations.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> decay = sf.CallableField(lambda t, cloud, at: -at.states, order=1)
+        >>> faster = sf.CallableField(lambda t, cloud, at: -1.5 * at.states, order=1)
+        >>> sf.sup_error(faster, decay, sf.Cloud([[1.0], [4.0]]))
+        2.0
+    """
     where = choose_device(device)
     one, other, tracks = bind_both(field, reference, states, where)
     gaps = (one(t, cloud) - other(t, cloud) for t, cloud in visited(one, tracks, where))
@@ -125,7 +174,8 @@ def visited(
         yield float(window.times[0]), window.cloud
 
 
-def _whole(field: Field, t: float, cloud: Cloud, at: Cloud | None) -> Tensor:
+def _rate(field: Field, t: float, cloud: Cloud, at: Cloud | None) -> Tensor:
+    """The derivative of the whole state."""
     highest = field(t, cloud, at)
     return torch.cat([(at or cloud).states[..., highest.shape[-1] :], highest], dim=-1)
 
@@ -133,7 +183,7 @@ def _whole(field: Field, t: float, cloud: Cloud, at: Cloud | None) -> Tensor:
 def _slope_in_state(field: Field, t: float, cloud: Cloud, probes: Cloud, steps: Tensor) -> float:
     probes = probes[torch.zeros(len(steps), dtype=torch.int64)]
     ahead, behind = (
-        _whole(field, t, cloud, _moved(field, probes, sign * steps[:, None])) for sign in (1, -1)
+        _rate(field, t, cloud, _moved(field, probes, sign * steps[:, None])) for sign in (1, -1)
     )
     return _steepest(ahead - behind, 2 * steps.diagonal())
 

@@ -6,20 +6,42 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from swarmfield.analysis import correlations
-from swarmfield.arrays import Floats, fixed_sample
+from swarmfield.analysis.results import Result
+from swarmfield.arrays import Floats, Ints, fixed_sample, spread_evenly
 from swarmfield.data.estimator import vet_velocities
 from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.tracks import Tracks
 from swarmfield.errors import require_positive, require_whole
+from swarmfield.geometry import Space, Walled
 from swarmfield.io.reading import Recording, as_tracks
 
 _LAGS, _ORIGINS = 24, 100_000
+_QUICK_ROWS, _QUICK_FRAMES = 200_000, 5000  # up to which `frames` takes under a second
+
+_BINS = 30
+_PAIRS = 3_000_000  # about so many are counted
+_MOST_FRAMES = 400
+_EVEN_POINTS = 600  # in each frame's even cloud, of which every pair is counted
 
 
-@dataclass(frozen=True)
-class Statistics:
-    """Each table is made when it is first asked for. NaN marks what cannot be measured."""
+@dataclass(frozen=True, repr=False)
+class Statistics(Result):
+    """What `statistics` returns: the tables `frames`, `distances` and `lags`.
+
+    Each table is computed when you first ask for it. NaN marks a value that cannot be measured.
+
+    Attributes:
+        tracks: The recording that is described.
+        span: The number of frames over which a velocity is taken, where none was measured.
+        reach: The greatest distance in `distances`, or None for `usual_reach`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import swarmfield as sf
+        >>> pair = np.array([[[0, 0], [0, 2]], [[3, 0], [3, 2]]])  # side by side, at speed 3
+        >>> sf.statistics(pair).frames[["speed", "nearest_distance"]].mean().tolist()
+        [3.0, 2.0]
+    """
 
     tracks: Tracks
     span: int = 1
@@ -27,7 +49,12 @@ class Statistics:
 
     @cached_property
     def frames(self) -> pd.DataFrame:
-        """A row for each frame: polarisation, rotation, speed, nearest_distance and radius."""
+        """A row for each frame, with its `trial`, its `time` and its number of `particles`.
+
+        `polarisation` says how well the headings agree, from 0 to 1. `rotation` says how strongly
+        the group circles its centre, from -1 (clockwise) to 1. `speed` and `nearest_distance` are
+        means over the particles, and `radius` is their root mean square distance from the centre.
+        """
         tracks, offsets, velocities = self.tracks, self._offsets, self._velocities
         headings, outward = _directions(velocities), _directions(offsets)
         turning = np.full(len(tracks), np.nan)
@@ -47,18 +74,26 @@ class Statistics:
 
     @cached_property
     def distances(self) -> pd.DataFrame:
-        """By distance: the pairs counted, pair_correlation and velocity_correlation."""
+        """A row for each `distance` between two particles, with the number of `pairs` counted.
+
+        `pair_correlation` is above 1 where pairs are more common than among evenly scattered
+        particles. `velocity_correlation` says how similarly two particles at that distance deviate
+        from the group's velocity.
+        """
         fluctuations = self._velocities - self._means(self._velocities)[self.tracks.frame_of_row]
-        return correlations.by_distance(self.tracks, fluctuations, self.reach or self.usual_reach)
+        return _by_distance(self.tracks, fluctuations, self.reach or self.usual_reach)
 
     @cached_property
     def lags(self) -> pd.DataFrame:
-        """By lag, within unbroken tracks: squared_displacement and velocity_autocorrelation."""
+        """A row for each `lag` in time, with the number of `samples` taken from unbroken tracks.
+
+        `squared_displacement` says how far a particle moves in that time, and
+        `velocity_autocorrelation` how similar its velocity remains.
+        """
         segments, time, velocities = self._segments, self.tracks.time, self._velocities
         longest, rows = int(segments.after.max()), []
-        for lag in (
-            np.unique(np.geomspace(1, max(longest // 2, 1), _LAGS).round()) if longest else ()
-        ):
+        lags = np.unique(np.geomspace(1, max(longest // 2, 1), _LAGS).round())
+        for lag in lags[lags <= longest]:
             first = fixed_sample(np.flatnonzero(segments.after >= lag), _ORIGINS)
             last = segments.along(first, int(lag))
             known = np.isfinite(velocities[first, 0] + velocities[last, 0])
@@ -70,9 +105,23 @@ class Statistics:
         columns = ["lag", "samples", "squared_displacement", "velocity_autocorrelation"]
         return pd.DataFrame(rows, columns=columns)
 
+    def lines(self) -> dict[str, str]:
+        """The mean of each column of `frames`, unless computing that would take long."""
+        tracks = self.tracks
+        lines = {"statistics of": tracks.source, "tables": "frames, distances, lags"}
+        quick = len(tracks) <= _QUICK_ROWS and tracks.frame_count <= _QUICK_FRAMES
+        means = self._summary["mean"].dropna().items() if quick or "frames" in vars(self) else ()
+        return lines | {f"mean {name}": f"{value:.4g}" for name, value in means}
+
     def __str__(self) -> str:
-        summary = self.frames.drop(columns=["trial", "time"]).agg(["mean", "std", "min", "max"])
-        return summary.T.to_string(float_format="{:.4g}".format)
+        return self._summary.to_string(float_format="{:.4g}".format)
+
+    def __repr__(self) -> str:
+        return f"<Statistics of {self.tracks!r}>"
+
+    @property
+    def _summary(self) -> pd.DataFrame:
+        return self.frames.drop(columns=["trial", "time"]).agg(["mean", "std", "min", "max"]).T
 
     @cached_property
     def _segments(self) -> Segments:
@@ -112,7 +161,7 @@ class Statistics:
 
     @property
     def usual_reach(self) -> float:
-        """Ten spacings, or the width of a group that is smaller."""
+        """Ten times the distance to the nearest neighbour, or the group's width if that is less."""
         frames = self.frames[self.frames.particles > 1]
         reach = min(10 * frames.nearest_distance.median(), 2 * frames.radius.median())
         return float(reach) if reach > 0 else 1.0
@@ -126,11 +175,27 @@ class Statistics:
 
 
 def statistics(tracks: Recording, *, span: int = 1, reach: float | None = None) -> Statistics:
-    """The group's statistics, as the tables `frames`, `distances` and `lags`.
+    """Describe how a group moves: how aligned, how fast and how closely packed it is.
+
+    A recording and a simulation are measured in the same way, so that they can be compared.
 
     Args:
-        span: Take velocities that are not given over so many frames; more lessens the noise.
-        reach: The greatest distance in `distances`. By default, ten spacings or the group's width.
+        tracks: A recording, in any form that `read` takes.
+        span: The number of frames over which to take a velocity, where none was measured. A larger
+            span lessens the effect of tracking noise.
+        reach: The greatest distance in the table `distances`. By default it is ten times the
+            distance to the nearest neighbour, or the group's width if that is less.
+
+    Returns:
+        Statistics, with three tables: `frames` by time, `distances` by the distance between two
+        particles, and `lags` by the time between two observations.
+
+    Examples:
+        >>> import numpy as np
+        >>> import swarmfield as sf
+        >>> pair = np.array([[[0, 0], [0, 2]], [[3, 0], [3, 2]]])  # both head the same way
+        >>> sf.statistics(pair).frames.polarisation.tolist()
+        [1.0, 1.0]
     """
     require_whole("span", span)
     require_positive("reach", reach)
@@ -141,3 +206,65 @@ def _directions(vectors: Floats) -> Floats:
     """NaN for a vector of zero, which points nowhere."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.asarray(vectors / np.where(lengths > 0, lengths, np.nan))
+
+
+def _by_distance(tracks: Tracks, fluctuations: Floats, reach: float) -> pd.DataFrame:
+    """Over frames spread evenly, and in a large frame from a sample of its particles to all.
+
+    The pair correlation is the count of pairs over that among evenly scattered particles, so the
+    edges of an arena or of a group do not bias it.
+    """
+    rng, space = np.random.default_rng(0), tracks.space
+    size = float(tracks.frame_sizes.mean())
+    count = int(np.clip(_PAIRS / size**2, 10, _MOST_FRAMES))
+    frames = spread_evenly(np.flatnonzero(tracks.frame_sizes > 1), count)
+    pairs, expected, products, moving = np.zeros((4, _BINS))
+    variance, samples = 0.0, 0
+    points = max(100, int(_EVEN_POINTS * (10 / max(len(frames), 10)) ** 0.5))
+    for frame in frames:
+        rows = tracks.frame_rows(frame[None])[0]
+        x, u = tracks.positions[rows], fluctuations[rows]
+        focal = rng.permutation(len(rows))[: max(1, _PAIRS // (count * len(rows)))]
+        bins = _bins(space, x, focal, reach)
+        pairs += _sums(bins)
+        overlaps = u[focal] @ u.T
+        products += _sums(bins, np.nan_to_num(overlaps))
+        moving += _sums(bins, np.isfinite(overlaps).astype(float))
+        variance, samples = variance + np.nansum(u**2), samples + np.isfinite(u[:, 0]).sum()
+        even = _sums(_bins(space, _even_cloud(space, x, points, rng), np.arange(points), reach))
+        expected += even * len(focal) * (len(rows) - 1) / (points * (points - 1))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        columns = {
+            "distance": (np.arange(_BINS) + 0.5) * reach / _BINS,
+            "pairs": pairs.astype(np.int64),
+            "pair_correlation": np.where(expected > 0, pairs / expected, np.nan),
+            "velocity_correlation": products / moving / (np.float64(variance) / samples),
+        }
+    return pd.DataFrame(columns).replace([np.inf, -np.inf], np.nan)
+
+
+def _bins(space: Space, points: Floats, focal: Ints, reach: float) -> Ints:
+    """(focal, points), with `_BINS` for a particle itself and beyond the reach."""
+    distances = np.linalg.norm(space.displacement(points[focal, None], points), axis=-1)
+    distances[np.arange(len(focal)), focal] = np.inf
+    return np.asarray(np.minimum(distances * _BINS / reach, _BINS).astype(np.int64))
+
+
+def _sums(bins: Ints, values: Floats | None = None) -> Floats:
+    weights = None if values is None else values.ravel()
+    return np.bincount(bins.ravel(), weights, _BINS + 1)[:_BINS].astype(np.float64)
+
+
+def _even_cloud(space: Space, like: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Over the whole of a bounded axis; on open ones, in the ellipsoid of the same covariance."""
+    d = like.shape[1]
+    points = space.scattered(count, d, rng)
+    first_open = d if space.curved else space.axes if isinstance(space, Walled) else 0
+    axes = np.flatnonzero((space.periods(d) == 0) & (np.arange(d) >= first_open))
+    if len(axes):
+        # The first k coordinates of a uniform point on the sphere in k + 2 fill the k-ball evenly.
+        ball = rng.standard_normal((count, len(axes) + 2))
+        ball *= np.sqrt(len(axes) + 2) / np.linalg.norm(ball, axis=1, keepdims=True)
+        variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(like[:, axes].T)))
+        points[:, axes] = ball[:, : len(axes)] * np.sqrt(variances.clip(0))
+    return points

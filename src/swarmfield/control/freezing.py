@@ -56,35 +56,77 @@ class _Frozen(Field):
 def freeze(
     field: FieldLike, initial: States, *, until: float, level: int, device: str = "auto"
 ) -> Field:
-    """The field frozen on 2^level equal intervals of its own flow from `initial`.
+    """Make a copy of a field that is updated only at the start of each of some intervals.
 
-    Within an interval it depends on neither the time nor the cloud. Noise is left out.
+    The field is first run from `initial`. Within each interval, the copy then answers with the time
+    and the group of that run at the interval's start, whatever group it is given. This is the first
+    step in the proof that a transformer can be steered along a flow. Noise is left out.
+
+    Args:
+        field: A Field, a known system's name, or a model folder.
+        initial: A Cloud, or states in any form that `read` takes. Of a recording, each trial's last
+            frame is the start.
+        until: The length of time that the intervals cover.
+        level: There are 2^level equal intervals. It is at most 10.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+
+    Returns:
+        The frozen Field, which is defined only over that length of time.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> def follow(t, cloud, at):  # the velocity is the group's mean position, so x = exp(t)
+        ...     return cloud.states.mean(dim=1, keepdim=True).expand_as(at.states)
+        >>> law, start = sf.CallableField(follow, order=1), sf.Cloud([[1.0]])
+        >>> frozen = sf.freeze(law, start, until=2, level=1)
+        >>> [round(frozen(t, start).item(), 3) for t in (0.0, 0.9, 1.1)]
+        [1.0, 1.0, 2.718]
     """
     require_whole("level", level, least=0, most=_MOST_LEVELS)
     law, start = bind(as_field(field, choose_device(device)), initial)
-    flow = simulate(law, start, until=until, every=until / 2**level, no_noise=True, device=device)
-    return _Frozen(law, flow, stride=1)
+    return _Frozen(law, _flow(law, start, until, level, device), stride=1)
 
 
 @torch.no_grad()
 def freezing_errors(
     field: FieldLike, initial: States, *, until: float, levels: int = 5, device: str = "auto"
 ) -> pd.DataFrame:
-    """For 1, 2, ..., 2^levels `intervals`, the largest `w1` between the frozen flow and the true.
+    """Measure how the error of `freeze` falls as its intervals get shorter.
 
-    `order` is the base-2 logarithm of how much the last doubling lowered it.
+    In theory, doubling the number of intervals halves the error.
+
+    Args:
+        field: A Field, a known system's name, or a model folder.
+        initial: A Cloud, or states in any form that `read` takes. Of a recording, each trial's last
+            frame is the start.
+        until: How long to run the field and its frozen copies.
+        levels: Try 1, 2, 4, ... up to 2^levels intervals. It is at most 10.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+
+    Returns:
+        A table with a row for each number of `intervals`. `w1` is the largest distance between the
+        frozen run and the true one. `order` is the base-2 logarithm of the factor by which the last
+        doubling lowered it, and should approach 1.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> def follow(t, cloud, at):  # the velocity is the group's mean position, so x = exp(t)
+        ...     return cloud.states.mean(dim=1, keepdim=True).expand_as(at.states)
+        >>> law, start = sf.CallableField(follow, order=1), sf.Cloud([[1.0]])
+        >>> errors = sf.freezing_errors(law, start, until=1, levels=4)
+        >>> errors.w1.round(3).tolist()[0]  # with one interval, x gets to 2 and not to e
+        0.718
     """
     require_whole("levels", levels, most=_MOST_LEVELS)
     law, start = bind(as_field(field, choose_device(device)), initial)
-
-    def run(each: Field) -> Tracks:
-        return simulate(
-            each, start, until=until, every=until / 2**levels, no_noise=True, device=device
-        )
-
-    true, intervals = run(law), 2 ** np.arange(levels + 1)
-    flows = (run(_Frozen(law, true, 2**levels // int(count))) for count in intervals)
+    true, intervals = _flow(law, start, until, levels, device), 2 ** np.arange(levels + 1)
+    frozen = (_Frozen(law, true, 2**levels // int(count)) for count in intervals)
+    flows = (_flow(each, start, until, levels, device) for each in frozen)
     errors = np.array([flow_distance(true, flow, order=law.order).w1.max() for flow in flows])
     with np.errstate(divide="ignore", invalid="ignore"):
         order = -np.diff(np.log2(errors), prepend=np.nan)
     return pd.DataFrame({"intervals": intervals, "w1": errors, "order": order})
+
+
+def _flow(field: Field, start: Tracks, until: float, level: int, device: str) -> Tracks:
+    return simulate(field, start, until=until, every=until / 2**level, no_noise=True, device=device)

@@ -17,7 +17,7 @@ import torch
 from swarmfield.core.binding import FieldLike, as_field, bind
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import choose_device
-from swarmfield.core.field import uniform_states
+from swarmfield.core.field import Field
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models.controlled import ControlledField
@@ -25,17 +25,37 @@ from swarmfield.models.model import model_in
 
 _PROBES = 2000
 _CLOUDS = 4
-_NUDGE = 1e-5
+_STEP = 1e-5  # of a finite difference
 
 
 @torch.no_grad()
 def control_bounds(
     model: FieldLike, states: Recording | None = None, *, seed: int = 0
 ) -> pd.DataFrame:
-    """For each piece of a steered model, the bounds beside the largest values sampled.
+    """Bound how large and how steep the field of a steered model is, and check that by sampling.
 
-    The samples lie all over the sphere and on the particles, within a few clouds of the `states`,
-    or by default within the model's own starting cloud.
+    The bounds follow from the norms of the controls. The samples lie all over the sphere and on the
+    particles themselves.
+
+    Args:
+        model: A Model that `steer` made, or its folder.
+        states: States on the sphere, in any form that `read` takes. A few of their frames serve as
+            the group. By default the group is the model's own start.
+        seed: The seed of the samples.
+
+    Returns:
+        A table with a row for each piece of the controls, which lasts from `start` to `end`. `size`
+        and `lipschitz` are the largest speed and the steepest slope that were sampled, and
+        `size_bound` and `lipschitz_bound` are their bounds.
+
+    Examples:
+        >>> import numpy as np
+        >>> import swarmfield as sf
+        >>> start, end = np.eye(3)[None, :1], np.eye(3)[None, 1:2]  # two points on the sphere
+        >>> model = sf.steer(end, start, pieces=1, steps=1, quiet=True)
+        >>> table = sf.control_bounds(model)
+        >>> table.end.tolist(), bool((table["size"] <= table.size_bound).all())
+        ([1.0], True)
     """
     require_whole("`seed`", seed, least=0)
     steered = model_in(as_field(model, choose_device("cpu")))
@@ -61,12 +81,10 @@ def control_bounds(
     return pd.DataFrame(rows, columns=names)
 
 
-def _sampled(
-    field: ControlledField, t: float, cloud: Cloud, rng: np.random.Generator
-) -> list[float]:
-    anywhere = uniform_states(field, cloud.states.shape[-1], _PROBES, rng)
+def _sampled(field: Field, t: float, cloud: Cloud, rng: np.random.Generator) -> list[float]:
+    anywhere = field.space.scattered(_PROBES, cloud.states.shape[-1], rng)
     points = np.vstack([anywhere, cloud.states[0, :_PROBES].numpy()])
-    nudged = field.space.shift(points, _NUDGE * rng.standard_normal(points.shape))
-    here, there = (field(t, cloud, Cloud(each))[0].numpy() for each in (points, nudged))
-    slopes = np.linalg.norm(there - here, axis=1) / np.linalg.norm(nudged - points, axis=1)
+    moved = field.space.shift(points, _STEP * rng.standard_normal(points.shape))
+    here, there = (field(t, cloud, Cloud(each))[0].numpy() for each in (points, moved))
+    slopes = np.linalg.norm(there - here, axis=1) / np.linalg.norm(moved - points, axis=1)
     return [float(np.linalg.norm(here, axis=1).max()), float(slopes.max())]

@@ -55,9 +55,9 @@ class Target:
     def span(self) -> tuple[float, float]:
         return float(self.flows[0].times[0]), float(self.flows[0].times[-1])
 
-    def speed(self, idle_w1: float) -> float:
-        """A typical one. Over long strides, so that noise in the positions does not pass for it."""
-        speeds = [max(1.5 * idle_w1, 1e-3) / (self.span[1] - self.span[0])]
+    def speed(self, baseline_w1: float) -> float:
+        """A typical speed. It is taken over many frames, so that noise does not inflate it."""
+        speeds = [max(1.5 * baseline_w1, 1e-3) / (self.span[1] - self.span[0])]
         for flow in (each for each in self.flows if each.followed):
             frames = spread_evenly(np.arange(len(flow.times)), 17)
             strides = np.diff([flow.clouds[n] for n in frames], axis=0)
@@ -116,22 +116,28 @@ def _from_field(
     elapsed = np.linspace(0, until, _FRAMES + 1)
 
     def flow(trial: str, points: Floats, held_out: Flags) -> Flow:
-        own, cloud = field.for_trial(trial), Cloud(torch.as_tensor(points, device=device))
-        run = advance(own, cloud, began, elapsed[1:].tolist(), solver_for(own, tolerance=1e-6))
-        later = [state.cloud.states[0].cpu().numpy() for state in run]
+        later = positions_at(elapsed[1:], field.for_trial(trial), points, began, device)
         return Flow(trial, began + elapsed, [points, *later], True, held_out)
 
-    flows = [flow(trial, points, _held_out(points, rng)) for trial, points in _clouds(start, rng)]
+    flows = [flow(trial, x, _held_out(x, rng)) for trial, x in _clouds(start, rng).items()]
     # Controls fitted to one cloud would learn its sampling noise.
     parents = [each for each in flows if len(each.held_out) >= _FEWEST_TO_IMITATE]
     imitations = []
     for parent in parents * (_FRESH_CLOUDS // len(flows)):
         known = parent.clouds[0][~parent.held_out]
-        points = resample(
-            known, None, Sphere(), start.dimension, min(len(known), _FRESH_SIZE), rng
-        )[0]
-        imitations.append(flow(parent.trial, points, np.zeros(len(points), dtype=bool)))
+        size = min(len(known), _FRESH_SIZE)
+        points, _ = resample(known, None, Sphere(), start.dimension, size, rng)
+        imitations.append(flow(parent.trial, points, np.zeros(size, dtype=bool)))
     return Target("a field", flows, start, field, tuple(imitations))
+
+
+def positions_at(
+    elapsed: Floats, field: Field, points: Floats, began: float, device: torch.device
+) -> list[Floats]:
+    """Where the field has moved the points after each of these durations."""
+    cloud, solver = Cloud(torch.as_tensor(points, device=device)), solver_for(field, tolerance=1e-6)
+    run = advance(field, cloud, began, elapsed.tolist(), solver)
+    return [state.cloud.states[0].cpu().numpy() for state in run]
 
 
 def _from_recording(tracks: Tracks, until: float | None, rng: np.random.Generator) -> Target:
@@ -155,11 +161,9 @@ def _from_recording(tracks: Tracks, until: float | None, rng: np.random.Generato
         ids = np.where(rows < 0, -1, tracks.id.codes[rows])
         followed = bool((ids >= 0).all() and (ids == ids[0]).all())
         if followed:
-            clouds = list(tracks.positions[rows[:, _thinned(rows.shape[1], tracks, rng)]])
+            clouds = list(_thinned(tracks, rows, rng))
         else:
-            clouds = [
-                tracks.positions[r[r >= 0][_thinned((r >= 0).sum(), tracks, rng)]] for r in rows
-            ]
+            clouds = [_thinned(tracks, each[each >= 0], rng) for each in rows]
         flows.append(Flow(trial, times, clouds, followed, _held_out(clouds[0], rng)))
     return Target("recorded flows", flows, tracks)
 
@@ -175,7 +179,7 @@ def _from_ends(start: Tracks, end: Tracks, until: float | None, rng: np.random.G
             f"{start.source} has {start.dimension} dimensions, but {end.source} has "
             f"{end.dimension}. Give both the same."
         )
-    firsts, lasts = dict(_clouds(start, rng)), dict(_clouds(end, rng))
+    firsts, lasts = _clouds(start, rng), _clouds(end, rng)
     if len(lasts) == 1:
         lasts = dict.fromkeys(firsts, *lasts.values())
     if odd := sorted(firsts.keys() ^ lasts.keys()):
@@ -203,18 +207,17 @@ def _one_start_time(start: Tracks) -> float:
     return float(start.time[0])
 
 
-def _clouds(states: Tracks, rng: np.random.Generator) -> list[tuple[str, Floats]]:
-    clouds = states.by_frame(states.positions)
-    return [
-        (str(states.trial[first]), points[_thinned(len(points), states, rng)])
-        for first, points in zip(states.frame_starts, clouds, strict=True)
-    ]
+def _clouds(states: Tracks, rng: np.random.Generator) -> dict[str, Floats]:
+    """By trial, for states with one frame in each."""
+    frames = np.split(np.arange(len(states)), states.frame_starts[1:])
+    return {str(states.trial[rows[0]]): _thinned(states, rows, rng) for rows in frames}
 
 
-def _thinned(size: int, tracks: Tracks, rng: np.random.Generator) -> Ints:
-    if size > LARGEST_CLOUD:
+def _thinned(tracks: Tracks, rows: Ints, rng: np.random.Generator) -> Floats:
+    """The positions in these rows, (..., particles, d), or of a sample if they are too many."""
+    if rows.shape[-1] > LARGEST_CLOUD:
         note(f"{tracks.source}: a random {LARGEST_CLOUD:,} particles stand for each larger cloud.")
-    return np.sort(rng.permutation(size)[:LARGEST_CLOUD])
+    return tracks.positions[rows[..., np.sort(rng.permutation(rows.shape[-1])[:LARGEST_CLOUD])]]
 
 
 def _held_out(points: Floats, rng: np.random.Generator) -> Flags:

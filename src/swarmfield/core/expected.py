@@ -25,27 +25,48 @@ _TOKENS_AT_ONCE = 2**15
 
 
 class Estimate(NamedTuple):
+    """A Monte Carlo estimate of a field.
+
+    Attributes:
+        mean: The mean over the samples, (batch, particles, d).
+        standard_error: The standard error of that mean, in the same shape.
+    """
+
     mean: Tensor
     standard_error: Tensor
 
 
 class ExpectedTransformer(Field):
-    """T_n(x, mu) = E T(x, z_1, ..., z_n)_1, with each z drawn from mu, by Monte Carlo.
+    """A model of short lists of particles, turned into a Field for groups of any size.
 
-    The draws follow from `seed` and the particles' places in the cloud alone. They are the same at
-    every call, so a simulation integrates one smooth field.
+    To find its value for a particle x, it puts x first in a list with n others drawn at random from
+    the group, takes the model's answer for x, and averages over many such lists. In symbols, T_n(x,
+    mu) = E T(x, z_1, ..., z_n)_1, where each z is drawn from mu.
+
+    The draws depend only on `seed` and on the particles' places in the cloud. They are the same at
+    every call, so a simulation follows one smooth field.
 
     Args:
-        model: The T. A Field, or any function from tokens (batch, n + 1, order x d) to as many
-            outputs, each the highest derivative or the derivative of the whole state.
-        context: The n.
-        samples: How many sequences each value is the mean of.
-        estimator: "literal" draws a sequence for each sample. "grouped" shuffles the cloud into
-            groups of n + 1 and uses every output, which is up to n + 1 times cheaper. It serves
-            only the members of an equally weighted cloud, and since it draws without replacement
-            it is off by about one part in the cloud's size. "auto" takes it wherever that is under
-            a tenth of the Monte Carlo error.
-        order: Of a `model` that is not a Field.
+        model: The T. It is a Field, or any function from states (batch, n + 1, order x d) to as
+            many outputs. Each output is the highest derivative, or the derivative of the whole
+            state.
+        context: The n, which is the number of other particles in each list.
+        samples: How many lists each value is the mean of.
+        estimator: "literal" draws a new list for each sample. "grouped" shuffles the cloud into
+            lists of n + 1 and uses every output, which is up to n + 1 times cheaper. It serves only
+            the members of an equally weighted cloud, and has a bias of about one part in the
+            cloud's size. "auto" uses it wherever that bias is under a tenth of the Monte Carlo
+            error.
+        order: 1 if a `model` that is not a Field gives velocities, and 2 if it gives accelerations.
+        seed: The seed of the draws.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> def group_mean(tokens):
+        ...     return tokens.mean(dim=1, keepdim=True).expand_as(tokens)
+        >>> lifted = sf.ExpectedTransformer(group_mean, 3, order=1)
+        >>> lifted(0.0, sf.Cloud([[4.0]]), sf.Cloud([[0.0]])).item()  # the mean of 0, 4, 4 and 4
+        3.0
     """
 
     def __init__(
@@ -93,9 +114,26 @@ class ExpectedTransformer(Field):
         self.tolerance = 1e-5  # far below the Monte Carlo error
 
     def estimate(self, t: float, measure: Cloud | Sampler, at: Cloud | None = None) -> Estimate:
-        """The field and its Monte Carlo standard error, each (batch, particles, d).
+        """Evaluate the field, together with its Monte Carlo error.
 
-        In place of a Cloud, `measure(count, rng)` may draw states; it then needs probes `at`.
+        Args:
+            t: The time.
+            measure: The groups, as a Cloud. It may instead be a function `measure(count, rng)` that
+                draws an array of so many states, and `at` is then required.
+            at: Probes, which feel the groups and do not act on them. By default the answer is for
+                the cloud's own particles.
+
+        Returns:
+            The `mean` and its `standard_error`, each of shape (batch, particles, d).
+
+        Examples:
+            >>> import swarmfield as sf
+            >>> def group_mean(tokens):
+            ...     return tokens.mean(dim=1, keepdim=True).expand_as(tokens)
+            >>> lifted = sf.ExpectedTransformer(group_mean, 3, order=1)
+            >>> found = lifted.estimate(0.0, sf.Cloud([[4.0]]), at=sf.Cloud([[0.0]]))
+            >>> found.mean.item(), found.standard_error.item()  # every draw is the same
+            (3.0, 0.0)
         """
         if isinstance(measure, Cloud) and at is not None:
             require_matching(measure, at)
@@ -106,11 +144,9 @@ class ExpectedTransformer(Field):
         rng = np.random.default_rng(self.seed)
         for index in torch.nonzero(queries.present.any(1))[:, 0].tolist():
             own = measure.alone(index % len(measure)) if isinstance(measure, Cloud) else measure
-            if self._groups(own, members=at is None):
-                both[:, index, queries.present[index]] = self._grouped(t, queries.alone(index), rng)
-            else:
-                found = self._literal(t, own, queries.alone(index), rng)
-                both[:, index, queries.present[index]] = found
+            asked, grouped = queries.alone(index), self._groups(own, members=at is None)
+            found = self._grouped(t, asked, rng) if grouped else self._literal(t, own, asked, rng)
+            both[:, index, queries.present[index]] = found
         return Estimate(*both)
 
     def forward(self, t: float, cloud: Cloud, at: Cloud | None = None) -> Tensor:
@@ -168,7 +204,7 @@ class ExpectedTransformer(Field):
     ) -> Tensor:
         found = []
         at_once = max(1, _TOKENS_AT_ONCE // (self.samples * (self.context + 1)))
-        draw = _drawing(measure, queries, rng)
+        draw = _context_sampler(measure, queries.states, rng)
         for chosen in torch.arange(queries.size, device=queries.states.device).split(at_once):
             first = queries[chosen.new_zeros(1, 1), chosen.repeat_interleave(self.samples)[:, None]]
             sequences = first.map(lambda *both: torch.cat(both, 1), draw(len(first), self.context))
@@ -216,11 +252,10 @@ class ExpectedTransformer(Field):
         return self.space.constrained(states[:, :wanted], outputs[:, :wanted, -d:].to(states))
 
 
-def _drawing(
-    measure: Cloud | Sampler, like: Cloud, rng: np.random.Generator
+def _context_sampler(
+    measure: Cloud | Sampler, states: Tensor, rng: np.random.Generator
 ) -> Callable[[int, int], Cloud]:
-    """What gives so many sequences of so many independent draws."""
-    states = like.states
+    """A function that draws `count` sequences of `length` independent particles."""
     if isinstance(measure, Cloud):
         if not measure.size:
             raise InputError("The cloud has no particle to draw a context from. Give it some.")

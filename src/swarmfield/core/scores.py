@@ -9,18 +9,34 @@ DETECTION_THRESHOLD = 0.01
 
 @dataclass(frozen=True)
 class Scores(Tabulated):
-    """Forecast scores. One that does not apply is None.
+    """How well a field forecasts a recording, and whether the neighbours help.
+
+    `evaluate` returns Scores, and a fitted Model has them as `scores`. A score that does not apply
+    is None. The baseline forecast keeps every particle's velocity, or at order 1 its position.
 
     Attributes:
-        horizon: How far ahead the forecasts reach, in the data's time unit.
+        horizon: How far ahead the forecasts reach, in the recording's unit of time.
         forecasts: How many positions were forecast and compared.
-        skill: 1 - MSE / that of constant velocity, or of standing still at order 1.
-        coasting_skill: The skill of no force at all, which a better velocity alone can earn.
-        social_gain: 1 - MSE / that of the same model fitted without neighbours.
-        skill_interval, social_gain_interval: 95%, from resampling trials or time blocks.
-        interaction: "detected" when the gain's interval lies above 0.01, else "not detected".
-        noise: The field's noise strength, in the data's units.
-        transport_skill: For snapshots without ids, 1 - W1 / that of the cloud standing still.
+        mse: The mean squared error of those positions.
+        baseline_mse: The mean squared error of the baseline forecast.
+        skill: 1 - `mse` / `baseline_mse`. So 1 is perfect, and 0 is no better than the baseline.
+        skill_interval: A 95% interval for `skill`, from resampling trials or stretches of time.
+        coasting_skill: The skill of a forecast with no force at all. It shows how much is due
+            merely to a better estimate of the starting velocity.
+        social_gain: The share of the error that the neighbours remove, compared with the same model
+            fitted without them.
+        social_gain_interval: A 95% interval for `social_gain`, found in the same way.
+        interaction: "detected" if that interval lies above 0.01, and otherwise "not detected".
+        noise: The strength of the field's random forcing, in the recording's units.
+        transport_skill: The skill for a recording without ids. It is 1 - the W1 error of the
+            forecast group / that of a group that stands still.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> run = sf.simulate("cucker-smale", until=2, every=0.1, particles=8)
+        >>> scores = sf.evaluate("cucker-smale", run, horizon=0.5)  # the law that made the run
+        >>> scores.horizon, round(scores.skill, 4), scores.social_gain
+        (0.5, 1.0, None)
     """
 
     horizon: float | None = None
@@ -37,6 +53,11 @@ class Scores(Tabulated):
     transport_skill: float | None = None
 
     def to_dict(self) -> dict[str, object]:
+        """Return the scores as a dictionary.
+
+        Returns:
+            Every attribute by its name, including those that are None.
+        """
         return asdict(self)
 
     def lines(self) -> dict[str, str]:

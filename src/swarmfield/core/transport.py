@@ -23,12 +23,26 @@ def wasserstein(
     sample: int | None = None,
     seed: int = 0,
 ) -> float:
-    """The exact W1 between two weighted clouds, each a Cloud or an array (particles, numbers).
+    """Measure how different two groups are, by the 1-Wasserstein distance W1.
+
+    W1 is the smallest mean distance that the particles of one group must be moved to turn it into
+    the other. It is also called the earth mover's distance. The groups may differ in size.
 
     Args:
-        space: For the distance between positions; open space by default.
-        sample: Draw so many particles from a larger cloud. The result is then an estimate, which
-            sampling noise makes too large.
+        first: A Cloud of one group, whose weights are used, or an array (particles, numbers).
+        second: The other group, in either form.
+        space: The geometry in which distances are measured. By default it is open space.
+        sample: Draw so many particles from a larger group. The result is then an estimate, which
+            tends to be too large.
+        seed: The seed of that sample.
+
+    Returns:
+        The distance, in the units of the states. It is exact unless a sample was drawn.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> sf.wasserstein([[0, 0], [9, 9]], [[9, 9], [3, 4]])  # half of the group moves by 5
+        2.5
     """
     require_whole("sample", sample)
     require_whole("seed", seed, least=0)

@@ -1,5 +1,6 @@
 """Integrate every trial of a start, and hand over the rows."""
 
+import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +34,7 @@ class Runner:
     monitor: Monitor
 
     def in_memory(self, start: Tracks, elapsed: Floats) -> Tracks:
-        with storage(None) as file, self.monitor.watching(orderly=False):
+        with io.BytesIO() as file, self.monitor.watching(orderly=False):
             spool = Spool(start, elapsed, self.field.order, file)
             failure = self._run(start, elapsed, spool.put)
             tracks = spool.whole()
@@ -53,15 +54,14 @@ class Runner:
                 done += len(block)
                 yield block
 
-        if self.group.is_rank_0:
-            with storage(out) as file, self.monitor.watching(orderly=False):
-                spool = Spool(start, elapsed, self.field.order, file)
-                failure = self._run(start, elapsed, spool.put)
-                write_blocks(blocks(spool), out)
-        else:
-            # A failure is the first process's to report: an exit here would end it mid-write.
+        if not self.group.is_rank_0:
+            # Rank 0 reports any failure: an exit here would end it while it writes.
             self._run(start, elapsed, lambda *_: None)
             return rows
+        with storage(out) as file, self.monitor.watching(orderly=False):
+            spool = Spool(start, elapsed, self.field.order, file)
+            failure = self._run(start, elapsed, spool.put)
+            write_blocks(blocks(spool), out)
         if failure is not None:
             failure.add_note(f"The finite part is in {out}.")
             raise failure

@@ -4,7 +4,6 @@ Trials advance together, but a table lists them one after another. On disk the s
 no name, so that nothing of it outlasts a kill.
 """
 
-import io
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -16,8 +15,9 @@ from typing import IO
 import numpy as np
 
 from swarmfield.arrays import Floats, Ints, run_starts
-from swarmfield.data.assembly import Observations, assemble
+from swarmfield.data.assembly import assemble
 from swarmfield.data.tracks import Tracks
+from swarmfield.dynamics.starts import rows_like
 from swarmfield.errors import InputError
 from swarmfield.files import nearest_folder, unwritable
 
@@ -62,7 +62,7 @@ class Spool:
         self._file.seek(8 * self._width * (output * len(self.start) + row))
 
     def _tracks(self, rows: range, outputs: range) -> Tracks:
-        start, d = self.start, self.start.dimension
+        start = self.start
         states = np.empty((len(outputs), len(rows), self._width))
         for output, part in zip(outputs, states, strict=True):
             self._seek(output, rows.start)
@@ -70,27 +70,14 @@ class Spool:
             part.ravel()[: len(stored)] = stored
             part[self._reached[rows.start : rows.stop] < output] = np.nan
         origin = np.tile(np.arange(rows.start, rows.stop), len(outputs))
-        flat = states.reshape(len(origin), -1)
-        observations = Observations(
-            "The simulation",
-            flat[:, :d],
-            time=np.repeat(self.elapsed[outputs], len(rows)) + start.time[origin],
-            trial=start.trial[origin],
-            id=start.id[origin],
-            velocities=flat[:, d:] if self._width > d else None,
-            kind=None if start.kind is None else start.kind[origin],
-            units=start.units,
-            columns={name: values[origin] for name, values in start.columns.items()},
-        )
-        tracks = assemble(observations, start.space)
+        found = rows_like(start, origin, states.reshape(len(origin), -1))
+        time = np.repeat(self.elapsed[outputs], len(rows)) + start.time[origin]
+        tracks = assemble(replace(found, source="The simulation", time=time), start.space)
         return replace(tracks, has_trials=start.has_trials, input_row=np.arange(len(tracks)))
 
 
 @contextmanager
-def storage(out: Path | None) -> Iterator[IO[bytes]]:
-    if out is None:
-        yield io.BytesIO()
-        return
+def storage(out: Path) -> Iterator[IO[bytes]]:
     try:
         with tempfile.TemporaryFile(dir=nearest_folder(out)) as file:
             yield file
@@ -100,10 +87,8 @@ def storage(out: Path | None) -> Iterator[IO[bytes]]:
 
 def require_room(particles: int, outputs: int, width: int, out: Path | None) -> None:
     rows = particles * (outputs + 1)
-    request, fewer = (
-        f"{particles:,} particles at {outputs + 1:,} times",
-        "Raise `every`, or lower `until` or `particles`",
-    )
+    request = f"{particles:,} particles at {outputs + 1:,} times"
+    fewer = "Raise `every`, or lower `until` or `particles`"
     if max(particles, outputs) > MOST_ROWS:
         raise InputError(
             f"{request} are more than the {MOST_ROWS:,} of each that a run can hold. {fewer}."

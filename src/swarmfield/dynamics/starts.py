@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from swarmfield.arrays import Ints
+from swarmfield.arrays import Floats, Ints
 from swarmfield.core.binding import motion_for
 from swarmfield.core.field import Field, describe
 from swarmfield.core.out_of_distribution import OutOfDistribution
@@ -124,10 +124,7 @@ def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Ge
     """Each trial `runs` times; with `particles`, each run is a fresh sample of that size."""
     if runs == 1 and particles is None:
         return states
-    d = states.dimension
-    vectors = states.positions
-    if states.velocities is not None:
-        vectors = np.hstack([vectors, states.velocities])
+    d, vectors = states.dimension, states.states(1 if states.velocities is None else 2)
     parents, drawn, labels, codes = [], [], [], states.kind_codes
     for first, size in zip(states.frame_starts, states.frame_sizes, strict=True):
         own = vectors[first : first + size]
@@ -140,22 +137,27 @@ def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Ge
             )
             drawn.append(sample)
             parents.append(first + parent)
-            trial = states.trial[first]
-            labels.append(
-                run if not states.has_trials else trial if runs == 1 else f"{trial}/{run}"
-            )
+            label = states.trial[first] if runs == 1 else f"{states.trial[first]}/{run}"
+            labels.append(label if states.has_trials else run)
     parent, sample = np.concatenate(parents), np.concatenate(drawn)
     trials = np.repeat(np.arange(len(labels)), [len(each) for each in parents])
-    fresh_ids = coded(np.arange(len(parent)) % particles, range(particles)) if particles else None
-    rows = Observations(
-        states.source,
-        sample[:, :d],
-        time=states.time[parent] if states.has_times else None,
-        trial=coded(trials, labels),
-        id=states.id[parent] if fresh_ids is None else fresh_ids,
-        velocities=None if states.velocities is None else sample[:, d:],
-        kind=None if states.kind is None else states.kind[parent],
-        units=states.units,
-        columns={name: values[parent] for name, values in states.columns.items()},
-    )
+    rows = replace(rows_like(states, parent, sample), trial=coded(trials, labels))
+    if particles:
+        rows = replace(rows, id=coded(np.arange(len(parent)) % particles, range(particles)))
     return assemble(rows, states.space)
+
+
+def rows_like(tracks: Tracks, parents: Ints, states: Floats) -> Observations:
+    """Rows in new `states`, each with the time, labels and columns of its parent row."""
+    d = tracks.dimension
+    return Observations(
+        tracks.source,
+        states[:, :d],
+        time=tracks.time[parents] if tracks.has_times else None,
+        trial=tracks.trial[parents],
+        id=tracks.id[parents],
+        velocities=states[:, d:] if states.shape[1] > d else None,
+        kind=None if tracks.kind is None else tracks.kind[parents],
+        units=tracks.units,
+        columns={name: values[parents] for name, values in tracks.columns.items()},
+    )

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import math
 import os
+import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,6 @@ from swarmfield.models.record import Settings
 from swarmfield.notes import counted, once_each
 from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
 from swarmfield.training.fitting import train
-from swarmfield.training.grid import KEYS, SIZES, Grid, grid_points
 from swarmfield.training.preparation import Data, as_snapshots, prepare_data, snapshots_of
 from swarmfield.training.scoring import score
 from swarmfield.training.settings import checked, require_suited
@@ -36,7 +38,13 @@ Outcome = dict[str, Any]  # a fit's scores and "validation_mse", or only its "fa
 
 _SCORES = ("mse", "skill", "social_gain", "transport_skill")
 _MEASURES = ("mse", "mse_sd", "skill", "skill_sd", "social_gain", "transport_skill")
-_COLUMNS = ("model", *_MEASURES, "seeds", *KEYS, "note")
+
+Grid = PathLike | Mapping[str, Any]
+Points = dict[str, list[Settings]]  # the settings to try, by model
+
+_SIZES = ("depth", "width", "heads", "learning_rate")
+_KEYS = (*_SIZES, "neighbours", "symmetry", "pooling", "radius")
+_MOST_POINTS = 10_000
 
 
 def compare(
@@ -55,26 +63,45 @@ def compare(
     device: str = "auto",
     quiet: bool = False,
 ) -> pd.DataFrame:
-    """Fit each model on one split, and return a row of test scores for each, the best first.
+    """Fit several models to one recording, and rank them by how well they forecast.
 
-    One more row is the baseline. A model that cannot take the data has a `note` that says why.
-    The table's `attrs` hold the horizon and the split.
+    All the models share one split of the data, and are scored on the part that none was fitted on.
 
     Args:
-        models: Names, as a list or with commas between them. By default transformer,
-            linear-attention, pair-kernel and paper-transformer.
-        seeds: How many times to fit each model and setting.
-        grid: A TOML file or a mapping of the settings to try, chosen on validation.
-        seconds: The bound on all training, shared equally among the fits; by default 20 for each.
-        steps: The steps of each final fit, in place of `seconds`.
-        out: A table to write. Checkpoints lie beside it, or without it in the user's cache folder.
-        resume: Continue a killed comparison.
-        seed: Of the split and the first fit; the others count up from it.
+        tracks: A recording, in any form that `read` takes.
+        models: The names of the models, as a list or with commas between them. By default they are
+            transformer, linear-attention, pair-kernel and paper-transformer.
+        seeds: How many times to fit each model with each setting.
+        grid: The settings to try, as a TOML file or a dictionary. For each model, the setting that
+            does best on the validation data is reported.
+        order: 2 to learn accelerations, or 1 to learn velocities.
+        seconds: How long all the training may take. It is shared equally among the fits, and by
+            default each gets 20 seconds.
+        steps: The number of training steps of each final fit, in place of `seconds`.
+        horizon: How far ahead to forecast. By default it is chosen to suit the recording.
+        out: A table to write the result to. Checkpoints are kept beside it, or without it in your
+            cache folder.
+        resume: Continue a comparison that was stopped.
+        seed: The seed of the split and of the first fit. The later fits count up from it.
+        device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
+        quiet: Show no progress.
+
+    Returns:
+        A table with the scores and settings of each model, the best first, and one more row for the
+        baseline. A model that cannot take the data has a `note` that says why. The table's `attrs`
+        hold the horizon and the split.
+
+    Examples:
+        >>> import swarmfield as sf
+        >>> runs = sf.simulate("cucker-smale", until=2, every=0.1, particles=6, runs=10)
+        >>> table = sf.compare(runs, models="pair-kernel", seeds=1, steps=1, quiet=True)
+        >>> table.model.tolist(), table.skill.round(2).tolist()  # the true law is pairwise
+        (['pair-kernel', 'constant velocity'], [1.0, 0.0])
     """
     names = _names(_MODELS if models is None else models)
     require_whole("`seeds`", seeds)
     base = checked(Settings(names[0], order, seconds, steps, horizon, "auto", "auto", seed))
-    points, where = grid_points(grid, base, names), choose_device(device)
+    points, where = _grid_points(grid, base, names), choose_device(device)
     if out is not None:
         require_table_path(Path(out))
     tracks = as_tracks(tracks)
@@ -84,10 +111,8 @@ def compare(
     each_fit = None if steps else base.seconds / fits if base.seconds else _SECONDS_A_FIT
 
     work = {"data": fingerprint(tracks), **asdict(base), "model": None, "models": ",".join(names)}
-    work |= {
-        "seeds": int(seeds),
-        "grid": _digest([[asdict(s) for s in p] for p in points.values()]),
-    }
+    grid_digest = _digest([[asdict(each) for each in tried] for tried in points.values()])
+    work |= {"seeds": int(seeds), "grid": grid_digest}
     checkpoint = _in_cache(work) if out is None else beside(Path(out))
     checkpoint.begin(work, resume)
     monitor = Monitor(shown=not quiet)
@@ -118,9 +143,7 @@ def _names(models: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _shared_data(
-    tracks: Tracks, points: dict[str, list[Settings]], base: Settings
-) -> tuple[Data, dict[str, str]]:
+def _shared_data(tracks: Tracks, points: Points, base: Settings) -> tuple[Data, dict[str, str]]:
     """The split, and for each model that cannot take the data, the reason."""
     refusals = {}
     for name, tried in points.items():
@@ -149,9 +172,8 @@ def _outcome(
     device: torch.device,
     checkpoint: Checkpoint,
 ) -> Outcome:
-    own = (
-        data if MODELS[settings.model].traits.needs_ids else snapshots_of(data.parts, data.horizon)
-    )
+    needs_ids = MODELS[settings.model].traits.needs_ids
+    own = data if needs_ids else snapshots_of(data.parts, data.horizon)
     origins = int(np.clip(5e5 / data.test.tracks.frame_sizes.mean() ** 2, 20, 200))
     try:
         fitted = train(own, settings, checkpoint, monitor, device)
@@ -185,14 +207,15 @@ def standings(
     rows.append(_baseline([each for several in outcomes.values() for each in several], order))
     rows += [{"model": name, "seeds": 0, "note": reason} for name, reason in refusals.items()]
 
-    table = pd.DataFrame(rows).reindex(columns=_COLUMNS).fillna({"note": ""})
+    table = pd.DataFrame(rows, columns=["model", *_MEASURES, "seeds", *_KEYS, "note"])
+    table = table.fillna({"note": ""})
     table = table.astype(dict.fromkeys([*_MEASURES, "learning_rate", "radius"], float))
     table = table.astype(dict.fromkeys(["seeds", "depth", "width", "heads"], "Int64"))
     table = table.astype(dict.fromkeys(["neighbours", "symmetry", "pooling"], "string"))
-    for rival in ("transformer", "paper-transformer"):
-        if not (skill := table.skill[table.model == rival]).empty:
+    for reference in ("transformer", "paper-transformer"):
+        if not (skill := table.skill[table.model == reference]).empty:
             better = table.skill > skill.iloc[0]
-            table.loc[better, "note"] = (f"Beats {rival}. " + table.note[better]).str.strip()
+            table.loc[better, "note"] = (f"Beats {reference}. " + table.note[better]).str.strip()
             break
     return table.sort_values(["skill", "transport_skill"], ascending=False, ignore_index=True)
 
@@ -214,7 +237,7 @@ def _row(settings: Settings, outcomes: list[Outcome]) -> dict[str, object]:
         "mse_sd": scores.mse.std(),
         "skill_sd": scores.skill.std(),
         "seeds": len(outcomes) - len(failures),
-        **{name: getattr(settings, name) or getattr(traits, name) or None for name in SIZES},
+        **{name: getattr(settings, name) or getattr(traits, name) or None for name in _SIZES},
         "neighbours": None if settings.neighbours == "auto" else str(settings.neighbours),
         "symmetry": None if settings.symmetry == "auto" else settings.symmetry,
         "pooling": settings.pooling if settings.radius else None,
@@ -231,3 +254,48 @@ def _baseline(outcomes: list[Outcome], order: int) -> dict[str, object]:
         **{name: 0.0 for name in ("skill", "transport_skill") if scores[name].notna().any()},
         "note": "The do-nothing baseline.",
     }
+
+
+def _grid_points(grid: Grid | None, base: Settings, models: list[str]) -> Points:
+    """A size at the top level applies to each model that has it; a model's table, to it alone."""
+    source = "The grid" if grid is None or isinstance(grid, Mapping) else str(grid)
+    entries = _entries(grid)
+    tables = {name: table for name, table in entries.items() if isinstance(table, Mapping)}
+    try:
+        shared = _lists({key: entries[key] for key in entries if key not in tables}, _SIZES)
+        for name in tables:
+            require_choice("A table's name", name, MODELS)
+        points = {}
+        for model in models:
+            lists = {key: v for key, v in shared.items() if getattr(MODELS[model].traits, key)}
+            lists |= _lists(tables.get(model, {}), _KEYS)
+            if math.prod(map(len, lists.values())) > _MOST_POINTS:
+                raise InputError(f"It has over {_MOST_POINTS:,} points for one model. List fewer.")
+            choices = (dict(zip(lists, each, strict=True)) for each in product(*lists.values()))
+            settings = (checked(replace(base, model=model, **each)) for each in choices)
+            points[model] = list(dict.fromkeys(settings))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    return points
+
+
+def _entries(grid: Grid | None) -> Mapping[str, Any]:
+    if grid is None or isinstance(grid, Mapping):
+        return grid or {}
+    try:
+        return tomllib.loads(Path(grid).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{grid} cannot be read: {error.strerror}. Check the path.") from None
+    except ValueError as why:
+        raise InputError(f"{grid} is not TOML ({why}). Write lines like depth = [3, 4].") from None
+
+
+def _lists(entries: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, list[Any]]:
+    lists = {}
+    for name, values in entries.items():
+        key = str(name).replace("-", "_")
+        require_choice("A key", key, keys)
+        lists[key] = list(values) if isinstance(values, list | tuple) else [values]
+        if not lists[key] or any(type(value) is bool for value in lists[key]):
+            raise InputError(f"{name} is {values!r}. List the values to try, as in [3, 4].")
+    return lists

@@ -171,7 +171,7 @@ class KernelStages(LabelledStages):
         return self.conclude(field, baseline)
 
     def _solved(self, drafts: list[LearnedField], regression: Regression) -> LearnedField:
-        """The first draft, with the simplest own term, that validation does not fault."""
+        """The first draft, with the simplest own term, that validates about as well as the best."""
         losses = {}
         for done, field in enumerate(drafts):
             self.monitor.update("least squares", done / len(drafts), None)

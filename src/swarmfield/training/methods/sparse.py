@@ -1,4 +1,4 @@
-"""Sparse regression with instruments: two-stage least squares on the fewest columns that serve."""
+"""Sparse regression with instruments: two-stage least squares on a subset of the columns."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -29,11 +29,11 @@ class SparseProblem:
         total = float(self._changes @ self._changes)
         subsets = self.best_subsets(range(len(self._norms)))
         noise = min(self._noise(self.solve(terms)[0]) for terms in subsets)
-        self._price = noise * math.log(equations.changes.size) + _EXACT**2 * total
-        # Large short-range forces can all but hide from smooth tests. So a field also pays for its
-        # size: as much as for one term, if it is as large as the changes call for.
+        self._penalty = noise * math.log(equations.changes.size) + _EXACT**2 * total
+        # Smooth test functions barely detect large short-range forces, so the field's size is
+        # penalised too. A field as large as the changes call for is penalised like one more term.
         variances, axes = np.linalg.eigh(equations.energy / np.outer(self._norms, self._norms))
-        weights = np.sqrt(variances.clip(0) * self._price / (total or 1.0))
+        weights = np.sqrt(variances.clip(0) * self._penalty / (total or 1.0))
         self._columns = np.vstack([self._columns, (axes * weights).T])
         self._changes = np.append(self._changes, np.zeros(len(weights)))
 
@@ -41,7 +41,7 @@ class SparseProblem:
         """As many `allowed` columns as Schwarz's criterion supports, and the share explained."""
         solved = [self.solve(terms) for terms in self.best_subsets(allowed)]
         found, left = min(
-            solved, key=lambda each: each[1] + self._price * np.count_nonzero(each[0])
+            solved, key=lambda each: each[1] + self._penalty * np.count_nonzero(each[0])
         )
         return found, 1 - left / (solved[0][1] or 1.0)
 

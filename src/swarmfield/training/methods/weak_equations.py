@@ -44,10 +44,10 @@ class Equations:
     columns as they stood just before it, which that noise cannot have touched.
     """
 
+    energy: Floats  # the quadratic form of the sum over particles of int |F|^2 dt
     columns: Floats  # (windows, tests, coefficients)
     instruments: Floats
     changes: Floats  # (windows, tests)
-    energy: Floats  # the quadratic form of the sum over particles of int |F|^2 dt
 
 
 @torch.no_grad()
@@ -59,23 +59,19 @@ def weak_equations(
     to_terms = torch.block_diag(field.dictionary().T, torch.eye(own + 1).to(field.coefficients))
     stretches = [(tracks, frames) for tracks in parts for frames in _stretches(tracks)]
     length = np.mean([len(frames) for _, frames in stretches])
-    kept = spread_evenly(
-        np.arange(len(stretches)), min(_MOST_STRETCHES, int(_MOST_FRAMES / length))
-    )
-    stretches = [stretches[n] for n in kept]
-    shortest = int(2 * len(kept) * length / _MOST_WINDOWS)
+    most = min(_MOST_STRETCHES, int(_MOST_FRAMES / length))
+    stretches = [stretches[n] for n in spread_evenly(np.arange(len(stretches)), most)]
+    shortest = int(2 * len(stretches) * length / _MOST_WINDOWS)
     rows = sum(tracks.frame_sizes[frames].sum() for tracks, frames in stretches)
     keys = max(_FEWEST_KEYS, int(pairs / rows))
     columns, instruments, changes, energy = [], [], [], []
     for tracks, frames in stretches:
         tests = _Gaussians(field, tracks, frames, rng)
-        found = [_means(field, tests, tracks, frame, keys, rng) for frame in frames]
+        found = [tests.means(frame, keys) for frame in frames]
         values, raw, squares = (torch.stack(each) for each in zip(*found, strict=True))
         whitening = tests.whitening * math.sqrt(tracks.frame_sizes[frames].mean())
-        rates, means = (
-            (whitening @ raw @ to_terms).cpu().numpy(),
-            (values @ whitening.T).cpu().numpy(),
-        )
+        rates = (whitening @ raw @ to_terms).cpu().numpy()
+        means = (values @ whitening.T).cpu().numpy()
 
         clock = tracks.frame_times[frames] - tracks.frame_times[frames[0]]
         gained = np.diff(CubicSpline(clock, rates).antiderivative()(clock), axis=0)
@@ -86,12 +82,8 @@ def weak_equations(
         instruments.append(rates[np.maximum(starts - 1, 0)] * np.sqrt(durations)[:, None, None])
         changes.append(windows @ np.diff(means, axis=0))
         energy.append(np.trapezoid((to_terms.T @ squares @ to_terms).cpu().numpy(), clock, axis=0))
-    return Equations(
-        np.concatenate(columns),
-        np.concatenate(instruments),
-        np.concatenate(changes),
-        np.sum(energy, axis=0),
-    )
+    stacked = (np.concatenate(each) for each in (columns, instruments, changes))
+    return Equations(np.sum(energy, axis=0), *stacked)
 
 
 def _stretches(tracks: Tracks) -> Iterator[Ints]:
@@ -115,7 +107,7 @@ def _windows(intervals: int, shortest: int) -> tuple[Ints, Floats]:
 
 
 class _Gaussians:
-    """Centred on particles of the frames."""
+    """The test functions, centred on particles of the frames."""
 
     def __init__(
         self, field: WeakForm, tracks: Tracks, frames: Ints, rng: np.random.Generator
@@ -127,7 +119,7 @@ class _Gaussians:
         periods = field.space.periods(tracks.dimension)
         if periods.any():  # narrow enough to vanish at the seam
             widths *= min(1.0, periods[periods > 0].min() / 8 / widths.max())
-        self.space = field.space
+        self.field, self.tracks, self.rng = field, tracks, rng
         self.centres = sample[:_TESTS]
         self.widths = sample.new_tensor(widths)[:, None]
         # Random forcing moves the means of two tests together, as their gradients overlap.
@@ -137,36 +129,26 @@ class _Gaussians:
 
     def at(self, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Values (tests, particles), gradients (tests, d, particles) and Laplacians."""
-        offsets = self.space.displacement(self.centres[:, None], positions) / self.widths[..., None]
+        offsets = self.field.space.displacement(self.centres[:, None], positions)
+        offsets = offsets / self.widths[..., None]
         squared = offsets.square().sum(-1)
         values = (-squared / 2).exp()
         gradients = -offsets.transpose(1, 2) * (values / self.widths)[:, None]
         return values, gradients, values * (squared - positions.shape[-1]) / self.widths**2
 
-
-def _means(
-    field: WeakForm,
-    tests: _Gaussians,
-    tracks: Tracks,
-    frame: int,
-    keys: int,
-    rng: np.random.Generator,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """A snapshot's mean of each test, the rate that each coefficient gives it, and sum |F|^2."""
-    first, size = tracks.frame_starts[frame], int(tracks.frame_sizes[frame])
-    positions = field.coefficients.new_tensor(tracks.positions[first : first + size])
-    means, rates, squares = [], [], []
-    for queries in positions.split(max(16, min(4 * PAIRS_PER_CHUNK // min(keys, size), 1024))):
-        # In a large cloud, each batch of queries feels a fresh sample of it.
-        felt = positions if size <= keys else positions[rng.choice(size, keys, replace=False)]
-        pairs = PairFinder(Cloud(felt), field.space, 1, None)(Cloud(queries), None)
-        velocities = (
-            regressors(field, Cloud(queries), pairs).flatten(1) * field.config.scales.output
-        )
-        values, gradients, laplacians = tests.at(queries)
-        means.append(values.sum(1))
-        diffusion = laplacians.sum(1, keepdim=True) / 2
-        rates.append(torch.cat([gradients.flatten(1) @ velocities.T, diffusion], dim=1))
-        squares.append(pad(velocities @ velocities.T, (0, 1, 0, 1)))
-    mean, rate, square = (torch.stack(each).sum(0) for each in (means, rates, squares))
-    return mean / size, rate / size, square
+    def means(self, frame: int, keys: int) -> tuple[Tensor, Tensor, Tensor]:
+        """A snapshot's mean of each test, the rate that each coefficient gives it, and sum F^2."""
+        field, rows = self.field, self.tracks.frame_rows(np.array([frame]))[0]
+        positions, size = field.coefficients.new_tensor(self.tracks.positions[rows]), len(rows)
+        found = []
+        for queries in positions.split(max(16, min(4 * PAIRS_PER_CHUNK // min(keys, size), 1024))):
+            # In a large cloud, each batch of queries feels a fresh sample of it.
+            felt = slice(None) if size <= keys else self.rng.choice(size, keys, replace=False)
+            pairs = PairFinder(Cloud(positions[felt]), field.space, 1, None)(Cloud(queries), None)
+            terms = regressors(field, Cloud(queries), pairs).flatten(1) * field.config.scales.output
+            values, gradients, laplacians = self.at(queries)
+            diffusion = laplacians.sum(1, keepdim=True) / 2
+            rates = torch.cat([gradients.flatten(1) @ terms.T, diffusion], dim=1)
+            found.append((values.sum(1), rates, pad(terms @ terms.T, (0, 1, 0, 1))))
+        mean, rate, square = (torch.stack(each).sum(0) for each in zip(*found, strict=True))
+        return mean / size, rate / size, square
