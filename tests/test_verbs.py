@@ -10,7 +10,8 @@ import torch
 
 import swarmfield as sf
 from swarmfield.analysis import encounters
-from swarmfield.training import distillation, stages
+from swarmfield.control import steering
+from swarmfield.training import distillation, selection, stages
 
 BRIEF = {"steps": 1, "quiet": True}
 KERNEL = {"model": "pair-kernel", "order": 1, **BRIEF}
@@ -18,6 +19,8 @@ KERNEL = {"model": "pair-kernel", "order": 1, **BRIEF}
 
 @pytest.fixture(autouse=True)
 def less_work(monkeypatch):
+    monkeypatch.setattr(selection, "_FEWEST_STEPS", 1)
+    monkeypatch.setattr(steering, "_FEWEST_STEPS", 1)
     monkeypatch.setattr(stages, "_FEWEST_BASELINE_STEPS", 10)
     monkeypatch.setattr(distillation, "_USUAL_RUNS", 4)
     monkeypatch.setattr(distillation, "_LARGE", 20)
@@ -54,6 +57,7 @@ def run(field, initial):
     return sf.simulate(field, initial, until=0.25, every=0.25, quiet=True).to_pandas()
 
 
+POINT = pd.DataFrame({"trial": range(6), "time": 0.0, "x": 0.0, "y": 0.0})
 VERBS = {
     "bounds": lambda given: sf.bounds(STILL, LAW, given, lift=2, samples=2).table,
     "challenge": lambda given: sf.challenge(LAW, given).horizons,
@@ -61,10 +65,10 @@ VERBS = {
     "distil": lambda given: weights(sf.distil(LAW, given, until=0.1, width=4, **BRIEF)),
     "evaluate": lambda given: sf.evaluate(LAW, given).to_dict(),
     "fit": lambda given: weights(sf.fit(given, **KERNEL)),
-    "flow_distance": lambda given: sf.flow_distance(given, sf.read(given).to_pandas().assign(x=0)),
-    "flow_distance, second": lambda given: sf.flow_distance(sf.read(given).to_pandas()[1:], given),
-    "freeze": lambda given: run(sf.freeze(LAW, given, until=1, level=1), given),
-    "freezing_errors": lambda given: sf.freezing_errors(LAW, given, until=0.5, levels=1),
+    "flow_distance": lambda given: sf.flow_distance(given, POINT),
+    "flow_distance, second": lambda given: sf.flow_distance(POINT, given),
+    "freeze": lambda given: run(sf.freeze(LAW, given, until=0.25, level=0), given),
+    "freezing_errors": lambda given: sf.freezing_errors(LAW, given, until=0.01, levels=1),
     "inspect": lambda given: sf.inspect(given).to_dict()["observations"],
     "predict": lambda given: sf.predict(LAW, given),
     "probe": lambda given: sf.probe(LAW, given).curves,
@@ -102,16 +106,20 @@ def test_so_do_the_context_of_predict_and_the_states_of_control_bounds(
         assert_same_from_every_form(verb, recording[:4], tmp_path)
 
 
-@pytest.mark.parametrize("name", ["animate", "report", "write"])
-def test_a_verb_writes_one_file_from_a_path_a_data_frame_and_tracks(name, recording, tmp_path):
+def test_so_do_the_verbs_that_write_files(recording, tmp_path):
     def written(given):
-        if name == "report":  # the page names its source, so only the verdict is compared
-            return str(sf.report(STILL, given, tmp_path / "out.html", quiet=True))
-        out = tmp_path / ("out.csv" if name == "write" else "out.gif")
-        sf.write(given, out) if name == "write" else sf.animate(given, out, frames=2)
-        return pd.read_csv(out) if name == "write" else out.read_bytes()
+        sf.write(given, tmp_path / "out.csv")
+        return pd.read_csv(tmp_path / "out.csv")
 
-    assert_same_from_every_form(written, recording[recording.trial == 0], tmp_path)
+    def animated(given):
+        sf.animate(given, tmp_path / "out.gif", frames=2)
+        return (tmp_path / "out.gif").read_bytes()
+
+    def verdict(given):
+        return str(sf.report(LAW, given, tmp_path / "out.html", quiet=True))
+
+    for verb in (written, animated, verdict):
+        assert_same_from_every_form(verb, recording[:8], tmp_path)
 
 
 # Kinds. A table sorts them as (sheep, wolf), and this law numbers them the other way round.
