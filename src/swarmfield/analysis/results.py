@@ -15,7 +15,8 @@ class Result(Tabulated):
         parts = [super()._repr_html_()]
         for name, table in vars(self).items():  # a cached property is here once it is computed
             if isinstance(table, pd.DataFrame) and len(table):
-                rows = len(table) if len(table) <= _MOST_ROWS else 10
-                body = table.to_html(index=False, max_rows=rows, float_format=_short, na_rep="")
+                shown = table.dropna(subset="value") if "value" in table else table
+                rows = None if len(shown) <= _MOST_ROWS else 10
+                body = shown.to_html(index=False, max_rows=rows, float_format=_short, na_rep="")
                 parts.append(f"<p><code>{name}</code>, {counted(len(table), 'row')}</p>{body}")
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -96,7 +96,8 @@ def distil(
     Examples:
         >>> import swarmfield as sf
         >>> decay = sf.CallableField(lambda t, cloud, at: -at.states, order=1, autonomous=True)
-        >>> student = sf.distil(decay, until=1, steps=20, width=8, quiet=True)
+        >>> start = sf.Cloud([[-1.0], [0.0], [1.0]])
+        >>> student = sf.distil(decay, start, until=1, steps=20, width=4, quiet=True)
         >>> student.summary()["field_error"] < 0.1
         True
     """
