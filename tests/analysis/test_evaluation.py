@@ -6,8 +6,8 @@ from scipy.signal import lfilter
 import swarmfield as sf
 from benchmarks import truths
 from swarmfield.core.binding import motion_for
-from swarmfield.dynamics.forecasts import Forecasts
-from swarmfield.training.scoring import gain_interval, resampling_blocks
+from swarmfield.dynamics.forecasts import Forecasts, resampling_blocks
+from swarmfield.training.scoring import gain_interval
 from tests.samples import flock_table, noisy_table, walk
 
 
@@ -102,10 +102,10 @@ def test_data_that_does_not_suit_the_model_is_refused(flock_model):
         sf.evaluate(flock_model, truths.table(np.zeros((1, 5, 2, 3))))
     with pytest.raises(sf.InputError, match="periodic box"):
         sf.evaluate(flock_model.without_neighbours(), sf.read(flock_table(runs=1), periodic="9,9"))
-    with pytest.raises(sf.InputError, match=r"not frames.*--fps"):
+    with pytest.raises(sf.InputError, match=r"not frames.*`fps`"):
         sf.evaluate(flock_model, np.zeros((30, 2, 2)))
     for horizon in (0.01, 50):
-        with pytest.raises(sf.InputError, match="Give a --horizon between"):
+        with pytest.raises(sf.InputError, match="Give a `horizon` between"):
             sf.evaluate(flock_model, flock_table(runs=1), horizon=horizon)
     with pytest.raises(sf.InputError, match="too little data"):
         sf.evaluate("cucker-smale", flock_table(runs=1, frames=2, velocities=False))

@@ -77,5 +77,5 @@ def test_each_pair_of_kinds_has_its_own_curve():
 def test_what_cannot_be_probed_is_refused():
     with pytest.raises(sf.InputError, match="no interaction to probe"):
         sf.probe("cucker-smale", FLAT[FLAT.id == 0])
-    with pytest.raises(sf.InputError, match="same --order"):
+    with pytest.raises(sf.InputError, match="same `order`"):
         sf.probe(["cucker-smale", "aggregation"], FLAT)

@@ -4,7 +4,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import swarmfield as sf
-from swarmfield.core import chunks
+from swarmfield.core import calling
 from swarmfield.core.pairs import PairFinder
 from swarmfield.geometry import Flat, Periodic
 
@@ -32,7 +32,7 @@ def test_a_large_cloud_is_prepared_once_and_answered_in_bounded_chunks():
     field, states = Counting(), torch.rand(1, 3000, 4)
     assert torch.equal(field(0.0, sf.Cloud(states)), states[..., :2])
     assert field.prepared == 1
-    assert max(field.pairs) <= chunks.PAIRS_PER_CHUNK
+    assert max(field.pairs) <= calling.PAIRS_PER_CHUNK
 
 
 def test_probes_feel_the_cloud_and_not_each_other():

@@ -3,14 +3,14 @@ import pytest
 import torch
 
 import swarmfield as sf
-from swarmfield.core import chunks
+from swarmfield.core import calling
 from swarmfield.models import linear_attention
 from tests.models.fields import random_field
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "PAIRS_PER_CHUNK", 256)
+    monkeypatch.setattr(calling, "PAIRS_PER_CHUNK", 256)
     monkeypatch.setattr(linear_attention, "_CHUNK", 16)
     yield
     torch.set_num_threads(1)
@@ -37,4 +37,4 @@ def test_all_pairs_are_never_held_at_once():
     with torch.no_grad():
         field(0.0, sf.Cloud(torch.rand(500, 4)))
     assert sum(largest) == 500**2
-    assert max(largest) <= chunks.PAIRS_PER_CHUNK
+    assert max(largest) <= calling.PAIRS_PER_CHUNK

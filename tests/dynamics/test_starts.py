@@ -72,12 +72,12 @@ def test_a_periodic_run_stays_in_its_box():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"until": 0}, "--until"),
-        ({"every": float("nan")}, "--every"),
-        ({"every": 2}, "longer than --until"),
+        ({"until": 0}, "`until`"),
+        ({"every": float("nan")}, "`every`"),
+        ({"every": 2}, "longer than `until`"),
         ({"every": 1e-6}, "rows"),
         ({"initial": states_table(np.ones((1, 2))).assign(time=1e17)}, "too fine for a clock"),
-        ({"particles": 0}, "--particles"),
+        ({"particles": 0}, "`particles`"),
         ({"initial": pd.DataFrame({"x": [0, 1]})}, "needs starting velocities"),
     ],
 )

@@ -20,7 +20,9 @@ def random_field(seed=0, order=2, dimension=2, space=None, model="transformer", 
         "depth": min(traits.depth, 2),
         "heads": 2 * traits.heads,
     } | design
-    field = build(ModelConfig(model, order, dimension, space, scales, **design))
+    field = build(
+        ModelConfig(model=model, order=order, dimension=dimension, space=space, scales=scales, **design)
+    )
     rng = torch.Generator().manual_seed(seed)
     for weight in field.parameters():
         weight.data = 0.2 * torch.randn(weight.shape, generator=rng).to(weight)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
 import swarmfield as sf
-from swarmfield.core import chunks
+from swarmfield.core import calling
 from swarmfield.geometry import Periodic
 from swarmfield.models import MODELS, linear_attention
 from swarmfield.models.pair_kernel import Splines
@@ -42,7 +42,7 @@ def test_order_padding_and_chunks_change_nothing(model, monkeypatch):
     padded = np.insert(STATES, 2, np.nan, axis=1)
     found = field(0.0, sf.Cloud(padded, np.isfinite(padded[..., 0])))
     assert_same(np.delete(found.numpy(), 2, axis=1), expected)
-    monkeypatch.setattr(chunks, "PAIRS_PER_CHUNK", 20)
+    monkeypatch.setattr(calling, "PAIRS_PER_CHUNK", 20)
     monkeypatch.setattr(linear_attention, "_CHUNK", 3)
     assert_same(field(0.0, sf.Cloud(STATES)), expected)
 

@@ -93,7 +93,7 @@ def test_a_failed_save_leaves_the_old_model(flock_model, folder, monkeypatch, fa
     [
         (lambda d: d.update(format_version=99), "99.*newer.*Upgrade"),
         (lambda d: d.update(format_version="1"), "format_version"),
-        (lambda d: d.pop("estimator"), "lacks 'estimator'"),
+        (lambda d: d.pop("estimator"), "estimator is missing"),
         (lambda d: d.pop("twin"), "twin"),
         (lambda d: d["field"].update(order=3), "field.order is 3"),
         (lambda d: d["field"].update(width=7), "damaged"),

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import ortho_group
 
 import swarmfield as sf
-from swarmfield.core import chunks
+from swarmfield.core import calling
 from swarmfield.geometry import Periodic
 from swarmfield.models.config import SYMMETRIES, SpeedLimit
 from tests.models.fields import random_field
@@ -107,7 +107,7 @@ def test_the_chunk_size_changes_nothing(neighbours, monkeypatch):
     field = random_field(neighbours=neighbours)
     states = np.random.default_rng(0).normal(size=(3, 9, 4))
     whole = value(field, states)
-    monkeypatch.setattr(chunks, "PAIRS_PER_CHUNK", 20)
+    monkeypatch.setattr(calling, "PAIRS_PER_CHUNK", 20)
     assert_same(value(field, states), whole)
 
 

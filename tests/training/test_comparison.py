@@ -59,7 +59,7 @@ def test_snapshots_are_compared_by_the_models_that_can_take_them():
         ({"depth": ["deep"]}, "whole number"),
         ({"learning_rate": [-1]}, "above 0"),
         ({"oracle": {"depth": 1}}, "'oracle'"),
-        ({"pair-kernel": {"depth": 1}}, "no --depth"),
+        ({"pair-kernel": {"depth": 1}}, "no `depth`"),
         ("absent.toml", "cannot be read"),
     ],
 )

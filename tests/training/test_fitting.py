@@ -231,7 +231,7 @@ def test_what_cannot_be_determined_is_said(table, words):
     ],
 )
 def test_bad_settings_are_refused(options):
-    with pytest.raises(sf.InputError, match=f"--{next(iter(options))}"):
+    with pytest.raises(sf.InputError, match=f"`{next(iter(options))}[`=]"):
         sf.fit(flock_table(runs=5), **options)
 
 

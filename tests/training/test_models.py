@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 import swarmfield as sf
 from benchmarks import truths
 from benchmarks.simulated import field_error
-from swarmfield.training.methods import priced
+from swarmfield.training.methods import network
 from swarmfield.training.selection import Options
 from tests.samples import flock_table, noisy_states, noisy_table
 
@@ -90,7 +90,7 @@ def test_a_model_of_one_count_does_not_learn_the_order_of_the_ids():
 
 
 def test_linear_attention_as_a_gradient_flow_learns_one(monkeypatch):
-    monkeypatch.setattr(priced, "options", lambda *_: Options([None], ["translation"], [True]))
+    monkeypatch.setattr(network, "options", lambda *_: Options([None], ["translation"], [True]))
     law = sf.system("aggregation", Cr=0)
     run = sf.simulate(law, until=1, every=0.1, particles=10, runs=12)
     model = sf.fit(run, model="linear-attention", order=1, width=16, steps=400, quiet=True)
@@ -144,11 +144,11 @@ def test_the_weak_form_finds_a_double_well_and_its_diffusion():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"model": "paper-transformer", "symmetry": "euclidean"}, "cannot have --symmetry"),
-        ({"model": "linear-attention", "neighbours": 5}, "Drop --neighbours"),
+        ({"model": "paper-transformer", "symmetry": "euclidean"}, "cannot have `symmetry"),
+        ({"model": "linear-attention", "neighbours": 5}, "Drop `neighbours`"),
         ({"model": "graph-conv", "neighbours": "all"}, "a count"),
-        ({"model": "pair-kernel", "depth": 3}, "no --depth"),
-        ({"model": "weak-form"}, "--order 1"),
+        ({"model": "pair-kernel", "depth": 3}, "no `depth`"),
+        ({"model": "weak-form"}, "`order=1`"),
         ({"model": "mlp"}, "changes from 3 to 4"),
         ({"model": "basis"}, "changes from 3 to 4"),
         ({"width": 10**6}, "at most"),

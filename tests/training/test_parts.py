@@ -23,9 +23,9 @@ def test_soap_solves_badly_conditioned_least_squares_where_adam_crawls():
     for rate in np.linspace(0.1, 0, 800):
         adam.zero_grad()
         sum(((w - truth) @ inputs).square().mean() for w in (ours, theirs)).backward()
-        adam.param_groups[0]["lr"] = rate
+        adam.param_groups[0]["lr"] = soap.param_groups[0]["lr"] = rate
         adam.step()
-        soap.step(rate)
+        soap.step()
     assert ((ours - truth) @ inputs).norm() < 0.1 * ((theirs - truth) @ inputs).norm()
 
 

@@ -82,7 +82,7 @@ def test_a_checkpoint_is_not_mixed_with_other_work_or_lost(steps, tmp_path, capl
     killed(steps, 15, lambda: sf.fit(FLOCK, **options))
     with pytest.raises(sf.InputError, match="other data"):
         sf.fit(FLOCK.select(FLOCK.time > 0), resume=True, **options)
-    with pytest.raises(sf.InputError, match="--seed 0"):
+    with pytest.raises(sf.InputError, match="`seed=0`"):
         sf.fit(FLOCK, resume=True, seed=1, **options)
     os.utime(folder / "checkpoint.json", (0, 0))
     with pytest.raises(sf.InputError, match="unfinished work"):

@@ -75,7 +75,7 @@ def test_forces_that_add_up_hold_at_four_times_the_density():
     tracks = sf.read(truths.table(x % 6, v, every=0.025), periodic="6,6")
     model = sf.fit(tracks, pooling="sum", radius=1, **QUICK)
     assert field_error(model, truths.soft_discs, *start(2, 120)) < 0.02
-    with pytest.raises(sf.InputError, match="Drop --lift"):
+    with pytest.raises(sf.InputError, match="Drop `lift`"):
         sf.predict(model, tracks, lift=5)
     with pytest.raises(sf.InputError, match="half the shortest period"):
         sf.simulate(model, until=1, every=1, periodic="1,1")
@@ -103,19 +103,19 @@ def test_bounces_are_not_taken_for_noise():
 
 
 @pytest.mark.parametrize(
-    ("reading", "flags", "words"),
+    ("reading", "keywords", "words"),
     [
-        ({}, {"pooling": "sum"}, "needs a --radius"),
+        ({}, {"pooling": "sum"}, "needs a `radius`"),
         ({}, {"pooling": "max"}, "mean, sum"),
         ({}, {"radius": 1, "neighbours": 3}, "Give one of them"),
-        ({}, {"radius": 1, "model": "linear-attention"}, "has no --radius"),
+        ({}, {"radius": 1, "model": "linear-attention"}, "has no `radius`"),
         ({}, {"radius": 1e-6}, "hardly any two"),
         ({"periodic": "9,9"}, {"radius": 5}, "half the shortest period"),
-        ({"arena": "box:-9,-9,9,9"}, {"model": "weak-form", "order": 1}, "Drop --arena"),
+        ({"arena": "box:-9,-9,9,9"}, {"model": "weak-form", "order": 1}, "Drop `arena`"),
         ({"columns": "kind=time,time=t"}, {}, "31 kinds"),
     ],
 )
-def test_what_a_fit_cannot_honour_is_refused(reading, flags, words):
+def test_what_a_fit_cannot_honour_is_refused(reading, keywords, words):
     table = flock_table(runs=6).assign(t=lambda table: table.time)
     with pytest.raises(sf.InputError, match=words):
-        sf.fit(sf.read(table, **reading), steps=1, quiet=True, **flags)
+        sf.fit(sf.read(table, **reading), steps=1, quiet=True, **keywords)
