@@ -33,14 +33,15 @@ def school(seed: int) -> Figures:
         positions, times = stored["positions"].astype(float), stored["time"]
     steps = np.linalg.norm(np.diff(positions, axis=0), axis=-1)
     plausible = steps <= 5 * np.nanmedian(steps)
-    errors: dict[str, list[float]] = {"model": [], "twin": [], "constant velocity": []}
+    fields = {"model": model, "non-interacting baseline": model.without_neighbours()}
+    errors: dict[str, list[float]] = {name: [] for name in (*fields, "constant velocity")}
     for now in range(int(0.8 * count), count - AHEAD, 10):
         followed = plausible[now - 1 : now + AHEAD].all(axis=0)
         lead = times[now + AHEAD] - times[now]
         past = tracks.select((now - HISTORY <= frame) & (frame <= now))
         velocity = (positions[now] - positions[now - 1]) / (times[now] - times[now - 1])
         forecasts = {"constant velocity": positions[now] + lead * velocity}
-        for name, field in (("model", model), ("twin", model.without_neighbours())):
+        for name, field in fields.items():
             future = sf.simulate(field, past, until=lead, every=lead, no_noise=True).to_pandas()
             end = future[future.time == future.time.max()]
             forecasts[name] = np.full_like(positions[now], np.nan)
@@ -53,7 +54,7 @@ def school(seed: int) -> Figures:
     return chosen(model) | {
         **{f"MSE, {name}": value for name, value in mse.items()},
         "skill": 1 - mse["model"] / mse["constant velocity"],
-        "social gain": 1 - mse["model"] / mse["twin"],
+        "social gain": 1 - mse["model"] / mse["non-interacting baseline"],
         **{
             f"by evaluate: {name}": scores.to_dict()[name]
             for name in ("skill", "social_gain", "social_gain_interval", "interaction")

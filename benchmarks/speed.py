@@ -32,7 +32,7 @@ def quick_flock(seed: int) -> Figures:
 
 
 def time_to_error(seed: int) -> Figures:
-    """Training time is what `--seconds` bounds: the twin and the choices too, but not scoring."""
+    """Training time is what `seconds` bounds: the baseline and the choices, but not scoring."""
     runs = paper_runs(np.random.default_rng(seed))
     tracks, states = sf.read(paper_table(runs[:450])), np.concatenate([z for _, z in runs[450:]])
     exact = truths.flock(*np.split(states, 2, axis=-1))

@@ -13,15 +13,15 @@ def test_the_true_law_beats_the_baseline_at_every_horizon_and_keeps_the_statisti
     assert (errors.model < 1e-4 * errors["constant velocity"]).all()
     recorded, simulated = (each.frames.drop(columns="trial") for each in checks.long_run.values())
     assert_allclose(simulated, recorded, atol=1e-6)
-    with pytest.raises(sf.InputError, match="twin"):
+    with pytest.raises(sf.InputError, match="non-interacting baseline"):
         _ = checks.social_gain
 
 
-def test_the_social_gain_is_lost_among_the_neighbours_of_another_trial(flock_model):
+def test_the_social_gain_is_lost_with_shuffled_neighbours(flock_model):
     table = flock_table(runs=12, frames=12, seed=3)
-    true, strangers = sf.challenge(flock_model, table).social_gain.itertuples()
+    true, shuffled = sf.challenge(flock_model, table).social_gain.itertuples()
     assert true.lower > 0.99
-    assert strangers.social_gain < 0
+    assert shuffled.social_gain < 0
 
 
 def test_a_long_run_that_diverges_says_so(caplog):

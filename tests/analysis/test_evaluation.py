@@ -5,8 +5,7 @@ from scipy.signal import lfilter
 
 import swarmfield as sf
 from benchmarks import truths
-from swarmfield.core.binding import motion_for
-from swarmfield.dynamics.forecasts import Forecasts, resampling_blocks
+from swarmfield.dynamics.forecasts import resampling_blocks
 from swarmfield.training.scoring import gain_interval
 from tests.samples import flock_table, noisy_table, walk
 
@@ -48,15 +47,14 @@ def test_uneven_frames_are_forecast_to_their_own_times():
 
 def test_a_forecast_is_blind_to_the_future_and_equals_a_simulation(noisy_model):
     table = noisy_table().query("trial == 0 and time < 2")
-    changed = table.assign(x=table.x + 0.02 * (table.time > 1.01))
-    found = []
-    for each in (table, changed):
-        forecasts = Forecasts.plan(noisy_model, motion_for(noisy_model, sf.read(each)), 0.4, None)
-        at_one = np.isclose(forecasts.motion.tracks.time[forecasts.rows], 1)
-        found.append(forecasts.run(noisy_model, torch.device("cpu"))[at_one])
-    np.testing.assert_array_equal(*found)
-    run = sf.simulate(noisy_model, table[table.time < 1.01], until=0.4, every=0.4, no_noise=True)
-    np.testing.assert_allclose(run.positions[10:] - run.positions[:10], found[0], atol=1e-6)
+    scores = sf.evaluate(noisy_model, table, horizon=0.4)
+    frames, errors = table[["x", "y"]].to_numpy().reshape(50, 10, 2), []
+    assert scores.forecasts >= 200
+    for now in range(40 - scores.forecasts // 10, 40):  # the first have too short a past
+        past = table[: 10 * (now + 1)]
+        run = sf.simulate(noisy_model, past, until=0.4, every=0.4, no_noise=True)
+        errors.append(np.square(run.positions[10:] - frames[now + 10]).sum(axis=1))
+    assert scores.mse == pytest.approx(np.mean(errors), rel=1e-6)
 
 
 @pytest.mark.parametrize("frames", [60, 600])

@@ -8,7 +8,7 @@ from scipy.stats import wasserstein_distance, wasserstein_distance_nd
 import swarmfield as sf
 from benchmarks import truths
 from swarmfield.core import transport
-from swarmfield.geometry import Periodic
+from tests.public import space
 
 A, B = np.random.default_rng(0).normal(size=(2, 40, 2))
 
@@ -31,9 +31,9 @@ def test_distances_match_scipys():
 
 
 def test_a_box_wraps():
-    assert sf.wasserstein([[0.1]], [[9.9]], space=Periodic([10])) == pytest.approx(0.2)
+    assert sf.wasserstein([[0.1]], [[9.9]], space=space(1, periodic=[10])) == pytest.approx(0.2)
     with pytest.raises(sf.InputError, match="no Space"):
-        sf.wasserstein([[0.1]], [[9.9]], space=Periodic([10, 10]))
+        sf.wasserstein([[0.1]], [[9.9]], space=space(2, periodic=[10, 10]))
 
 
 def test_a_large_problem_is_refused_at_once_or_sampled():

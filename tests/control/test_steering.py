@@ -147,7 +147,7 @@ def test_equal_clouds_part_only_with_shifts(tmp_path, caplog):
     table = as_tracks(np.stack([turned(start, rate, steps=4) for rate in (0.3, -0.3)])).to_pandas()
     table["trial"] = table.trial.map({0: "left", 1: "right"})
     assert sf.steer(table, pieces=1, steps=30, quiet=True).summary()["reached"] is False
-    assert "`shifts" in caplog.text
+    assert "`shifts`" in caplog.text
 
     sf.steer(table, out=tmp_path / "a", pieces=2, steps=200, shifts=True, quiet=True)
     model, starts = sf.load(tmp_path / "a"), table.query("time == 0")
@@ -187,7 +187,7 @@ FLOW = pd.concat([states(AXES).assign(time=t, trial=0) for t in (0, 1)])
         (["cucker-smale", states(AXES)], {"until": 1}, "order 1"),
         (["boids", states(AXES)], {"until": 1}, "neither a model folder"),
         ([states(AXES)], {}, "one cloud, not a flow"),
-        ([states(AXES * 1.1), states(AXES)], {}, "by up to 0.1.*`normalise"),
+        ([states(AXES * 1.1), states(AXES)], {}, "by up to 0.1.*`normalise`"),
         ([states(np.eye(4)), states(AXES)], {}, "dimensions"),
         ([FLOW, states(AXES)], {}, "Drop `initial`"),
         ([pd.concat([FLOW, FLOW.assign(trial=1, time=FLOW.time * 2)])], {}, "same first and last"),

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import swarmfield as sf
 from swarmfield.core import calling
 from swarmfield.core.pairs import PairFinder
-from swarmfield.geometry import Flat, Periodic
+from tests.public import space
 
 STATES = np.random.default_rng(0).random((3, 12, 4))
 
@@ -42,18 +42,18 @@ def test_probes_feel_the_cloud_and_not_each_other():
     assert_allclose(together[2, :1], law(0.0, cloud, at=sf.Cloud(STATES[2, :1]))[0])
 
 
-@pytest.mark.parametrize("space", [Flat(), Periodic((1, 1))])
-def test_nearest_neighbours_agree_with_sorting(space):
-    cloud = sf.Cloud(STATES)
-    pairs = PairFinder(cloud, space, 2, 4)(cloud, torch.arange(12).expand(3, -1))
+@pytest.mark.parametrize("periodic", [None, (1, 1)])
+def test_nearest_neighbours_agree_with_sorting(periodic):
+    cloud, box = sf.Cloud(STATES), space(periodic=periodic)
+    pairs = PairFinder(cloud, box, 2, 4)(cloud, torch.arange(12).expand(3, -1))
     x = STATES[..., :2]
-    distances = np.linalg.norm(space.displacement(x[:, :, None], x[:, None]), axis=-1)
+    distances = np.linalg.norm(box.displacement(x[:, :, None], x[:, None]), axis=-1)
     assert_allclose(pairs.dx.norm(dim=0), np.sort(distances)[..., 1:5])
 
 
 def test_a_particle_is_excluded_by_index_so_two_at_one_point_see_each_other():
     cloud = sf.Cloud([[0.0, 1.0], [0.0, 5.0], [9.0, 0.0]])
-    pairs = PairFinder(cloud, Flat(), 2, 1)(cloud, torch.arange(3)[None])
+    pairs = PairFinder(cloud, space(1), 2, 1)(cloud, torch.arange(3)[None])
     assert_array_equal(pairs.dv.flatten()[:2], [4, -4])
 
 

@@ -6,10 +6,11 @@ import torch
 from numpy.testing import assert_allclose
 
 import swarmfield as sf
-from swarmfield.models import MODELS
+from tests.public import offered
 from tests.samples import flock_table, noisy_table
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+MODELS = offered(lambda name: sf.compare(flock_table(runs=1), models=name))
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "weak-form"])

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
 
 import swarmfield as sf
-from swarmfield.cli.output import require_output
+from swarmfield.cli import main
 from tests.io.exports import (
     ATTRIBUTES,
     FRAME,
@@ -146,11 +146,14 @@ def test_trex_files_are_joined_by_video_and_frame(tmp_path):
         sf.read([tmp_path / "a_id0.npz"] * 2)
 
 
-def test_no_output_replaces_a_file_of_an_input_folder(tmp_path):
+def test_no_output_replaces_a_file_of_an_input_folder(tmp_path, capsys):
     folder = written(tmp_path, "trex_csv")
-    require_output(folder / "new.csv", folder)
-    with pytest.raises(sf.InputError, match="in the input folder"):
-        require_output(folder / "day_1_fish0.csv", folder)
+    before = (folder / "day_1_fish0.csv").read_bytes()
+    for name, status in (("day_1_fish0.csv", "2"), ("new.csv", "0")):
+        with pytest.raises(SystemExit, match=status):
+            main(["convert", str(folder), "--out", str(folder / name)])
+    assert "in the input folder" in capsys.readouterr().err
+    assert (folder / "day_1_fish0.csv").read_bytes() == before
 
 
 @pytest.mark.parametrize("unlinked", ["", "ø"])

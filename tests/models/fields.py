@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
-from swarmfield.geometry import Flat
 from swarmfield.models import MODELS, build
 from swarmfield.models.config import ModelConfig, Scales
+from tests import public
 
 
 def random_field(seed=0, order=2, dimension=2, space=None, model="transformer", **design):
-    space, traits = space or Flat(), MODELS[model].traits
+    space, traits = space or public.space(), MODELS[model].traits
     centre = (0.3,) * len(space.embed(np.zeros(dimension)))
     scales = Scales(centre, 1.2, (0.1,) * dimension * (order - 1), 0.9, 1.1, 1.3, 0.4, 0.8, 2.0)
     design = {
@@ -20,9 +20,8 @@ def random_field(seed=0, order=2, dimension=2, space=None, model="transformer", 
         "depth": min(traits.depth, 2),
         "heads": 2 * traits.heads,
     } | design
-    field = build(
-        ModelConfig(model=model, order=order, dimension=dimension, space=space, scales=scales, **design)
-    )
+    where = {"order": order, "dimension": dimension, "space": space}
+    field = build(ModelConfig(model=model, scales=scales, **where, **design))
     rng = torch.Generator().manual_seed(seed)
     for weight in field.parameters():
         weight.data = 0.2 * torch.randn(weight.shape, generator=rng).to(weight)

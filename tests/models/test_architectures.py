@@ -8,10 +8,10 @@ from scipy.interpolate import BSpline
 
 import swarmfield as sf
 from swarmfield.core import calling
-from swarmfield.geometry import Periodic
 from swarmfield.models import MODELS, linear_attention
 from swarmfield.models.pair_kernel import Splines
 from tests.models.fields import random_field
+from tests.public import space
 
 ANY_COUNT = [name for name, model in MODELS.items() if not model.traits.one_count]
 OF_MEASURES = [name for name in ANY_COUNT if None in MODELS[name].traits.neighbours]
@@ -77,7 +77,7 @@ def test_empty_lone_and_coinciding_particles_give_finite_gradients(model):
 
 @pytest.mark.parametrize("model", sorted(set(ANY_COUNT) - {"weak-form"}))
 def test_a_whole_period_changes_nothing(model):
-    field = field_of(model, space=Periodic((3.0, None)))
+    field = field_of(model, space=space(periodic=(3, None)))
     moved = STATES + np.outer(np.arange(7), [3, 0, 0, 0])
     assert_same(field(0.0, sf.Cloud(moved)), field(0.0, sf.Cloud(STATES)))
 

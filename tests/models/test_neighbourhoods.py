@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 
 import swarmfield as sf
 from swarmfield.core import pairs
-from swarmfield.geometry import Flat, Periodic, walled
 from swarmfield.models import MODELS
 from tests.models.fields import random_field
+from tests.public import space
 
 STATES = np.random.default_rng(0).random((2, 9, 4)) * (2, 2, 1, 1)
 KINDS = np.tile([0, 1, 1], (2, 3))
@@ -22,11 +22,12 @@ def value(field, states, kinds=None, **cloud):
 
 
 @pytest.mark.parametrize("model", ["transformer", "pair-kernel"])
-@pytest.mark.parametrize("space", [Flat(), Periodic((2, 2))])
-def test_a_sum_is_that_of_each_pair_alone(model, space):
-    field, states = random_field(model=model, space=space, **SUMMED), STATES[0]
+@pytest.mark.parametrize("periodic", [None, (2, 2)])
+def test_a_sum_is_that_of_each_pair_alone(model, periodic):
+    box = space(periodic=periodic)
+    field, states = random_field(model=model, space=box, **SUMMED), STATES[0]
     others = [value(field, states[[0, j]])[0, 0] for j in range(1, 9)]
-    distances = np.linalg.norm(space.displacement(states[:1, :2], states[1:, :2]), axis=1)
+    distances = np.linalg.norm(box.displacement(states[:1, :2], states[1:, :2]), axis=1)
     assert_allclose(value(field, states)[0, 0], np.sum(others, axis=0), **CLOSE)
     assert (np.any(others, axis=1) == (distances < 0.8)).all()
     assert_allclose(
@@ -68,7 +69,7 @@ def test_a_particle_answers_to_its_own_kind_and_to_the_others(model):
 
 @pytest.mark.parametrize("polynomial", [False, True])
 def test_the_wall_term_turns_with_a_round_tank(polynomial):
-    tank = walled(Flat(), "circle:0,0,3", 2)
+    tank = space(arena="circle:0,0,3")
     field = random_field(space=tank, own_term="walls", symmetry="euclidean", polynomial=polynomial)
     turn = np.array([[0.6, 0.8], [-0.8, 0.6]])
     turned = (STATES.reshape(2, 9, 2, 2) @ turn).reshape(STATES.shape)

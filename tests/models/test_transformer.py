@@ -10,9 +10,9 @@ from scipy.stats import ortho_group
 
 import swarmfield as sf
 from swarmfield.core import calling
-from swarmfield.geometry import Periodic
 from swarmfield.models.config import SYMMETRIES, SpeedLimit
 from tests.models.fields import random_field
+from tests.public import space
 
 
 @st.composite
@@ -95,7 +95,7 @@ def test_there_is_no_more_symmetry_than_declared(symmetry, change):
 
 @pytest.mark.parametrize("neighbours", [None, 3])
 def test_a_whole_period_changes_nothing(neighbours):
-    field = random_field(space=Periodic((4, None)), own_term="full", neighbours=neighbours)
+    field = random_field(space=space(periodic=(4, None)), own_term="full", neighbours=neighbours)
     states = np.random.default_rng(0).uniform(0, 4, (8, 4))
     moved = states.copy()
     moved[::2, 0] += 8

@@ -11,7 +11,7 @@ import swarmfield as sf
 from swarmfield.cli import main
 from swarmfield.papers.mean_field.fish import fish_data
 from swarmfield.papers.mean_field.scales import SCALES
-from swarmfield.papers.reproduction import EXPERIMENTS
+from tests.public import offered
 from tests.reporting.recordings import FORMS
 
 TURN = 0.1  # radians a frame
@@ -97,7 +97,7 @@ def check_steering(table, out):
         assert animation.n_frames == 5
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize("name", offered(lambda name: sf.reproduce(name, "unused")))
 def test_every_experiment_runs_alone_in_a_fresh_folder(name, tmp_path):
     out, check = tmp_path / "not" / "yet", globals()["check_" + name.replace("-", "_")]
     check(reproduced(name, out), out)

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import swarmfield as sf
 from benchmarks import truths
-from swarmfield.systems import SYSTEMS
+from tests.public import offered
 from tests.samples import states_table
 
 
@@ -54,7 +54,7 @@ def test_two_layer_descends_the_loss_that_autograd_differentiates(width, dimensi
     assert_allclose(law(0.0, sf.Cloud(neurons.detach()))[0], expected, atol=1e-14)
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize("name", offered(sf.system))
 def test_a_weight_of_two_is_two_particles_and_zero_is_none(name):
     law = sf.system(name)
     states = law.sample(4, np.random.default_rng(0))

@@ -35,9 +35,9 @@ def test_drift_and_noise_are_recovered_from_blurred_positions(noisy_model):
     assert noisy_model.scores.interaction == "detected"
 
 
-@pytest.mark.extended
-def test_a_shared_current_is_no_interaction():
-    model = sf.fit(noisy_table(truths.current), steps=150, **FIXED)
+@pytest.mark.parametrize("steps", [40, pytest.param(150, marks=pytest.mark.extended)])
+def test_a_shared_current_is_no_interaction(steps):
+    model = sf.fit(noisy_table(truths.current), steps=steps, **FIXED)
     assert model.scores.skill > 0.2
     assert (model.scores.interaction, model.summary()["own_term"]) == ("not detected", "full")
 
@@ -61,7 +61,7 @@ def test_noisy_tracks_that_were_smoothed_are_still_fitted_as_noisy():
 
 
 @pytest.mark.parametrize("budget", [{"steps": 5}, {"seconds": 1}])
-def test_a_small_budget_does_not_starve_the_twin_into_a_false_detection(budget):
+def test_a_small_budget_does_not_starve_the_non_interacting_baseline_into_a_false_detection(budget):
     model = sf.fit(noisy_table(truths.current), **budget, **FIXED)
     assert model.scores.skill > 0.2
     assert model.scores.interaction == "not detected"

@@ -64,9 +64,9 @@ def test_the_pair_kernel_finds_a_first_order_law_in_a_box():
     assert truths.relative_error(*(sf.predict(each, fresh).vx for each in (model, law))) < 0.01
 
 
-@pytest.mark.extended
-def test_the_pair_kernel_recovers_a_noisy_drift():
-    model = sf.fit(noisy_table(blur=0.004), model="pair-kernel", steps=60, quiet=True)
+@pytest.mark.parametrize("steps", [5, pytest.param(60, marks=pytest.mark.extended)])
+def test_the_pair_kernel_recovers_a_noisy_drift(steps):
+    model = sf.fit(noisy_table(blur=0.004), model="pair-kernel", steps=steps, quiet=True)
     assert field_error(model, truths.cohesive, *(z[:, ::50] for z in noisy_states(seed=1))) < 0.2
     assert model.noise == pytest.approx(1, abs=0.1)
     assert model.scores.social_gain < model.scores.skill + 0.05
@@ -144,7 +144,10 @@ def test_the_weak_form_finds_a_double_well_and_its_diffusion():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"model": "paper-transformer", "symmetry": "euclidean"}, "cannot have `symmetry"),
+        (
+            {"model": "paper-transformer", "symmetry": "euclidean"},
+            "cannot have `symmetry=",
+        ),
         ({"model": "linear-attention", "neighbours": 5}, "Drop `neighbours`"),
         ({"model": "graph-conv", "neighbours": "all"}, "a count"),
         ({"model": "pair-kernel", "depth": 3}, "no `depth`"),
