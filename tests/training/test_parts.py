@@ -21,7 +21,7 @@ def test_soap_solves_badly_conditioned_least_squares_where_adam_crawls():
     ours, theirs = (torch.zeros(3, 8, requires_grad=True) for _ in range(2))
     soap, adam = Soap([ours]), torch.optim.Adam([theirs])
     for rate in np.linspace(0.1, 0, 800):
-        adam.zero_grad()
+        ours.grad = theirs.grad = None
         sum(((w - truth) @ inputs).square().mean() for w in (ours, theirs)).backward()
         adam.param_groups[0]["lr"] = soap.param_groups[0]["lr"] = rate
         adam.step()

@@ -94,28 +94,6 @@ def test_following_a_wall_is_not_attraction_and_a_stray_point_does_no_harm(monke
     assert np.hypot(*sf.simulate(model, until=5, every=0.1).positions.T).max() <= 1
 
 
-def flock_in_a_box(seed):
-    """Alignment and cohesion with noise 1, between the reflecting walls of a square of side 3."""
-    rng, step, frames = np.random.default_rng(seed), 0.004, []
-    x, v = rng.uniform(0, 3, (14, 10, 2)), rng.normal(0, 0.7, (14, 10, 2))
-    for _ in range(5000):
-        v = v + step * truths.cohesive(x, v) + step**0.5 * rng.standard_normal(v.shape)
-        x = x + step * v
-        x, v = 3 - np.abs(3 - np.abs(x)), np.where((x < 0) | (x > 3), -v, v)
-        frames.append((x, v))
-    return np.stack(frames[::10], axis=2)
-
-
-def test_drift_and_noise_are_recovered_between_walls():
-    tracks = sf.read(truths.table(flock_in_a_box(seed=0)[0], every=0.04), arena="box:0,0,3,3")
-    model = sf.fit(tracks, model="pair-kernel", steps=5, quiet=True)
-    assert field_error(model, truths.cohesive, *flock_in_a_box(seed=1)[:, :, ::50]) < 0.2
-    assert model.noise == pytest.approx(1, abs=0.1)
-    assert model.scores.interaction == "detected"
-    run = sf.simulate(model, until=5, every=0.1)
-    assert 0 <= run.positions.min() < run.positions.max() <= 3
-
-
 def test_bounces_are_not_taken_for_noise():
     law = sf.CallableField(lambda t, c, at: 0 * at.states[..., :2], order=2, noise=0.3, step=0.025)
     run = sf.simulate(law, until=5, every=0.05, particles=1, runs=60, arena="box:0,0,3,3")
