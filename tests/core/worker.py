@@ -33,7 +33,7 @@ def work(folder):
     rank = int(os.environ["RANK"])
     for n, run in enumerate(simulations()):
         sf.write(run, folder / f"run-{n}-{rank}.parquet")
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(f"simulate aggregation --until 1 --every 1 --out {folder}/cli.csv".split())
     with pytest.raises(sf.InputError, match="different data"):
         sf.fit(flock_table(runs=6, seed=rank), steps=1)

@@ -30,7 +30,7 @@ def circling_school(path):
 
 
 def reproduced(name, out, *flags):
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["reproduce", name, "--scale", "quick", "--quiet", *map(str, ["--out", out, *flags])])
     settings = json.loads((out / f"{name}.json").read_text())
     assert settings["scale"] == "quick" and settings["summary"]

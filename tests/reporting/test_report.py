@@ -49,7 +49,7 @@ def flock_report(flock_model, tmp_path_factory):
     sf.write(pd.concat([table, table[:1]]), folder / "<i>flock.csv")
     flock_model.save(folder / "a.model")
     words = ["report", folder / "a.model", folder / "<i>flock.csv", "--out", folder / "a.html"]
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(list(map(str, words)))
     return folder / "a.html"
 
@@ -99,7 +99,7 @@ def test_a_report_takes_whatever_read_takes_and_shows_in_a_notebook(form, tmp_pa
 
 def test_the_commands_page_lists_its_notes_with_flags(tmp_path):
     np.save(tmp_path / "a.npy", np.random.default_rng(0).random((1, 3, 2)))
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["report", "aggregation", str(tmp_path / "a.npy"), "--out", str(tmp_path / "a.html")])
     assert "Pass --fps for seconds" in Page(tmp_path / "a.html").text
 
