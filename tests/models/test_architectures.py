@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
 import swarmfield as sf
-from swarmfield.core import chunks
-from swarmfield.geometry import Periodic
+from swarmfield.core import calling
 from swarmfield.models import MODELS, linear_attention
 from swarmfield.models.pair_kernel import Splines
 from tests.models.fields import random_field
+from tests.public import space
 
 ANY_COUNT = [name for name, model in MODELS.items() if not model.traits.one_count]
 OF_MEASURES = [name for name in ANY_COUNT if None in MODELS[name].traits.neighbours]
@@ -42,7 +42,7 @@ def test_order_padding_and_chunks_change_nothing(model, monkeypatch):
     padded = np.insert(STATES, 2, np.nan, axis=1)
     found = field(0.0, sf.Cloud(padded, np.isfinite(padded[..., 0])))
     assert_same(np.delete(found.numpy(), 2, axis=1), expected)
-    monkeypatch.setattr(chunks, "PAIRS_PER_CHUNK", 20)
+    monkeypatch.setattr(calling, "PAIRS_PER_CHUNK", 20)
     monkeypatch.setattr(linear_attention, "_CHUNK", 3)
     assert_same(field(0.0, sf.Cloud(STATES)), expected)
 
@@ -77,7 +77,7 @@ def test_empty_lone_and_coinciding_particles_give_finite_gradients(model):
 
 @pytest.mark.parametrize("model", sorted(set(ANY_COUNT) - {"weak-form"}))
 def test_a_whole_period_changes_nothing(model):
-    field = field_of(model, space=Periodic((3.0, None)))
+    field = field_of(model, space=space(periodic=(3, None)))
     moved = STATES + np.outer(np.arange(7), [3, 0, 0, 0])
     assert_same(field(0.0, sf.Cloud(moved)), field(0.0, sf.Cloud(STATES)))
 

@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose
 from scipy.stats import ortho_group
 
 import swarmfield as sf
-from swarmfield.core import chunks
-from swarmfield.geometry import Periodic
+from swarmfield.core import calling
 from swarmfield.models.config import SYMMETRIES, SpeedLimit
 from tests.models.fields import random_field
+from tests.public import space
 
 
 @st.composite
@@ -95,7 +95,7 @@ def test_there_is_no_more_symmetry_than_declared(symmetry, change):
 
 @pytest.mark.parametrize("neighbours", [None, 3])
 def test_a_whole_period_changes_nothing(neighbours):
-    field = random_field(space=Periodic((4, None)), own_term="full", neighbours=neighbours)
+    field = random_field(space=space(periodic=(4, None)), own_term="full", neighbours=neighbours)
     states = np.random.default_rng(0).uniform(0, 4, (8, 4))
     moved = states.copy()
     moved[::2, 0] += 8
@@ -107,7 +107,7 @@ def test_the_chunk_size_changes_nothing(neighbours, monkeypatch):
     field = random_field(neighbours=neighbours)
     states = np.random.default_rng(0).normal(size=(3, 9, 4))
     whole = value(field, states)
-    monkeypatch.setattr(chunks, "PAIRS_PER_CHUNK", 20)
+    monkeypatch.setattr(calling, "PAIRS_PER_CHUNK", 20)
     assert_same(value(field, states), whole)
 
 
