@@ -61,7 +61,6 @@ def imported_by(tree, known):
 def test_there_is_no_import_cycle():
     trees = modules()
     graph = {name: set(imported_by(tree, trees)) for name, tree in trees.items()}
-    del graph["swarmfield"]  # a table of names, which imports each only when it is used
     order = list(graphlib.TopologicalSorter(graph).static_order())  # raises, and names the cycle
     assert order.index("swarmfield.errors") < order.index("swarmfield.cli")
 

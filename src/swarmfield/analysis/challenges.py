@@ -12,22 +12,16 @@ from torch import Tensor
 from swarmfield.analysis.results import Result
 from swarmfield.analysis.statistics import Statistics
 from swarmfield.arrays import Floats
+from swarmfield.core import Cloud, Field, Response, choose_device, cut_window, describe
 from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field, describe
-from swarmfield.core.windows import cut_window
+from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import natural_horizon
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks
 from swarmfield.dynamics.forecasts import FEWEST_BLOCKS, Forecasts
 from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import DivergenceError, InputError, require_positive, require_whole
 from swarmfield.geometry import Flat
 from swarmfield.io.reading import Recording
-from swarmfield.models.learned_field import LearnedField
-from swarmfield.models.model import Model, model_in
+from swarmfield.models import LearnedField, Model, model_in
 from swarmfield.notes import note
 from swarmfield.training.scoring import gain_interval
 

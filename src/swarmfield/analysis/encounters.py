@@ -6,14 +6,12 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats, Ints, spread_evenly
-from swarmfield.core.cloud import first_members
+from swarmfield.core import Field, cut_window, first_members, law_of
 from swarmfield.core.expected import ExpectedTransformer
-from swarmfield.core.field import Field
-from swarmfield.core.windows import cut_window, law_of
-from swarmfield.data.motion import Motion
+from swarmfield.data import Motion
 from swarmfield.errors import InputError
+from swarmfield.models import model_in
 from swarmfield.models.baselines.sequence import SequenceField
-from swarmfield.models.model import model_in
 
 _MOST, _FEWEST = 30_000, 1500
 _PAIRS = 1_500_000  # in one evaluation of them all

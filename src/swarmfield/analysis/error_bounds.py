@@ -15,13 +15,10 @@ from swarmfield.analysis.flow_distance import flow_distance
 from swarmfield.analysis.regularity import bind_both, regularity, sup_error, visited
 from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, fixed_sample
-from swarmfield.core.binding import FieldLike, States
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.devices import choose_device
+from swarmfield.core import Cloud, Field, FieldLike, States, choose_device
 from swarmfield.core.expected import ExpectedTransformer
-from swarmfield.core.field import Field
 from swarmfield.core.transport import wasserstein
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks
 from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import InputError, require_positive
 from swarmfield.geometry import Flat

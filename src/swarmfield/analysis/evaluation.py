@@ -1,13 +1,11 @@
 """`evaluate`: forecast skill, and the gain from neighbours."""
 
-from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
-from swarmfield.core.devices import choose_device
-from swarmfield.core.scores import Scores
+from swarmfield.core import FieldLike, Scores, as_field, bind, choose_device, motion_for
+from swarmfield.data import find_segments
 from swarmfield.data.horizon import natural_horizon, require_reachable, snapshot_horizon
-from swarmfield.data.segments import find_segments
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.io.reading import Recording
-from swarmfield.models.model import model_in
+from swarmfield.models import model_in
 from swarmfield.notes import note
 from swarmfield.training.scoring import score, score_snapshots
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.core.transport import wasserstein
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks
 from swarmfield.data.units import converted
 from swarmfield.errors import InputError, require_choice
 from swarmfield.geometry import Flat

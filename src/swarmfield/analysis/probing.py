@@ -16,13 +16,11 @@ from scipy.interpolate import BSpline
 from swarmfield.analysis.encounters import Encounters
 from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, rms, spread_evenly
-from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field, describe
-from swarmfield.data.tracks import Units
+from swarmfield.core import Field, FieldLike, as_field, bind, choose_device, describe, motion_for
+from swarmfield.data import Units
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.model import model_in
+from swarmfield.models import model_in
 
 _BINS, _CELLS = 28, 15
 _FEWEST_IN_BIN, _FEWEST_IN_CELL = 20, 8

@@ -12,13 +12,9 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import spread_evenly
+from swarmfield.core import Cloud, Field, choose_device, cut_window
 from swarmfield.core.binding import FieldLike, States, as_field, bind
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field
-from swarmfield.core.windows import cut_window
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Motion, Tracks
 from swarmfield.dynamics.state import State
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import as_tracks

@@ -8,9 +8,8 @@ import pandas as pd
 
 from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, Ints, fixed_sample, spread_evenly
+from swarmfield.data import Segments, Tracks, find_segments
 from swarmfield.data.estimator import vet_velocities
-from swarmfield.data.segments import Segments, find_segments
-from swarmfield.data.tracks import Tracks
 from swarmfield.errors import require_positive, require_whole
 from swarmfield.geometry import Space, Walled
 from swarmfield.io.reading import Recording, as_tracks

@@ -7,14 +7,9 @@ import pandas as pd
 import torch
 
 from swarmfield.analysis.flow_distance import flow_distance
+from swarmfield.core import Cloud, Field, Response, choose_device, cut_window, describe, replaced
 from swarmfield.core.binding import FieldLike, States, as_field, bind
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field, describe, replaced
-from swarmfield.core.windows import cut_window
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Motion, Tracks
 from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import require_whole
 

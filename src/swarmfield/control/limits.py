@@ -14,14 +14,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from swarmfield.core.binding import FieldLike, as_field, bind
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field
+from swarmfield.core import Cloud, Field, FieldLike, as_field, bind, choose_device
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import Recording, as_tracks
+from swarmfield.models import model_in
 from swarmfield.models.controlled import ControlledField
-from swarmfield.models.model import model_in
 
 _PROBES = 2000
 _CLOUDS = 4

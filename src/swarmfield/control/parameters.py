@@ -14,9 +14,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field
+from swarmfield.core import Cloud, Field, Response
 from swarmfield.geometry import Sphere
 from swarmfield.models.controlled import Controls, attend
 

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from swarmfield.arrays import Floats, spread_evenly
 from swarmfield.control.parameters import Layout, TrainingField
 from swarmfield.control.targets import Flow, Target
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.progress import Monitor
+from swarmfield.core import Cloud, Monitor
 from swarmfield.core.transport import transport
 from swarmfield.dynamics.solver import Piece, Solver, Step
 from swarmfield.dynamics.state import State

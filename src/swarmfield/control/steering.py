@@ -13,19 +13,15 @@ from swarmfield.arrays import Floats, rms, spread_evenly
 from swarmfield.control.parameters import Layout
 from swarmfield.control.search import Search
 from swarmfield.control.targets import Flow, Target, TargetLike, make_target, positions_at
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.description import Seen
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field, replaced
-from swarmfield.core.progress import Monitor
+from swarmfield.core import Cloud, Field, Monitor, Seen, choose_device, replaced
 from swarmfield.core.transport import transport, wasserstein
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.files import PathLike
 from swarmfield.geometry import Sphere
 from swarmfield.io.reading import Recording
+from swarmfield.models import Model
 from swarmfield.models.config import LARGEST, ModelConfig, Scales
 from swarmfield.models.controlled import NAME, ControlledField
-from swarmfield.models.model import Model
 from swarmfield.models.record import FitRecord, Parts, Steering, SteeringErrors, SteeringSettings
 from swarmfield.models.store.folder import require_model_path
 from swarmfield.notes import counted, note, once_each

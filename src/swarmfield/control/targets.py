@@ -10,12 +10,10 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Flags, Floats, Ints, rms, spread_evenly
-from swarmfield.core.binding import FieldLike, as_field, bind
+from swarmfield.core import Cloud, Field, FieldLike, as_field, bind
 from swarmfield.core.callable_field import CallableField
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field
 from swarmfield.core.windows import LARGEST_CLOUD
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks
 from swarmfield.dynamics.resampling import resample
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.errors import InputError

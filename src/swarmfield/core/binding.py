@@ -14,11 +14,9 @@ from swarmfield.core.description import TrainingSet
 from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.field import Field, describe
 from swarmfield.core.out_of_distribution import OutOfDistribution
-from swarmfield.data.assembly import Observations, assemble
+from swarmfield.data import Motion, Observations, assemble, estimate_motion, find_segments
 from swarmfield.data.estimator import choose_estimator, looks_smooth, vet_velocities
 from swarmfield.data.kinds import kind_labels, with_kinds
-from swarmfield.data.motion import Motion, estimate_motion
-from swarmfield.data.segments import find_segments
 from swarmfield.data.tracks import FRAMES, Tracks, coded
 from swarmfield.errors import InputError, require_whole
 from swarmfield.files import PathLike

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import PositiveFloat, PositiveInt
 
-from swarmfield.data.estimator import Estimator
-from swarmfield.data.tracks import Units
+from swarmfield.data import Estimator, Units
 from swarmfield.geometry import SPACES, Flat, Space
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core.expected import unlifted
 from swarmfield.core.field import Field, describe
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks
 from swarmfield.notes import counted, note
 
 _UNLIKE = 1.5  # the factor in the size of a group

@@ -16,8 +16,7 @@ from torch import Tensor
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.field import Field
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Motion, Tracks
 
 # Where the work grows as the square of a cloud, a random sample of so many stands for a larger one.
 LARGEST_CLOUD = 1000

@@ -5,11 +5,8 @@ import time
 import numpy as np
 import torch
 
-from swarmfield.core.field import Field, describe
-from swarmfield.core.processes import ProcessGroup
-from swarmfield.core.windows import cut_window, law_of
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks
+from swarmfield.core import Field, ProcessGroup, cut_window, describe, law_of
+from swarmfield.data import Motion, Tracks
 from swarmfield.errors import InputError
 from swarmfield.notes import note
 

@@ -8,12 +8,10 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Flags, Floats, Ints, reordered, run_starts, spread_evenly
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field, replaced
+from swarmfield.core import Cloud, Field, replaced
 from swarmfield.core.windows import LARGEST_CLOUD, cut_window, law_of, similar_sizes
+from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import frames_ahead
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.notes import counted, note
 

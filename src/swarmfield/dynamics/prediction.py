@@ -7,15 +7,11 @@ import pandas as pd
 import torch
 
 from swarmfield.arrays import Floats
-from swarmfield.core.binding import FieldLike, States, as_field, bind
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.devices import choose_device
+from swarmfield.core import Cloud, Field, FieldLike, States, as_field, bind, choose_device
 from swarmfield.core.expected import ExpectedTransformer
-from swarmfield.core.field import Field
 from swarmfield.core.out_of_distribution import OutOfDistribution
 from swarmfield.core.windows import cut_window, frame_batches, law_of
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks, axis_names
+from swarmfield.data import Motion, Tracks, axis_names
 from swarmfield.errors import InputError
 from swarmfield.notes import counted, note
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from swarmfield.core.binding import FieldLike, as_field
+from swarmfield.core import FieldLike, as_field
 from swarmfield.core.cloud import Cloud, with_finite_padding
 from swarmfield.dynamics.simulation import output_count, output_times, require_steppable
 from swarmfield.dynamics.spool import MOST_ROWS

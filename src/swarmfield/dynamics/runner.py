@@ -9,13 +9,10 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core.field import Field
+from swarmfield.core import Field, Monitor, ProcessGroup
 from swarmfield.core.out_of_distribution import OutOfDistribution
-from swarmfield.core.processes import ProcessGroup
-from swarmfield.core.progress import Monitor
 from swarmfield.core.windows import cut_window, frame_batches, law_of
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Motion, Tracks
 from swarmfield.dynamics.sharding import Shard
 from swarmfield.dynamics.spool import Spool, storage
 from swarmfield.dynamics.step import advance, solver_for

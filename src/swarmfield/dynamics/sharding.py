@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field, replaced
-from swarmfield.core.processes import ALONE, ProcessGroup
+from swarmfield.core import ALONE, Cloud, Field, ProcessGroup, replaced
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,10 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats
+from swarmfield.core import Field, Monitor, ProcessGroup, choose_device, replaced
 from swarmfield.core.binding import FieldLike, States, as_field, bind, placed_in
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field, replaced
 from swarmfield.core.out_of_distribution import note_group_size
-from swarmfield.core.processes import ProcessGroup
-from swarmfield.core.progress import Monitor
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks
 from swarmfield.dynamics.cost import foresee
 from swarmfield.dynamics.runner import Runner
 from swarmfield.dynamics.spool import require_room

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field
+from swarmfield.core import Cloud, Field
 from swarmfield.dynamics.sharding import Shard
 from swarmfield.dynamics.state import State
 

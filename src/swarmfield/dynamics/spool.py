@@ -15,8 +15,7 @@ from typing import IO
 import numpy as np
 
 from swarmfield.arrays import Floats, Ints, run_starts
-from swarmfield.data.assembly import assemble
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks, assemble
 from swarmfield.dynamics.starts import rows_like
 from swarmfield.errors import InputError
 from swarmfield.files import nearest_folder, unwritable

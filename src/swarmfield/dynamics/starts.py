@@ -7,13 +7,10 @@ import pandas as pd
 import torch
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core.binding import motion_for
-from swarmfield.core.field import Field, describe
+from swarmfield.core import Field, cut_window, describe, law_of, motion_for
 from swarmfield.core.out_of_distribution import OutOfDistribution
-from swarmfield.core.windows import cut_window, law_of
-from swarmfield.data.assembly import Observations, assemble
+from swarmfield.data import Observations, Tracks, Units, assemble, axis_names, coded
 from swarmfield.data.kinds import kind_labels
-from swarmfield.data.tracks import Tracks, Units, axis_names, coded
 from swarmfield.dynamics.resampling import resample
 from swarmfield.dynamics.step import starting_state
 from swarmfield.errors import InputError

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from swarmfield.core.cloud import Cloud
+from swarmfield.core import Cloud
 from swarmfield.geometry import Space, Walled
 from swarmfield.geometry.libraries import dot
 from swarmfield.geometry.walls import MARGIN

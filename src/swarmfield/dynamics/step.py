@@ -12,8 +12,7 @@ from itertools import pairwise
 
 import torch
 
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field
+from swarmfield.core import Cloud, Field
 from swarmfield.dynamics.dormand_prince import DormandPrince
 from swarmfield.dynamics.heun import Heun
 from swarmfield.dynamics.sharding import WHOLE, Shard

@@ -17,5 +17,3 @@ SPACES: dict[str, type[Space]] = {
     "circle": Circle,
     "polygon": Polygon,
 }
-
-__all__ = ["SPACES", "Flat", "Periodic", "Space", "Sphere", "Walled", "walled"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Floats
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.data.tracks import FRAMES, Labels, Units, coded, uniform_labels
 from swarmfield.data.units import converted
 from swarmfield.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from swarmfield.data.assembly import Observations, assemble
+from swarmfield.data import Observations, assemble
 from swarmfield.data.audit import Audit, audit
 from swarmfield.data.tracks import FRAMES, Tracks
 from swarmfield.errors import InputError, require_choice, require_positive

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.data.tracks import Origin
 from swarmfield.errors import InputError
 from swarmfield.io import FORMATS

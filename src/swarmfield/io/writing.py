@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow
 from pyarrow.parquet import ParquetWriter
 
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks
 from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.io.tables.cells import escaped

@@ -3,9 +3,10 @@
 from importlib import import_module
 from pkgutil import walk_packages
 
-from swarmfield.models.learned_field import MODELS, build
+from swarmfield.models.config import ModelConfig
+from swarmfield.models.learned_field import MODELS, LearnedField, build
+from swarmfield.models.model import Model, model_in
+from swarmfield.models.record import Settings
 
 for _module in walk_packages(__path__, f"{__name__}."):
     import_module(_module.name)
-
-__all__ = ["MODELS", "build"]

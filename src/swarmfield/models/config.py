@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from swarmfield.core.description import Description
+from swarmfield.core import Description
 
 # Each from the most restrictive to the least.
 SYMMETRIES = ("galilean", "euclidean", "translation", "none")

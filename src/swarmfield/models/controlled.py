@@ -16,9 +16,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from swarmfield.arrays import Floats
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud, normalised
-from swarmfield.core.field import replaced
+from swarmfield.core import Cloud, Response, normalised, replaced
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.learned_field import LearnedField
 

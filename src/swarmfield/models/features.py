@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.pairs import Pairs
+from swarmfield.core import Cloud, Pairs
 from swarmfield.geometry import Walled
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.layers import channels_first, compressed, dot

@@ -7,11 +7,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field
+from swarmfield.core import Cloud, Field, PairFinder, Response
 from swarmfield.core.neighbours import require_unambiguous
-from swarmfield.core.pairs import PairFinder
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
 from swarmfield.models.config import ModelConfig, Traits
@@ -27,9 +24,8 @@ MODELS: dict[str, type["LearnedField"]] = {}  # those of them that `fit` offers
 class LearnedField(Field):
     """The own term alone, which is the non-interacting baseline.
 
-       A model is a subclass with a `name`, its `traits` and an `interaction`.
-    It takes and returns the
-       user's units; its networks run in float32 on scaled differences.
+    A model is a subclass with a `name`, its `traits` and an `interaction`. It takes and returns the
+    user's units; its networks run in float32 on scaled differences.
     """
 
     traits: ClassVar[Traits]

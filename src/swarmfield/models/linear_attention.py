@@ -15,10 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from swarmfield.core import Cloud, replaced
 from swarmfield.core.calling import GPU_CHUNKS, Response
-from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import in_parallel
-from swarmfield.core.field import replaced
 from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.features import kind_features, state_feature_count, state_features
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, hidden_layers

@@ -9,12 +9,8 @@ import numpy as np
 from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.description import TrainingSet
+from swarmfield.core import Cloud, Field, Response, Scores, TrainingSet, describe, replaced
 from swarmfield.core.expected import unlifted
-from swarmfield.core.field import Field, describe, replaced
-from swarmfield.core.scores import Scores
 from swarmfield.dynamics.resampling import resample
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space

@@ -7,7 +7,7 @@ another across it, since animals turn and change speed for different reasons.
 import torch
 from torch import Tensor
 
-from swarmfield.core.cloud import Cloud
+from swarmfield.core import Cloud
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.features import kind_features, walls_around
 

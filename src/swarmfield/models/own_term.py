@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from swarmfield.core.cloud import Cloud
+from swarmfield.core import Cloud
 from swarmfield.models import polynomials
 from swarmfield.models.config import OWN_TERMS, ModelConfig
 from swarmfield.models.features import (

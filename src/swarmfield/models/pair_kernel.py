@@ -8,9 +8,7 @@ mean_j psi(r) dv, with phi and psi cubic splines. The own term is a polynomial.
 import torch
 from torch import Tensor, nn
 
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.pairs import Pairs
+from swarmfield.core import Cloud, Pairs, Response
 from swarmfield.models.config import SYMMETRIES, ModelConfig, Traits
 from swarmfield.models.learned_field import LearnedField
 

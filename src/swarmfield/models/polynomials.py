@@ -8,8 +8,8 @@ from itertools import combinations_with_replacement
 import torch
 from torch import Tensor, nn
 
-from swarmfield.core.cloud import Cloud
-from swarmfield.data.tracks import axis_names
+from swarmfield.core import Cloud
+from swarmfield.data import axis_names
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.features import kind_features, state_feature_count, walls_around
 from swarmfield.models.layers import dot

@@ -3,11 +3,8 @@
 from dataclasses import asdict, dataclass
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core.description import Seen
-from swarmfield.core.field import Field
-from swarmfield.core.scores import Scores
-from swarmfield.data.estimator import Estimator
-from swarmfield.data.tracks import Units
+from swarmfield.core import Field, Scores, Seen
+from swarmfield.data import Estimator, Units
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.notes import Tabulated
 

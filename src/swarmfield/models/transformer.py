@@ -12,9 +12,7 @@ against mu appear, so the result is a function of (z, mu) at any particle count.
 import torch
 from torch import Tensor, nn
 
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.pairs import Pairs
+from swarmfield.core import Cloud, Pairs, Response
 from swarmfield.models.config import SYMMETRIES, ModelConfig, Traits
 from swarmfield.models.features import PairFeatures, feature_counts, has_axes, pair_features
 from swarmfield.models.layers import Dense, Perceptron, compressed, hidden_layers

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import swarmfield as sf
 from swarmfield.arrays import Floats
-from swarmfield.core.progress import Monitor
+from swarmfield.core import Monitor
 from swarmfield.io.reading import Recording
 from swarmfield.notes import silenced
 from swarmfield.training.checkpoint import Checkpoint, beside

@@ -9,8 +9,7 @@ import pandas as pd
 import torch
 
 import swarmfield as sf
-from swarmfield.core.devices import choose_device
-from swarmfield.core.progress import Monitor
+from swarmfield.core import Monitor, choose_device
 from swarmfield.errors import InputError, require_choice, require_whole
 from swarmfield.files import PathLike, replacing, require_writable
 from swarmfield.io.reading import Recording

@@ -8,8 +8,8 @@ import pandas as pd
 from swarmfield.analysis.probing import Probes
 from swarmfield.analysis.statistics import Statistics
 from swarmfield.core.scores import DETECTION_THRESHOLD, Scores
-from swarmfield.data.tracks import Tracks
-from swarmfield.models.model import Model
+from swarmfield.data import Tracks
+from swarmfield.models import Model
 
 _ORDERS = ("polarisation", "rotation")  # from -1 or 0 to 1, so compared by their difference
 _SIZES = ("speed", "nearest_distance", "radius")

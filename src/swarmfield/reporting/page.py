@@ -7,11 +7,10 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import swarmfield as sf
-from swarmfield.core.binding import FieldLike
-from swarmfield.core.progress import Monitor
+from swarmfield.core import FieldLike, Monitor
 from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models.model import model_in
+from swarmfield.models import model_in
 from swarmfield.notes import collected, once_each, printable
 from swarmfield.reporting import sections
 from swarmfield.reporting.findings import Findings, Verdict, verdict

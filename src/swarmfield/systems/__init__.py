@@ -1,6 +1,6 @@
 """Known laws, and the table of their names."""
 
-from swarmfield.core.field import Field
+from swarmfield.core import Field
 from swarmfield.errors import require_choice
 from swarmfield.systems.known import System
 from swarmfield.systems.pair_laws import Aggregation, CuckerSmale, DOrsogna, MotschTadmor, Vicsek

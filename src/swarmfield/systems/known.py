@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core.field import Field, uniform_states
+from swarmfield.core import Field, uniform_states
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
 
 

@@ -14,9 +14,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.pairs import PairFinder, Pairs
+from swarmfield.core import Cloud, PairFinder, Pairs, Response
 from swarmfield.systems.known import System
 
 

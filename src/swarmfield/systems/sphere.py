@@ -13,8 +13,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from swarmfield.core import Cloud, normalised
 from swarmfield.core.calling import PAIRS_PER_CHUNK, Response
-from swarmfield.core.cloud import Cloud, normalised
 from swarmfield.errors import InputError
 from swarmfield.geometry import Sphere
 from swarmfield.systems.known import System

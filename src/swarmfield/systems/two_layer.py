@@ -13,8 +13,7 @@ from scipy.special import expit
 from torch import Tensor
 
 from swarmfield.arrays import Floats
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud, normalised
+from swarmfield.core import Cloud, Response, normalised
 from swarmfield.errors import InputError
 from swarmfield.systems.known import System, whole
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from swarmfield.core.processes import ALONE, ProcessGroup
+from swarmfield.core import ALONE, ProcessGroup
 
 DEFAULT_SECONDS = 120.0
 

@@ -17,7 +17,7 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks
 from swarmfield.errors import InputError
 from swarmfield.files import replacing, require_writable
 from swarmfield.notes import note

@@ -16,15 +16,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from swarmfield.core.devices import choose_device
-from swarmfield.core.progress import Monitor
-from swarmfield.data.tracks import Tracks
+from swarmfield.core import Monitor, choose_device
+from swarmfield.data import Tracks
 from swarmfield.errors import DivergenceError, InputError, require_choice, require_whole
 from swarmfield.files import PathLike
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.io.writing import require_table_path, write
-from swarmfield.models import MODELS
-from swarmfield.models.record import Settings
+from swarmfield.models import MODELS, Settings
 from swarmfield.notes import counted, once_each
 from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
 from swarmfield.training.fitting import train

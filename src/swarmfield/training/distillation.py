@@ -9,23 +9,16 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats, fixed_sample, rms, spread_evenly
+from swarmfield.core import Field, Monitor, Scores, choose_device, cut_window, describe, replaced
 from swarmfield.core.binding import FieldLike, States, as_field, bind
-from swarmfield.core.devices import choose_device
 from swarmfield.core.expected import unlifted
-from swarmfield.core.field import Field, describe, replaced
-from swarmfield.core.progress import Monitor
-from swarmfield.core.scores import Scores
-from swarmfield.core.windows import cut_window
-from swarmfield.data.estimator import Estimator
-from swarmfield.data.motion import Motion, estimate_motion
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Estimator, Motion, Tracks, estimate_motion
 from swarmfield.dynamics.prediction import field_values
 from swarmfield.dynamics.simulation import simulate
 from swarmfield.dynamics.starts import default_size, fresh_states, last_states
 from swarmfield.errors import DivergenceError, InputError, require_positive
 from swarmfield.files import PathLike
-from swarmfield.models.learned_field import LearnedField
-from swarmfield.models.model import Model
+from swarmfield.models import LearnedField, Model
 from swarmfield.models.noise_shape import noise_features, noise_parts
 from swarmfield.models.record import Distillation, Settings
 from swarmfield.models.store.folder import require_model_path

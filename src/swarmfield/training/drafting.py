@@ -6,18 +6,13 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Ints, fixed_sample, reordered, rms, run_starts
-from swarmfield.core.cloud import first_members
-from swarmfield.core.description import Seen
-from swarmfield.core.pairs import PairFinder
-from swarmfield.core.windows import cut_window
-from swarmfield.data.motion import Motion
+from swarmfield.core import PairFinder, Seen, cut_window, first_members
+from swarmfield.data import Motion
 from swarmfield.errors import InputError
-from swarmfield.models import MODELS, build
+from swarmfield.models import MODELS, LearnedField, Settings, build
 from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.config import ModelConfig, Scales, SpeedLimit
-from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.pair_kernel import PairKernel
-from swarmfield.models.record import Settings
 from swarmfield.training.examples import Examples
 from swarmfield.training.objectives.regression import importance
 from swarmfield.training.preparation import Data

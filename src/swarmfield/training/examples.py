@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from swarmfield.arrays import Flags, Floats, Ints, fixed_sample
+from swarmfield.data import Motion, Tracks, estimate_motion
 from swarmfield.data.estimator import Estimator, highest_derivative
 from swarmfield.data.horizon import frames_ahead
-from swarmfield.data.motion import Motion, estimate_motion
-from swarmfield.data.tracks import Tracks
 
 _BLURRED = 0.01  # the variance of position noise, over that of a step
 

@@ -6,17 +6,11 @@ from pathlib import Path
 
 import torch
 
-from swarmfield.core.binding import bind
-from swarmfield.core.devices import choose_device
-from swarmfield.core.field import Field
-from swarmfield.core.processes import ALONE, ProcessGroup
-from swarmfield.core.progress import Monitor
-from swarmfield.core.scores import Scores
+from swarmfield.core import ALONE, Field, Monitor, ProcessGroup, Scores, bind, choose_device
 from swarmfield.errors import DivergenceError, InputError, WorkerError, require_choice
 from swarmfield.files import PathLike
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.models import MODELS
-from swarmfield.models.model import Model
+from swarmfield.models import MODELS, Model
 from swarmfield.models.record import FitRecord, Parts, Settings
 from swarmfield.models.store.folder import require_model_path
 from swarmfield.models.store.schema import require_storable

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from swarmfield.models import LearnedField
 from swarmfield.models.layers import Dense
-from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.objectives.regression import Regression
 
 _ROWS_PER_WEIGHT = 10

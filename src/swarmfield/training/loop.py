@@ -12,12 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from swarmfield.arrays import Floats
+from swarmfield.core import ALONE, Monitor, ProcessGroup
 from swarmfield.core.devices import one_thread
-from swarmfield.core.processes import ALONE, ProcessGroup
-from swarmfield.core.progress import Monitor
 from swarmfield.errors import InputError
+from swarmfield.models import LearnedField
 from swarmfield.models.baselines.sequence import SequenceField
-from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.budget import Allowance, Clock
 from swarmfield.training.checkpoint import Checkpoint, Snapshot
 from swarmfield.training.objectives.objective import M, Objective, beaten

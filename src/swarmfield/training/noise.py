@@ -13,8 +13,8 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from swarmfield.arrays import Floats
-from swarmfield.core.field import Field
-from swarmfield.models.learned_field import LearnedField
+from swarmfield.core import Field
+from swarmfield.models import LearnedField
 from swarmfield.models.noise_shape import noise_features, noise_parts
 from swarmfield.training.objectives.rollouts import Batch
 

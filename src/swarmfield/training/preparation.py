@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from swarmfield.arrays import rms
+from swarmfield.data import Motion, Segments, Tracks, estimate_motion, find_segments
 from swarmfield.data.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
 from swarmfield.data.horizon import (
     frames_ahead,
@@ -14,10 +15,7 @@ from swarmfield.data.horizon import (
     snapshot_horizon,
 )
 from swarmfield.data.kinds import kinds_in, with_kinds
-from swarmfield.data.motion import Motion, estimate_motion
-from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.splits import Split, candidate_splits
-from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError
 from swarmfield.notes import counted, note
 from swarmfield.training.examples import Examples, make_examples, skipped_frames

@@ -10,8 +10,8 @@ import numpy as np
 from torch import Tensor
 
 from swarmfield.arrays import Floats
+from swarmfield.models import LearnedField
 from swarmfield.models.config import OWN_TERMS
-from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.budget import Allowance
 from swarmfield.training.last_layers import solved
 from swarmfield.training.loop import Trainer

@@ -7,14 +7,12 @@ import torch
 from scipy import stats
 
 from swarmfield.arrays import Floats, Ints, spread_evenly
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field, replaced
+from swarmfield.core import Cloud, Field, replaced
 from swarmfield.core.scores import DETECTION_THRESHOLD, Scores
 from swarmfield.core.transport import wasserstein
 from swarmfield.core.windows import LARGEST_CLOUD, cut_window, law_of
+from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import frames_ahead
-from swarmfield.data.motion import Motion
-from swarmfield.data.tracks import Tracks
 from swarmfield.dynamics.forecasts import FEWEST_BLOCKS, Forecasts
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.notes import note

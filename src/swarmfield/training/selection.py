@@ -7,9 +7,7 @@ from itertools import product
 import numpy as np
 
 from swarmfield.geometry import Flat
-from swarmfield.models import MODELS
-from swarmfield.models.learned_field import LearnedField
-from swarmfield.models.record import Settings
+from swarmfield.models import MODELS, LearnedField, Settings
 from swarmfield.training.budget import Budget
 from swarmfield.training.loop import Trainer
 from swarmfield.training.objectives.objective import first_good_enough

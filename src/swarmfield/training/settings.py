@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from swarmfield.core.neighbours import require_unambiguous
+from swarmfield.data import Tracks
 from swarmfield.data.kinds import kinds_in
-from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
-from swarmfield.models import MODELS
+from swarmfield.models import MODELS, Settings
 from swarmfield.models.config import LARGEST, POOLINGS, SYMMETRIES, Traits
-from swarmfield.models.record import Settings
 
 _GIVEN_LAW = Traits("parametric", symmetries=(), most_kinds=2**31, learning_rate=0.02)
 

@@ -9,9 +9,8 @@ from functools import cache
 import numpy as np
 import torch
 
-from swarmfield.core.field import Field
-from swarmfield.models import build
-from swarmfield.models.learned_field import LearnedField
+from swarmfield.core import Field
+from swarmfield.models import LearnedField, build
 from swarmfield.models.record import Estimate, Settings
 from swarmfield.training.budget import Budget
 from swarmfield.training.drafting import draft

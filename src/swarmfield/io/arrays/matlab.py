@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import is_hdf5, positive_number, store, texts

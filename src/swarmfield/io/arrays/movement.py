@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.data.units import canonical_unit
 from swarmfield.errors import InputError

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense, pickles
 from swarmfield.io.formats import (

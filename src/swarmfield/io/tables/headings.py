@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from swarmfield.data.tracks import axis_names
+from swarmfield.data import axis_names
 from swarmfield.data.units import canonical_unit
 from swarmfield.errors import InputError
 from swarmfield.notes import note

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow
 import pyarrow.parquet
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.io.formats import (
     File,
     ReadOptions,

@@ -20,7 +20,7 @@ import pandas as pd
 import pyarrow
 import pyarrow.csv
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.data.units import is_unit
 from swarmfield.errors import InputError
 from swarmfield.io.formats import SMALL_BYTES, File, ReadOptions, once_per_file, require_rows

@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense

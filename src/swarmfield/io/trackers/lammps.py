@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmfield.arrays import Floats
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.data.tracks import FRAMES, Labels, Units, coded
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Periodic, Space

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.data.units import canonical_unit, is_unit
 from swarmfield.io.arrays.stores import positive_number
 from swarmfield.io.formats import File, Format, ReadOptions

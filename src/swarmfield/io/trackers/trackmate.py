@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.io.formats import File, Format, ReadOptions
 from swarmfield.io.tables import data_frame, text
 from swarmfield.io.tables.cells import as_labels

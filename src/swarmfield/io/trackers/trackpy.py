@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from swarmfield.data.assembly import Observations
+from swarmfield.data import Observations
 from swarmfield.io.formats import File, Format, ReadOptions
 from swarmfield.io.tables import text
 

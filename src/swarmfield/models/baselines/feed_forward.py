@@ -7,7 +7,7 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from swarmfield.core.cloud import Cloud
+from swarmfield.core import Cloud
 from swarmfield.errors import InputError
 from swarmfield.models.baselines.sequence import OneCountField, Probe, SequenceField, feed_forward
 from swarmfield.models.config import ModelConfig, Traits

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag
 
-from swarmfield.core.cloud import normalised
+from swarmfield.core import normalised
 from swarmfield.core.neighbours import NeighbourIndex
 from swarmfield.geometry import Flat
 from swarmfield.models.baselines.sequence import Probe, SequenceField, linear

@@ -11,8 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud, normalised
+from swarmfield.core import Cloud, Response, normalised
 from swarmfield.errors import InputError
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.features import state_feature_count, state_features

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, PositiveFloat, TypeAdapter, ValidationError, with_config
 from torch import Tensor
 
-from swarmfield.core.description import Description
+from swarmfield.core import Description
 from swarmfield.core.field import ATTRIBUTES, Field, describe, replaced
 from swarmfield.errors import InputError
 from swarmfield.models.config import ModelConfig, Traits

@@ -8,9 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from swarmfield.data.assembly import assemble
-from swarmfield.data.segments import find_segments
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks, assemble, find_segments
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat
 from swarmfield.io.formats import ReadOptions

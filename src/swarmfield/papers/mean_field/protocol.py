@@ -8,17 +8,12 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Flags, Floats, run_starts
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field
-from swarmfield.data.estimator import Estimator
-from swarmfield.data.motion import estimate_motion
-from swarmfield.data.tracks import Tracks
-from swarmfield.models import build
+from swarmfield.core import Cloud, Field, Response
+from swarmfield.data import Estimator, Tracks, estimate_motion
+from swarmfield.models import Settings, build
 from swarmfield.models.baselines.feed_forward import Basis
 from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.config import ModelConfig, Scales
-from swarmfield.models.record import Settings
 from swarmfield.papers.experiment import Setup
 from swarmfield.papers.mean_field.scales import Recipe
 from swarmfield.training.checkpoint import Checkpoint

@@ -11,9 +11,8 @@ import pandas as pd
 import torch
 
 import swarmfield as sf
-from swarmfield.models import MODELS
+from swarmfield.models import MODELS, Settings
 from swarmfield.models.baselines.feed_forward import MOST_NUMBERS
-from swarmfield.models.record import Settings
 from swarmfield.notes import note
 from swarmfield.papers.experiment import Result, Setup
 from swarmfield.papers.mean_field.figures import draw_dots

@@ -8,8 +8,7 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_rgb, to_rgba_array
 
 from swarmfield.arrays import Floats, Ints, fixed_sample
-from swarmfield.data.segments import find_segments
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks, find_segments
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space, Walled
 from swarmfield.io.reading import Recording, as_tracks

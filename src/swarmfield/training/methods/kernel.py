@@ -8,11 +8,9 @@ from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
 from swarmfield.arrays import Floats, reordered
+from swarmfield.core import Cloud, Pairs, cut_window, first_members
 from swarmfield.core.calling import PAIRS_PER_CHUNK
-from swarmfield.core.cloud import Cloud, first_members
-from swarmfield.core.pairs import Pairs
-from swarmfield.core.windows import cut_window
-from swarmfield.models.learned_field import LearnedField
+from swarmfield.models import LearnedField
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.models.polynomials import Polynomial
 from swarmfield.training.examples import Examples

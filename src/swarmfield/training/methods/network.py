@@ -1,6 +1,6 @@
 """For an own term plus attention: choose a design, match the labels, shed what is not needed."""
 
-from swarmfield.models.learned_field import LearnedField
+from swarmfield.models import LearnedField
 from swarmfield.training.preparation import Data, as_noisy
 from swarmfield.training.pruning import Penalised, polished, simplify
 from swarmfield.training.selection import Design, choose, options

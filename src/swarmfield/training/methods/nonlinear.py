@@ -88,7 +88,7 @@ class Unknowns:
         enough = 0.02 / len(first)  # of the cost, which a step of 0.15 standard errors gains
         unit = float(np.linalg.norm(first)) or 1.0  # so that SciPy's tests suit any units
         with np.errstate(all="ignore"):
-            return least_squares(
+            fit = least_squares(
                 self.residuals,
                 start,
                 self.slopes,
@@ -99,6 +99,8 @@ class Unknowns:
                 args=(lambda: errors() / unit,),
                 callback=check,
             )
+        fit.cost *= unit**2  # so that fits from several starts compare
+        return fit
 
     def estimates(
         self, fit: OptimizeResult, blocks: Ints, independent: float, coarser: Errors

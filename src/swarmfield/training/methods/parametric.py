@@ -15,21 +15,16 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints
+from swarmfield.core import Cloud, Field, Response, cut_window, describe, replaced
 from swarmfield.core.binding import placed_in
-from swarmfield.core.calling import Response
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field, describe, replaced
-from swarmfield.core.windows import cut_window
+from swarmfield.data import Motion, Tracks, find_segments
 from swarmfield.data.estimator import noisy_estimator
-from swarmfield.data.motion import Motion
-from swarmfield.data.segments import find_segments
 from swarmfield.data.stencils import centred_derivative
-from swarmfield.data.tracks import Tracks
 from swarmfield.dynamics.forecasts import resampling_blocks
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
+from swarmfield.models import Model
 from swarmfield.models.controlled import ControlledField
-from swarmfield.models.model import Model
 from swarmfield.models.record import Estimate
 from swarmfield.notes import note
 from swarmfield.systems import SYSTEMS, system

@@ -4,8 +4,8 @@ from functools import cached_property
 
 from swarmfield.arrays import fixed_sample
 from swarmfield.errors import InputError
+from swarmfield.models import LearnedField
 from swarmfield.models.baselines.feed_forward import Basis
-from swarmfield.models.learned_field import LearnedField
 from swarmfield.training.objectives.whole_clouds import WholeClouds
 from swarmfield.training.selection import Design, Options, choose, options
 from swarmfield.training.stages import CHECKS, FIELD_ENDS, Fitted, LabelledStages

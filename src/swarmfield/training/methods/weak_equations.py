@@ -20,10 +20,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from swarmfield.arrays import Floats, Ints, spread_evenly
+from swarmfield.core import Cloud, PairFinder
 from swarmfield.core.calling import PAIRS_PER_CHUNK
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.pairs import PairFinder
-from swarmfield.data.tracks import Tracks
+from swarmfield.data import Tracks
 from swarmfield.models.weak_form import WeakForm
 from swarmfield.training.methods.kernel import regressors
 

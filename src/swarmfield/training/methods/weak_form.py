@@ -3,7 +3,7 @@
 import numpy as np
 
 from swarmfield.arrays import spread_evenly
-from swarmfield.core.windows import cut_window
+from swarmfield.core import cut_window
 from swarmfield.models.weak_form import WeakForm
 from swarmfield.notes import note
 from swarmfield.training.methods.kernel import span_splines

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints, reordered
-from swarmfield.core.cloud import first_members
-from swarmfield.core.field import Field
+from swarmfield.core import Field, first_members
 from swarmfield.core.windows import Window, cut_window
 from swarmfield.training.examples import Examples
 from swarmfield.training.objectives.objective import BATCH_PARTICLES, Objective
@@ -113,9 +112,7 @@ class Regression(Objective[Field]):
         each = min(size, queries // _BATCH_FRAMES)
         return queries // each, each
 
-    def batch(
-        self, examples: Examples, frames: Ints, each: int, rng: np.random.Generator
-    ) -> Batch:
+    def batch(self, examples: Examples, frames: Ints, each: int, rng: np.random.Generator) -> Batch:
         rows = examples.motion.tracks.frame_rows(frames)
         rows = reordered(rows, rng.random(rows.shape) - examples.labelled[rows])
         chosen = rows[:, :each]

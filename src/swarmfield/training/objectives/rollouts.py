@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Flags, Floats, Ints, reordered, spread_evenly
+from swarmfield.core import Field, describe
 from swarmfield.core.calling import PAIRS_PER_CHUNK
-from swarmfield.core.field import Field, describe
 from swarmfield.core.windows import Window, cut_window
-from swarmfield.data.motion import Motion
+from swarmfield.data import Motion
 from swarmfield.dynamics.heun import FrameSteps
 from swarmfield.dynamics.step import advance
 from swarmfield.training.objectives.objective import BATCH_PARTICLES, Objective

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints, reordered
-from swarmfield.core.cloud import Cloud
-from swarmfield.core.field import Field, describe
+from swarmfield.core import Cloud, Field, describe
 from swarmfield.core.windows import LARGEST_CLOUD, cut_window
 from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.training.examples import Examples
