@@ -29,7 +29,11 @@ def small_work(tmp_path, monkeypatch):
     np.save("fish.npy", flock_table(1, 8, 60)[["x", "y"]].to_numpy().reshape(60, 8, 2))
     fit, steer = sf.fit, sf.steer
     brief = {"seconds": None, "steps": 3, "symmetry": "galilean"}
-    monkeypatch.setattr(sf, "fit", lambda tracks, **flags: fit(tracks, **flags | brief))
+
+    def fit_briefly(tracks, **flags):
+        return fit(tracks, **flags | ({} if isinstance(flags.get("model"), sf.Field) else brief))
+
+    monkeypatch.setattr(sf, "fit", fit_briefly)
     monkeypatch.setattr(sf, "steer", lambda *a, seconds, **k: steer(*a, steps=1, **k))
     monkeypatch.setattr(sf, "animate", partial(animate_briefly, sf.animate))
     monkeypatch.setattr(encounters, "_MOST", 1500)
@@ -48,7 +52,7 @@ def test_the_commands_run_in_order(name, small_work, capsys):
     ]
     assert len(commands) >= 5
     for words in commands:
-        with pytest.raises(SystemExit, match="0"):
+        with pytest.raises(SystemExit, match="^0$"):
             main(words)
         assert "--out" not in words or Path(words[words.index("--out") + 1]).exists()
     capsys.readouterr()

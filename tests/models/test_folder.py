@@ -12,7 +12,7 @@ from tests.samples import flock_table
 
 # Written by the release that introduced each format. Never regenerate them.
 KEPT = sorted((Path(__file__).parent / "format_1").glob("*.model"))
-KEPT_SINCE = sorted(Path(__file__).parent.glob("format_[23]/*.model"))
+KEPT_SINCE = sorted(Path(__file__).parent.glob("format_[2-9]/*.model"))
 
 
 @pytest.fixture

@@ -95,7 +95,7 @@ def holds(model, **truth):
 def test_the_command_estimates_a_system_and_saves_it(tmp_path, capsys):
     FLOCK.to_csv(tmp_path / "a.csv", index=False)
     words = f"fit {tmp_path}/a.csv --model cucker-smale --set s=1 --out {tmp_path}/m --json"
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match="^0$"):
         main(words.split())
     found = json.loads(capsys.readouterr().out)["parameters"]
     assert found["H"]["value"] == pytest.approx(1.7, abs=1e-3)
