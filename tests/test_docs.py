@@ -52,7 +52,7 @@ def test_the_commands_run_in_order(name, small_work, capsys):
     ]
     assert len(commands) >= 5
     for words in commands:
-        with pytest.raises(SystemExit, match="^0$"):
+        with pytest.raises(SystemExit, match=r"^0$"):
             main(words)
         assert "--out" not in words or Path(words[words.index("--out") + 1]).exists()
     capsys.readouterr()

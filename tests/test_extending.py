@@ -25,7 +25,9 @@ def python_with(tmp_path):
         (package / file).write_text(FILES[file])
         environment = os.environ | {"PYTHONPATH": str(tmp_path), "COLUMNS": "300"}
         command = [sys.executable, *arguments]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -49,7 +51,9 @@ sf.fit(runs, model="radial-pull", order=1, steps=200, out="a.model")
 print(sf.evaluate("a.model", runs).skill)
 """
     assert float(python_with("models/radial_pull.py", "-c", script)) > 0.99
-    assert "radial-pull" in python_with("models/radial_pull.py", "-m", "swarmfield", "fit", "--help")
+    assert "radial-pull" in python_with(
+        "models/radial_pull.py", "-m", "swarmfield", "fit", "--help"
+    )
 
 
 def test_one_file_adds_a_column(python_with):

@@ -137,3 +137,49 @@ def test_the_rollout_of_training_bounces_as_simulate_does(arena, order):
     window = cut_window(motion, np.arange(8)[None], torch.device("cpu"), range(1, 31))
     forecast = Batch(window, *window.future()).forecast(field)
     assert_allclose(start[:, :2] + forecast[:, 0].numpy(), run.positions[8:].reshape(30, 8, 2))
+
+
+@pytest.mark.parametrize("begins", [0.0, 4.0])
+def test_a_control_that_starts_at_zero_has_its_exact_gradient(begins):
+    k = leaf(0.0)
+
+    def push(t, cloud, at):
+        return (k * math.sin(2 * (t - begins)) if t >= begins else 0) + 0 * at.states
+
+    sf.rollout(sf.CallableField(push, order=1), [[1.0]], until=10, every=5)[-1].sum().backward()
+    assert k.grad.item() == pytest.approx((1 - math.cos(2 * (10 - begins))) / 2, abs=5e-3)
+
+
+@pytest.mark.parametrize(("detach", "create_graph"), [(True, True), (False, False), (False, True)])
+def test_a_law_that_cuts_its_graph_gives_values_but_never_wrong_gradients(detach, create_graph):
+    def descend(t, cloud, at):
+        x = at.states.detach().requires_grad_() if detach else at.states
+        return -torch.autograd.grad(x.square().sum() / 4, x, create_graph=create_graph)[0]
+
+    field, start = sf.CallableField(descend, order=1), leaf([[1.0]])
+    with torch.inference_mode():
+        assert sf.rollout(field, [[1.0]], until=2, every=2)[-1] == pytest.approx(math.exp(-1))
+    end = sf.rollout(field, start, until=2, every=2)[-1].sum()
+    if create_graph and not detach:
+        assert torch.autograd.grad(end, start)[0] == pytest.approx(math.exp(-1))
+    else:
+        with pytest.raises(sf.InputError, match="create_graph"):
+            end.backward()
+
+
+def test_a_start_outside_the_space_is_refused():
+    walled = within("circle:0,0,1", lambda t, cloud, at: at.states, order=1)
+    for field, start in ((walled, [[5.0, 0.0]]), ("swirl", [[2.0, 0.0, 0.0]])):
+        with pytest.raises(sf.InputError, match=r"outside|off the unit sphere"):
+            sf.rollout(field, start, until=1, every=1)
+
+
+def test_a_field_follows_its_module_from_one_precision_to_another():
+    layer, x = torch.nn.Linear(2, 2), torch.rand(3, 2, dtype=torch.float64)
+    field = sf.CallableField(lambda t, cloud, at: layer(at.states), order=1)
+    with pytest.raises(sf.InputError, match="too coarse"):
+        field(0.0, sf.Cloud(x + 5e6))
+    single = field(0.0, sf.Cloud(x))
+    layer.double()
+    assert torch.equal(field(0.0, sf.Cloud(x))[0], layer(x))
+    assert torch.allclose(single, layer(x), atol=1e-6)

@@ -2,6 +2,7 @@
 
 import copy
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -78,3 +79,12 @@ def test_a_wrapper_sees_attributes_of_the_class_the_instance_and_properties():
     lifted = sf.ExpectedTransformer(Own(), 2)
     assert (lifted.order, lifted.noise, lifted.step) == (1, 0.3, 0.125)
     assert sf.Field.noise is None
+
+
+def test_attributes_behave_as_plain_ones_and_weights_keep_their_names():
+    law = sf.system("vicsek")
+    with mock.patch.object(law, "noise", None):
+        assert sf.ExpectedTransformer(law, 2).noise is None
+    assert law.noise == 0.3
+    assert not hasattr(sf.Field, "order")
+    assert {name.split(".")[0] for name in sf.load(NOISY).state_dict()} == {"field", "twin"}

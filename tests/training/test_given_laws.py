@@ -95,7 +95,7 @@ def holds(model, **truth):
 def test_the_command_estimates_a_system_and_saves_it(tmp_path, capsys):
     FLOCK.to_csv(tmp_path / "a.csv", index=False)
     words = f"fit {tmp_path}/a.csv --model cucker-smale --set s=1 --out {tmp_path}/m --json"
-    with pytest.raises(SystemExit, match="^0$"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(words.split())
     found = json.loads(capsys.readouterr().out)["parameters"]
     assert found["H"]["value"] == pytest.approx(1.7, abs=1e-3)
@@ -217,3 +217,31 @@ def test_bad_input_is_refused_and_leaves_nothing(options, words, tmp_path):
     with pytest.raises(sf.InputError, match=words):
         sf.fit(FLOCK, out=out, quiet=True, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_term_in_time_is_found_although_it_vanishes_at_the_start():
+    class Fading(Spring):
+        def forward(self, t, cloud, at):
+            x, v = at.states.chunk(2, dim=-1)
+            return -x - self.k * math.exp(-t) * v
+
+    truth = Fading()
+    truth.k.data.fill_(0.5)
+    at_rest = sf.Cloud(np.random.default_rng(0).random((10, 3, 2)) * [1, 0])
+    runs = sf.simulate(sf.CallableField(truth, order=2), at_rest, until=2, every=0.1)
+    assert holds(sf.fit(runs, model=sf.CallableField(Fading(), order=2), quiet=True), k=0.5)
+
+
+def test_a_law_that_would_give_a_wrong_estimate_is_refused():
+    uneven = GATHERING[(GATHERING.id > 0) | (GATHERING.trial % 2 == 0)]
+    with pytest.raises(sf.InputError, match="counts the padding"):
+        sf.fit(uneven, model=Subclass(), quiet=True)
+    unused = Network(16)
+    unused.spare = nn.Parameter(torch.ones(2))
+    with pytest.raises(sf.InputError, match="No gradient reaches spare"):
+        sf.fit(GATHERING, model=sf.CallableField(unused, order=1), quiet=True)
+
+
+def test_fitting_a_system_again_keeps_fixed_what_was_fixed():
+    first = sf.fit(FLOCK, model="cucker-smale", set={"s": 1, "b": 0.4}, quiet=True)
+    assert holds(sf.fit(FLOCK, model=first, quiet=True), H=1.7)

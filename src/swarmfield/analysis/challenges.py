@@ -181,7 +181,7 @@ class Challenges(Result):
     @property
     def _baseline(self) -> Field | None:
         model = model_in(self.field)
-        return None if model is None else model.non_interacting
+        return None if model is None else model.parts.non_interacting
 
     @property
     def _origins(self) -> int:

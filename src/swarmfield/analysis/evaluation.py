@@ -60,7 +60,9 @@ def evaluate(
     horizon = horizon or natural_horizon(tracks, motion.segments)
     if horizon is not None:
         require_reachable(tracks, motion.segments, horizon)
-    scores = score(field, model.non_interacting if model else None, motion, horizon, seed, where)
+    scores = score(
+        field, model.parts.non_interacting if model else None, motion, horizon, seed, where
+    )
     if not scores.forecasts:
         raise InputError(
             f"{tracks.source}: too little data to score. No particle has both a past to take a "

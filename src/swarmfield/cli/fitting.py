@@ -27,7 +27,7 @@ _SIZES = Group(
 
 
 @takes(
-    out=_OUT_MODEL,
+    out=Flag(Path, "MODEL", "The model folder to write. Only a known system can go without."),
     model=Flag(str, "NAME", "One of: {models}. Or a known system: {systems}.", "transformer"),
     set=Flag(list[str], "NAME=VALUE", "A known system's parameter to hold fixed. Repeat for more."),
     order=Flag(int, "1|2", "2 learns an acceleration, 1 a velocity. By default 2, or a system's."),
@@ -44,12 +44,19 @@ _SIZES = Group(
     sizes=_SIZES,
     reading=READING,
 )
-def fit(paths: Paths, out: Path, json: bool, sizes: Given, reading: Given, **keywords: Any) -> None:
+def fit(
+    paths: Paths, out: Path | None, json: bool, sizes: Given, reading: Given, **keywords: Any
+) -> None:
     """Learn the law behind recordings, and score it. Ctrl-C keeps the best weights so far."""
+    from swarmfield.systems import SYSTEMS
+
+    if out is None and keywords["model"] not in SYSTEMS:
+        raise InputError("Missing option '--out'. Give the folder to write the model to.")
     if "set" in keywords:
         keywords["set"] = parameters_in(keywords["set"])
     model = sf.fit(sf.read(paths, **reading), out=out, **sizes, **keywords)
-    tell(f"Wrote the model to {out}.")
+    if out is not None:
+        tell(f"Wrote the model to {out}.")
     show(model, model.summary(), json)
 
 

@@ -7,19 +7,24 @@ a requirement is recognised by PyTorch's first complaint, and is met from then o
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.devices import in_parallel
+from swarmfield.errors import InputError
 
+T = TypeVar("T")
 # Takes a chunk of queries and, where they belong to the cloud, their indices in it.
 Response = Callable[[Cloud, Tensor | None], Tensor]
 Prepare = Callable[[Cloud], Response]
 
 PAIRS_PER_CHUNK = 2**15  # small enough that a network's activations stay in cache
 GPU_CHUNKS = 64  # a GPU needs this many at once to be busy
+_FINEST_IN_FLOAT32 = 1e-4  # the spread of the states over their size; it leaves three digits
 _COMPLAINTS = {"autograd": "does not require grad", "float32": "(?i)double.*float|float.*double"}
 
 
@@ -71,8 +76,30 @@ def in_chunks(
     spread(serve, range(0, len(cloud), clouds_at_once))
 
 
-def requirement_in(error: RuntimeError) -> str | None:
-    return next((name for name, words in _COMPLAINTS.items() if re.search(words, str(error))), None)
+def met_requirements(
+    call: Callable[[frozenset[str]], None], known: frozenset[str], cloud: Cloud
+) -> frozenset[str]:
+    """The requirements under which the call works. Each that it complains of is changed once."""
+    changed: set[str] = set()
+    while True:
+        try:
+            call(known ^ changed)
+            break
+        except RuntimeError as error:
+            complaints = {
+                name for name, words in _COMPLAINTS.items() if re.search(words, str(error))
+            }
+            if not complaints - changed:
+                raise
+            changed |= complaints
+    if "float32" in changed - known:
+        states = cloud.states.detach().flatten(0, 1)
+        if 0 < states.std(0, correction=0).max() < _FINEST_IN_FLOAT32 * states.abs().max():
+            raise InputError(
+                "The law works in float32, which is too coarse for states so far from the origin. "
+                "Call .double() on its module, or centre the data."
+            )
+    return known ^ changed
 
 
 def accommodating(prepare: Prepare, requirements: frozenset[str]) -> Prepare:
@@ -80,21 +107,14 @@ def accommodating(prepare: Prepare, requirements: frozenset[str]) -> Prepare:
         return prepare
     differentiates, recording = "autograd" in requirements, torch.is_grad_enabled()
 
-    def suited(cloud: Cloud) -> Cloud:
-        if "float32" in requirements:
-            cloud = cloud.map(lambda each: each.float() if each.is_floating_point() else each)
-        if differentiates and not (recording and cloud.states.requires_grad):
-            cloud = cloud.with_states(cloud.states.detach().requires_grad_())
-        return cloud
+    def suited(function: Callable[..., T], cloud: Cloud, *others: Tensor | None) -> T:
+        with torch.inference_mode(False), torch.set_grad_enabled(recording or differentiates):
+            single = "float32" in requirements
+            cloud = cloud.map(
+                lambda x: x.float() if single and x.is_floating_point() else x.clone()
+            )
+            if differentiates and not (recording and cloud.states.requires_grad):
+                cloud = cloud.with_states(cloud.states.detach().requires_grad_())
+            return function(cloud, *others)
 
-    def prepare_suited(cloud: Cloud) -> Response:
-        with torch.set_grad_enabled(recording or differentiates):
-            respond = prepare(suited(cloud))
-
-        def respond_suited(queries: Cloud, members: Tensor | None) -> Tensor:
-            with torch.set_grad_enabled(recording or differentiates):
-                return respond(suited(queries), members)
-
-        return respond_suited
-
-    return prepare_suited
+    return lambda cloud: partial(suited, suited(prepare, cloud))

@@ -1,6 +1,7 @@
 """Field: the law F(t, z, mu) by which a particle in state z moves within the measure mu."""
 
 import copy
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core.calling import Response, accommodating, in_chunks, requirement_in
+from swarmfield.core.calling import Response, accommodating, in_chunks, met_requirements
 from swarmfield.core.cloud import Cloud, first_members, with_finite_padding
 from swarmfield.core.description import Description
 from swarmfield.core.neighbours import require_unambiguous
@@ -26,16 +27,16 @@ _SINGLE_PRECISION_TOLERANCE = 1e-6
 
 
 class _Entry:
-    """An attribute of a Field that lives in its Description."""
+    """An attribute that a Field takes from its Description, unless it has set one of its own."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, field: "Field | None", owner: type["Field"]) -> Any:
-        return getattr((owner if field is None else field)._description, self._name)
-
-    def __set__(self, field: "Field", value: Any) -> None:
-        field._redescribe(**{self._name: value})
+        value = getattr((owner if field is None else field)._description, self._name)
+        if self._name == "order" and not value:
+            raise AttributeError("order")
+        return value
 
 
 _entry: Callable[[], Any] = _Entry  # typed so that a subclass can give a plain value
@@ -70,7 +71,8 @@ class Field(torch.nn.Module, ABC):
         ...     order = 1
         ...
         ...     def prepare(self, t, cloud):
-        ...         centre = cloud.states.mean(dim=1, keepdim=True)
+        ...         shares = cloud.weights / cloud.weights.sum(dim=1, keepdim=True)
+        ...         centre = shares[:, None] @ cloud.states
         ...         return lambda queries, members: centre - queries.states
         >>> Gathering()(0.0, sf.Cloud([[0.0], [4.0]])).flatten().tolist()
         [2.0, -2.0]
@@ -101,7 +103,7 @@ class Field(torch.nn.Module, ABC):
 
         Args:
             t: The time.
-            cloud: The groups. Padding has finite states here.
+            cloud: The groups. Padding has finite states here, so use the weights to leave it out.
 
         Returns:
             A function of a Cloud of queries and of their indices in `cloud`, which are None for
@@ -170,8 +172,10 @@ class Field(torch.nn.Module, ABC):
         require_unambiguous(self.radius, space)
         return replaced(self, space=space, dimension=space.dimension or self.dimension)
 
-    def _redescribe(self, **entries: Any) -> None:
-        self._description = replace(self._description, **entries)
+    @property
+    def calls_autograd(self) -> bool:
+        """Whether the law has turned out to differentiate something itself."""
+        return "autograd" in self._requirements
 
     @property
     def local(self) -> bool:
@@ -245,24 +249,18 @@ class Field(torch.nn.Module, ABC):
         unpadded = cloud is given if queries is given else bool(queries.present.all())
         queries = cloud if queries is given else with_finite_padding(queries)
         self._require_kinds(cloud, queries)
-        self._fill(answer, t, cloud, queries, members)
+
+        def fill(requirements: frozenset[str]) -> None:
+            prepare = accommodating(partial(self.prepare, t), requirements)
+            weights = self.parameters() if self.concurrent else None
+            in_chunks(answer, prepare, cloud, queries, members, self.keys_per_query, weights)
+
+        if (met := met_requirements(fill, self._requirements, cloud)) != self._requirements:
+            self._requirements = met
+            if "float32" in met and self.tolerance < _SINGLE_PRECISION_TOLERANCE:
+                self.tolerance = _SINGLE_PRECISION_TOLERANCE
         answer = self.space.constrained(queries.states, answer)
         return answer if unpadded else torch.where(queries.present[..., None], answer, 0.0)
-
-    def _fill(
-        self, answer: Tensor, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None
-    ) -> None:
-        prepare = accommodating(partial(self.prepare, t), self._requirements)
-        weights = self.parameters() if self.concurrent else None
-        try:
-            in_chunks(answer, prepare, cloud, queries, members, self.keys_per_query, weights)
-        except RuntimeError as error:
-            if (found := requirement_in(error)) is None or found in self._requirements:
-                raise
-            self._requirements |= {found}
-            if found == "float32":
-                self.tolerance = max(self.tolerance, _SINGLE_PRECISION_TOLERANCE)
-            self._fill(answer, t, cloud, queries, members)
 
     def _require_kinds(self, *clouds: Cloud) -> None:
         for kinds in (cloud.kinds for cloud in clouds) if self.kinds else ():
@@ -285,11 +283,11 @@ ATTRIBUTES = {name: entry for name, entry in vars(Field).items() if isinstance(e
 
 
 def describe(field: Field, **entries: Any) -> Description:
-    """The field's Description, with any attribute that its class overrides, and these entries."""
+    """The field's Description, with any attribute that it has set itself, and these entries."""
     overridden = {
         name: getattr(field, name)
         for name, entry in ATTRIBUTES.items()
-        if next(vars(each)[name] for each in type(field).__mro__ if name in vars(each)) is not entry
+        if inspect.getattr_static(field, name) is not entry
     }
     changes = overridden | entries
     return replace(field._description, **changes) if changes else field._description

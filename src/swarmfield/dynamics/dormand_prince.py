@@ -20,7 +20,7 @@ _SAFETY, _LEAST_FACTOR, _GREATEST_FACTOR = 0.9, 0.2, 10.0
 _FIRST_STEP = 1e-3  # at most, for a field that may be still at first and act later
 _STALL_STEPS = 1000
 _TINY_STEPS = 300
-_LONGEST_WITH_GRADIENTS = 0.2  # of the field's fastest time
+_FEWEST_STEPS, _STEPS_A_TIME_SCALE = 32, 5  # for gradients
 
 
 class DormandPrince(Solver):
@@ -38,12 +38,12 @@ class DormandPrince(Solver):
         self._sizes = _typical_sizes(piece, state, slope * piece.duration)
         self._tolerance = max(self._tolerance, piece.field.tolerance)
         self._now, self._longest, self._watch = 0.0, math.inf, _Watch(piece)
-        if slope.requires_grad or state.origin.states.requires_grad:
-            # Near rest the states allow any step, but their gradients still change.
+        if torch.is_grad_enabled():
+            # At rest, or under a parameter of zero, the states allow any step. Gradients do not.
             shake = 1e-3 * float(self._sizes[-1])
             rate = piece.fastest_rate(state.cloud, slope, shake, piece.duration / 200)
-            if 0 < rate < math.inf:
-                self._longest = _LONGEST_WITH_GRADIENTS / (rate * piece.duration)
+            steps = _STEPS_A_TIME_SCALE * piece.duration * (rate if rate < math.inf else 0.0)
+            self._longest = 1 / max(steps, len(piece.outputs), _FEWEST_STEPS)
         speed = piece.shard.group.largest(self._first / self._sizes)[0] or 1e-300
         first = 1.0 if piece.field.autonomous else _FIRST_STEP
         self._length = min(self._tolerance**0.2 / speed, first)
@@ -67,7 +67,7 @@ class DormandPrince(Solver):
         error = math.inf
         while error > 1:
             self._watch.check(now, self._length)
-            end = min(now + min(self._length, self._longest), 1.0)
+            end = min(now + self._length, 1.0)
             # The same memory with a new history, so that no gradient meets a rejected attempt.
             length, rates = end - now, self._rates.detach()
             rates[0] = self._first
@@ -81,6 +81,9 @@ class DormandPrince(Solver):
                 [error] = largest(errors.div_(reached.abs().add_(self._sizes)))
             factor = _SAFETY * (error or 1e-300) ** -0.2
             self._length = length * min(max(factor, _LEAST_FACTOR), _GREATEST_FACTOR)
+            if reached.requires_grad:
+                error = max(error, length / self._longest / 1.01)
+                self._length = min(self._length, self._longest)
         if largest(reached / self._sizes)[0] > 1e100:
             raise DivergenceError(piece.time(now * piece.duration), NOT_FINITE)
         self._now, self._first = end, rates[-1].clone()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from swarmfield.core import Cloud, Field, PairFinder, Response
+from swarmfield.core.field import ATTRIBUTES
 from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
@@ -49,7 +50,13 @@ class LearnedField(Field):
 
     def reconfigure(self, **entries: Any) -> None:
         """For entries that no weight depends on."""
-        self._redescribe(**entries)
+        self._description = replace(self._description, **entries)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ATTRIBUTES:
+            self.reconfigure(**{name: value})
+        else:
+            super().__setattr__(name, value)
 
     def rebuilt(self, **entries: Any) -> "LearnedField":
         """A field of another config, with whichever of these weights it has a place for."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core import Cloud, Field, Response, Scores, TrainingSet, describe, replaced
 from swarmfield.core.expected import unlifted
+from swarmfield.core.field import ATTRIBUTES
 from swarmfield.dynamics.resampling import resample
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space
@@ -41,7 +42,7 @@ class Model(Field):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
-        self.field, self.non_interacting = parts.field, parts.non_interacting
+        self.field, self.twin = parts.field, parts.non_interacting  # as stored weights name them
         self.parts, self.record = parts, parts.record
         field, record = parts.field, parts.record
         invariant = (isinstance(field, System),) * 2  # a known law holds wherever the group is
@@ -50,10 +51,13 @@ class Model(Field):
         self._description = describe(field, fitted_on=fitted_on)
         self.requires_grad_(False)
 
-    def _redescribe(self, **entries: Any) -> None:
-        super()._redescribe(**entries)
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ATTRIBUTES:
+            super().__setattr__(name, value)
+            return
         # Never in place, since a copy of this model may share the field.
-        self._modules = {**self._modules, "field": replaced(self.field, **entries)}
+        self._modules = {**self._modules, "field": replaced(self.field, **{name: value})}
+        self._description = describe(self.field, fitted_on=self._description.fitted_on)
         self.parts = replace(self.parts, field=self.field)
 
     @property
@@ -65,11 +69,6 @@ class Model(Field):
     def controls(self) -> dict[str, Floats] | None:
         """The arrays of `controls.npz`, if `steer` made this model."""
         return self.field.arrays() if isinstance(self.field, ControlledField) else None
-
-    @property
-    def twin(self) -> Field | None:
-        """The non-interacting baseline, under the name that it has in a model folder."""
-        return self.non_interacting
 
     def for_trial(self, label: str) -> Field:
         return self.field.for_trial(label) if len(self.trials) > 1 else self
@@ -110,7 +109,7 @@ class Model(Field):
         Returns:
             It as a Model of its own, with this model's noise and no scores.
         """
-        field = replaced(self.non_interacting or self.field, noise=self.noise)
+        field = replaced(self.parts.non_interacting or self.field, noise=self.noise)
         record = replace(self.record, scores=Scores())
         return Model(replace(self.parts, field=field, non_interacting=None, record=record))
 

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, ClassVar, cast
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints
@@ -57,7 +58,8 @@ class System(Field):
         return uniform_states(self, self.dimension or self.usual_dimension, count, rng)
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value:g}" for name, value in self.constants.items())
+        with torch.no_grad():
+            return ", ".join(f"{name}={float(value):g}" for name, value in self.constants.items())
 
 
 def whole(name: str, value: float, least: int = 1) -> int:

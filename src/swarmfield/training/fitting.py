@@ -20,9 +20,10 @@ from swarmfield.systems.known import System
 from swarmfield.training.budget import Budget
 from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
 from swarmfield.training.drafting import describe_range, starting_rows
+from swarmfield.training.given_law import Law
 from swarmfield.training.loop import Trainer
 from swarmfield.training.methods import METHODS
-from swarmfield.training.methods.parametric import CLOCK, Law, ParametricStages
+from swarmfield.training.methods.parametric import ParametricStages
 from swarmfield.training.preparation import Data, as_snapshots, prepare_data
 from swarmfield.training.scoring import score
 from swarmfield.training.settings import checked, require_suited, traits_of
@@ -106,18 +107,11 @@ def fit(
     settings = checked(Settings(*given, depth, width, heads, learning_rate, pooling, radius))
     where, group = choose_device(device), ProcessGroup.launched()
     checkpoint = group.on_rank_0(lambda: _checkpoint(out, resume))
-    if (
-        resume
-        and seconds is None
-        and steps is None
-        and (earlier := group.on_rank_0(checkpoint.work))
-    ):
+    if resume and not (seconds or steps) and (earlier := group.on_rank_0(checkpoint.work)):
         settings = replace(settings, seconds=earlier.get("seconds"), steps=earlier.get("steps"))
     tracks = as_tracks(tracks)
     if law:
-        field, tracks = bind(model if isinstance(model, Model) else law.field, tracks)
-        law = law.placed(field.space, tracks)
-        tracks = replace(tracks, columns={**tracks.columns, CLOCK: tracks.time})
+        law, tracks = law.placed(bind(model if isinstance(model, Model) else law.field, tracks)[1])
     require_suited(settings, tracks)
     if law or traits_of(name).needs_ids:
         kinds = law.field.kinds if law else ()

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from swarmfield.arrays import Floats
 from swarmfield.core import ALONE, Monitor, ProcessGroup
 from swarmfield.core.devices import one_thread
-from swarmfield.errors import InputError
 from swarmfield.models import LearnedField
 from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.training.budget import Allowance, Clock
@@ -83,13 +82,8 @@ class Run(Generic[M]):
         steps = self.progress.steps
         if self.group.size > 1:  # each draws a batch of its own, from the one stream that is saved
             rng = np.random.default_rng([int(rng.integers(2**62)), self.group.rank])
-        if not (loss := self.objective.batch_loss(self.model, rng)).requires_grad:
-            raise InputError(
-                "No gradient reaches the law's parameters. Use torch operations on them, and "
-                "pass create_graph=True to torch.autograd.grad."
-            )
         self.model.zero_grad()
-        loss.backward()
+        self.objective.batch_loss(self.model, rng).backward()
         gradients = [weight.grad for weight in self._weights if weight.grad is not None]
         self.group.add_up(gradients, weight=1 / self.group.size)
         if not self._clip():

@@ -4,123 +4,37 @@ A few numbers are found by nonlinear least squares, which also gives their inter
 network are trained by the loop. Both match labels first, and then forecasts if the data is noisy.
 """
 
-import copy
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints
-from swarmfield.core import Cloud, Field, Response, cut_window, describe, replaced
-from swarmfield.core.binding import placed_in
-from swarmfield.data import Motion, Tracks, find_segments
+from swarmfield.data import Motion, find_segments
 from swarmfield.data.estimator import noisy_estimator
 from swarmfield.data.stencils import centred_derivative
 from swarmfield.dynamics.forecasts import resampling_blocks
 from swarmfield.errors import InputError
-from swarmfield.geometry import Space
-from swarmfield.models import Model
-from swarmfield.models.controlled import ControlledField
 from swarmfield.models.record import Estimate
 from swarmfield.notes import note
-from swarmfield.systems import SYSTEMS, system
 from swarmfield.systems.known import System
 from swarmfield.training.budget import DEFAULT_SECONDS
 from swarmfield.training.drafting import measure_scales
 from swarmfield.training.examples import Examples, make_examples
+from swarmfield.training.given_law import Law
 from swarmfield.training.methods.nonlinear import Errors, Unknowns
 from swarmfield.training.noise import learn_noise
 from swarmfield.training.objectives.regression import Regression
 from swarmfield.training.objectives.rollouts import Rollouts, Schedule
 from swarmfield.training.stages import CHECKS, FIRST_PASS, Fitted, Stages
 
-CLOCK = "clock"  # the column that holds each row's time
 _FEW = 32  # numbers
 _PAIRS_PER_SECOND = 20_000  # of the budget, in one forecast of the sample; a fit makes many
 _ROUGH_FRAMES, _ROUGH_PARTICLES = 150, 16
 _MOST_ITERATIONS = 100
-
-
-@dataclass(frozen=True)
-class Law:
-    """A copy of the given law to work on, and the names of what is held fixed in it."""
-
-    field: Field
-    name: str
-    fixed: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, model: str | Field, fixed: Mapping[str, object] | None) -> "Law | None":
-        """None for an architecture's name."""
-        given, fixed = model.field if isinstance(model, Model) else model, dict(fixed or {})
-        if isinstance(given, System):
-            started = {**given.constants, **getattr(given, "matrices", {}), **fixed}
-            return cls(type(given)(started), given.name, tuple(fixed))
-        if isinstance(given, str) and given in SYSTEMS:
-            return cls(system(given, **fixed), given, tuple(fixed))
-        if fixed:
-            raise InputError(
-                "`set` holds the parameters of a known system. Drop it, or give a `model` such as "
-                "cucker-smale. In a module of your own, use requires_grad_(False)."
-            )
-        if isinstance(given, str):
-            return None
-        if not isinstance(given, Field) or given.trials or isinstance(given, ControlledField):
-            raise InputError(
-                f"`model` is a {type(given).__name__}. Give a name, or a Field with one law for "
-                "all trials. Wrap a module as CallableField(module, order=...)."
-            )
-        field = copy.deepcopy(given)
-        if not isinstance(model, Model):
-            return cls(field, "of your own", ("noise",) * bool(field.noise))
-        return cls(field.requires_grad_(), str(model.record.arguments()["model"]))
-
-    def __post_init__(self) -> None:
-        if not self.unknowns():
-            raise InputError(
-                "The law has no parameter left to fit. Leave one out of `set`, or give a module "
-                "that holds its parameters. To score a law as it is, use `evaluate`."
-            )
-
-    def placed(self, space: Space, tracks: Tracks) -> "Law":
-        field = replaced(placed_in(self.field, space, tracks.source), dimension=tracks.dimension)
-        return replace(self, field=field)
-
-    def unknowns(self) -> dict[str, Tensor]:
-        """What is to be estimated. The field follows a change that is made in place."""
-        if isinstance(law := self.field, System):
-            names = [name for name in law.constants if name not in (*self.fixed, *law.counts)]
-            found = {n: torch.tensor(float(law.constants[n]), dtype=torch.float64) for n in names}
-            law.constants |= cast(dict[str, float], found)
-            return found
-        named = law.named_parameters()
-        return {name.removeprefix("law."): each for name, each in named if each.requires_grad}
-
-
-class _OnOwnClocks(Field):
-    """A law that depends on time, for a batch whose clouds each start at a time of their own."""
-
-    def __init__(self, law: Field) -> None:
-        super().__init__()
-        self.law, self._description = law, describe(law, span=Field.span, switch_times=())
-
-    def prepare(self, t: float, cloud: Cloud) -> Response:
-        clocks = cloud.columns[CLOCK][:, 0].tolist()
-        groups = [(slice(n, n + 1), clock) for n, clock in enumerate(clocks)]
-        each = [(one, self.law.prepare(t + clock, cloud[one])) for one, clock in groups]
-        return lambda queries, members: torch.cat(
-            [
-                respond(queries[one], None if members is None else members[one])
-                for one, respond in each
-            ]
-        )
-
-    def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
-        return self.law.shaped_noise(cloud, kicks)
 
 
 class ParametricStages(Stages):
@@ -133,9 +47,7 @@ class ParametricStages(Stages):
     def run(self) -> Fitted:
         self.monitor.say(str(self.data))
         law = self.law.field.to(self.device)
-        self._field = (
-            law if _ignores_time(law, self.data.training.motion, self.device) else _OnOwnClocks(law)
-        )
+        self._field = self.law.for_batches(self.data.training.motion, self.device)
         tensors, estimates = self.law.unknowns(), None
         if sum(each.numel() for each in tensors.values()) <= _FEW:
             positive = law.positive if isinstance(law, System) else ()
@@ -151,6 +63,18 @@ class ParametricStages(Stages):
     def _train(self) -> None:
         field, data = self._field, self.data
         regression = self.regression_for(field.keys_per_query(self.group_size))
+        loss = regression.batch_loss(field, np.random.default_rng(0))
+        weights = self.law.unknowns()
+        found = (
+            torch.autograd.grad(loss, list(weights.values()), allow_unused=True)
+            if loss.requires_grad
+            else [None] * len(weights)
+        )
+        if unreached := [name for name, each in zip(weights, found, strict=True) if each is None]:
+            raise InputError(
+                f"No gradient reaches {', '.join(unreached[:4])}. Pass create_graph=True to "
+                "torch.autograd.grad, and call requires_grad_(False) on what the law does not use."
+            )
         share = 1.0 if data.schedule is None else FIRST_PASS
         self.trainer.train(field, regression, self.budget.share(share, 1, share), "fitting", CHECKS)
         if data.schedule is not None and not self.monitor.interrupted:
@@ -181,8 +105,8 @@ class ParametricStages(Stages):
         unknowns.assign(found.x)
         if undetermined := [name for name, each in estimates.items() if each.interval is None]:
             note(
-                f"The data does not determine {', '.join(undetermined)}. Hold some parameters "
-                "fixed, or give more trials or finer frames."
+                f"The data does not determine {', '.join(undetermined)}. Check that the law uses "
+                "each, hold some fixed, or give more trials or finer frames."
             )
         return estimates
 
@@ -257,17 +181,3 @@ def _with_centred_velocities(motion: Motion) -> Motion:
         found = np.where(np.isfinite(tracks.velocities), tracks.velocities, found)
     states = np.hstack([tracks.positions, found])
     return replace(motion, states=np.where(np.isfinite(states), states, motion.states))
-
-
-@torch.no_grad()
-def _ignores_time(law: Field, motion: Motion, device: torch.device) -> bool:
-    """It is asked with its parameters shaken, since a term in t may start at zero."""
-    if law.autonomous or law.switch_times:
-        return law.autonomous and not law.switch_times
-    shaken, rng, tracks = copy.deepcopy(law), torch.Generator().manual_seed(0), motion.tracks
-    for weight in shaken.parameters():
-        weight.add_(0.1 * torch.rand(weight.shape, generator=rng).to(weight))
-    cloud = cut_window(motion, tracks.frame_rows(np.array([0]))[:, :20], device).cloud
-    times = np.quantile(tracks.frame_times, np.linspace(0, 1, 200), method="nearest")
-    first, *later = (shaken(float(t), cloud) for t in times)
-    return all(torch.equal(first, each) for each in later)
