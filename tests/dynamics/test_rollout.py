@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import swarmfield as sf
 from swarmfield.core.windows import cut_window
 from swarmfield.data.motion import Motion
-from swarmfield.training.objectives.rollouts import Batch
+from swarmfield.training.objectives.rollouts import Rollout
 
 
 def leaf(values, dtype=torch.float64):
@@ -135,5 +135,5 @@ def test_the_rollout_of_training_bounces_as_simulate_does(arena, order):
     run = sf.simulate(field, sf.Cloud(start), until=3, every=0.1, quiet=True)
     motion = Motion.as_given(run, order)
     window = cut_window(motion, np.arange(8)[None], torch.device("cpu"), range(1, 31))
-    forecast = Batch(window, *window.future()).forecast(field)
+    forecast = Rollout(window, *window.future()).forecast(field)
     assert_allclose(start[:, :2] + forecast[:, 0].numpy(), run.positions[8:].reshape(30, 8, 2))

@@ -33,11 +33,11 @@ class Clock:
     """The seconds that a fit has worked, which a checkpoint can set. A group has one reading."""
 
     def __init__(self, group: ProcessGroup = ALONE) -> None:
-        self._began, self._team = time.monotonic(), group
+        self._began, self._group = time.monotonic(), group
 
     def now(self) -> float:
         own = time.monotonic() - self._began
-        return own if self._team.size == 1 else self._team.largest(torch.tensor(own).double())[0]
+        return own if self._group.size == 1 else self._group.largest(torch.tensor(own).double())[0]
 
     def set(self, seconds: float) -> None:
         self._began = time.monotonic() - seconds

@@ -14,7 +14,6 @@ from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.config import ModelConfig, Scales, SpeedLimit
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.training.examples import Examples
-from swarmfield.training.objectives.regression import importance
 from swarmfield.training.preparation import Data
 from swarmfield.training.selection import Design
 
@@ -113,7 +112,7 @@ def measure_scales(
     """
     motion, rng = examples.motion, np.random.default_rng(0)
     space, d = motion.tracks.space, motion.tracks.dimension
-    chances = importance(examples, smooth)
+    chances = examples.importance(smooth)
     rows = motion.tracks.frame_rows(rng.choice(examples.frames, _SAMPLE_FRAMES, p=chances))
     rows = reordered(rows, rng.random(rows.shape))
     states = motion.states[rows[rows >= 0]]

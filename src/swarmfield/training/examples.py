@@ -1,11 +1,14 @@
 """Examples: states that hold only the past, with labels for what the field did there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from swarmfield.arrays import Flags, Floats, Ints, fixed_sample
+from swarmfield.arrays import Flags, Floats, Ints, fixed_sample, reordered
+from swarmfield.core.windows import Window, cut_window
 from swarmfield.data import Motion, Tracks, estimate_motion
 from swarmfield.data.estimator import Estimator, highest_derivative
 from swarmfield.data.horizon import frames_ahead
@@ -14,10 +17,21 @@ _BLURRED = 0.01  # the variance of position noise, over that of a step
 
 
 @dataclass(frozen=True)
+class Batch:
+    window: Window
+    labels: Tensor  # (frames, queries, d), for the first particles of each cloud
+    labelled: Tensor
+
+
+@dataclass(frozen=True)
 class Examples:
     motion: Motion
     labels: Floats  # (rows, d); zero where there is none
     labelled: Flags  # the other rows still count as neighbours
+
+    @cached_property
+    def group_size(self) -> int:
+        return int(np.ceil(self.motion.tracks.frame_sizes.mean()))
 
     @cached_property
     def frames(self) -> Ints:
@@ -33,22 +47,44 @@ class Examples:
         frame = self.motion.tracks.frame_of_row[self.labelled]
         squares = np.square(self.labels[self.labelled]).sum(axis=1)
         squares = np.minimum(squares, max(4 * np.quantile(squares, 0.99), 10 * squares.mean()))
-        return np.asarray(
-            np.bincount(frame, squares)[self.frames] / np.bincount(frame)[self.frames]
-        )
+        return np.bincount(frame, squares)[self.frames] / np.bincount(frame)[self.frames]
+
+    def importance(self, lively_first: bool) -> Floats:
+        """The chance of drawing each of `frames`."""
+        size = np.sqrt(self.energy)
+        chance = size + 0.3 * size.mean() if lively_first and size.any() else np.ones_like(size)
+        return np.asarray(chance / chance.sum())
+
+    def spread_frames(self, most: int, lively_first: bool) -> Ints:
+        """Frames at even quantiles of their importance, in time order."""
+        count = min(most, len(self.frames))
+        quantiles = (np.arange(count) + 0.5) / count
+        return self.frames[np.searchsorted(np.cumsum(self.importance(lively_first)), quantiles)]
+
+    def batch(self, rows: Ints, device: torch.device, queries: int | None = None) -> Batch:
+        """The clouds of these rows, with labels for the first so many of each, or for all."""
+        window = cut_window(self.motion, rows, device)
+        first = replace(window, rows=rows[:, :queries])
+        labelled = first.take(self.labelled) & window.cloud.present[:, :queries]
+        return Batch(window, first.take(self.labels), labelled)
+
+    def shuffled_batch(
+        self, frames: Ints, queries: int, rng: np.random.Generator, device: torch.device
+    ) -> Batch:
+        """Each frame in random order, with its labelled particles first."""
+        rows = self.motion.tracks.frame_rows(frames)
+        priority = rng.random(rows.shape) - self.labelled[rows]
+        return self.batch(reordered(rows, priority), device, queries)
 
 
 def make_examples(
     tracks: Tracks, order: int, estimator: Estimator, horizon: float | None
 ) -> Examples:
     motion = estimate_motion(tracks, order, estimator)
-    labels = (
-        _smooth_labels(motion)
-        if estimator.smooth
-        else _noisy_labels(motion, horizon, skipped_frames(motion, estimator))
-    )
+    smooth = estimator.smooth
+    labels = _smooth_labels(motion) if smooth else _noisy_labels(motion, estimator, horizon)
     labelled = motion.settled & np.isfinite(labels).all(axis=1)
-    if estimator.smooth:
+    if smooth:
         # One guessed velocity spoils every label in its frame; go without such frames if we can.
         clean = np.logical_and.reduceat(motion.settled, tracks.frame_starts)[tracks.frame_of_row]
         if (labelled & clean).sum() > labelled.sum() / 4:
@@ -83,9 +119,9 @@ def _smooth_labels(motion: Motion) -> Floats:
     return labels
 
 
-def _noisy_labels(motion: Motion, horizon: float | None, skipped: int) -> Floats:
+def _noisy_labels(motion: Motion, estimator: Estimator, horizon: float | None) -> Floats:
     """The steady field that would explain the next half horizon; one frame is mostly noise."""
-    tracks = motion.tracks
+    tracks, skipped = motion.tracks, skipped_frames(motion, estimator)
     labels = np.full_like(tracks.positions, np.nan)
     if horizon is None:
         return labels

@@ -16,7 +16,7 @@ from swarmfield.arrays import Floats
 from swarmfield.core import Field
 from swarmfield.models import LearnedField
 from swarmfield.models.noise_shape import noise_features, noise_parts
-from swarmfield.training.objectives.rollouts import Batch
+from swarmfield.training.objectives.rollouts import Rollout
 
 _ROUNDS = 3
 _EVEN = 0.1  # a strength that varies by less than this share is taken for constant
@@ -24,7 +24,7 @@ _RIDGE = 3.0  # in forecasts; it holds a feature that the data never shows at ze
 
 
 @torch.no_grad()
-def learn_noise(field: Field, batch: Batch, position_noise: float) -> float | None:
+def learn_noise(field: Field, batch: Rollout, position_noise: float) -> float | None:
     """The root mean square strength. A learned field is also given the shape, if there is one."""
     if isinstance(field, LearnedField):
         field.reconfigure(noise_shape=())
@@ -60,7 +60,7 @@ def _shaped(field: LearnedField, scatter: "_Scatter", strength: float) -> float:
 
 
 class _Scatter:
-    def __init__(self, field: Field, batch: Batch, position_noise: float) -> None:
+    def __init__(self, field: Field, batch: Rollout, position_noise: float) -> None:
         self.field, self.batch, self.cloud = field, batch, batch.window.cloud
         self.half = len(batch.steps) // 2
         self.last = 2 * self.half - 1 if field.order == 2 else len(batch.steps) - 1

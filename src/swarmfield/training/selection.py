@@ -76,12 +76,12 @@ def choose(
     return fields[design]
 
 
-def options(settings: Settings, group_size: int, data: Data) -> Options:
+def options(settings: Settings, data: Data) -> Options:
     traits, space = MODELS[settings.model].traits, data.test.tracks.space
     neighbours = [None if settings.neighbours in ("auto", "all") else int(settings.neighbours)]
     if settings.neighbours == "auto" and settings.radius is None:
         # A count close to the whole group is no rival to all.
-        most = group_size / 1.5 if None in traits.neighbours else np.inf
+        most = data.training.group_size / 1.5 if None in traits.neighbours else np.inf
         neighbours = [count for count in traits.neighbours if not count or count < most]
     possible = ((space.wraps or space.curved) and traits.confined_symmetries) or traits.symmetries
     symmetries = [name for name in possible if name != "galilean" or settings.order == 2]

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cache
 
-import numpy as np
 import torch
 
 from swarmfield.core import Field
@@ -23,9 +22,7 @@ from swarmfield.training.preparation import Data
 from swarmfield.training.selection import Design
 
 FIRST_PASS = 0.3  # of a field's training
-FIELD_ENDS = (
-    0.97  # of the budget; the rest is for a least-squares finish and the baseline's last pass
-)
+FIELD_ENDS = 0.97  # of the budget; a least-squares finish and the baseline's last pass follow
 CHECKS = 12
 _BASELINE_SHARE = 0.12  # of the budget
 _FEWEST_BASELINE_STEPS = 150
@@ -47,9 +44,7 @@ class Stages(ABC):
     ) -> None:
         self.data, self.settings, self.budget = data, settings, budget
         self.trainer, self.monitor, self.device = trainer, trainer.monitor, device
-        self.smooth = data.estimator.smooth
-        self.frame_sizes = data.training.motion.tracks.frame_sizes
-        self.group_size = int(np.ceil(self.frame_sizes.mean()))
+        self.smooth, self.group_size = data.estimator.smooth, data.training.group_size
         self.regression_for = cache(
             lambda keys: Regression(data.training, data.validation, self.smooth, keys, device)
         )
@@ -67,7 +62,7 @@ class LabelledStages(Stages):
     def run(self) -> Fitted:
         if not self.data.exact:
             self.monitor.say(str(self.data))
-        lone = self.frame_sizes.max() == 1
+        lone = self.group_size == 1
         baseline = self.fit_baseline(until=1.0 if lone else _BASELINE_SHARE)
         if lone or self.monitor.interrupted:
             baseline.noise = self._noise(baseline)
@@ -109,18 +104,15 @@ class LabelledStages(Stages):
 
     def finish(self, field: LearnedField) -> Objective[Field]:
         """What the second pass trains on: on noisy data, forecasts."""
-        data = self.data
-        if data.schedule is None:
+        if self.data.schedule is None:
             return self.regression(field)
-        return Rollouts(
-            data.training.motion, data.validation.motion, data.schedule, field, self.device
-        )
+        parts = (self.data.training.motion, self.data.validation.motion)
+        return Rollouts(*parts, self.data.schedule, field, self.device)
 
     def _best_baseline(self, field: LearnedField, baseline: LearnedField) -> LearnedField:
         """The field has trained for longer, and that must not pass for a social gain."""
-        own_term = build(replace(baseline.config, polynomial=field.config.polynomial)).to(
-            self.device
-        )
+        config = replace(baseline.config, polynomial=field.config.polynomial)
+        own_term = build(config).to(self.device)
         own_term.own.load_state_dict(field.own.state_dict(), strict=False)  # the rest stays zero
         judge = self.finish(baseline)
         losses = {each: self.trainer.validate(each, judge).mean() for each in (baseline, own_term)}
@@ -128,9 +120,8 @@ class LabelledStages(Stages):
             student = copy.deepcopy(min(losses, key=losses.__getitem__))
             labels = TeacherLabels(field, self.regression(field), judge)
             rest = self.budget.share(1.0, 1, _STUDENT_STEPS)
-            losses[student] = self.trainer.train(
-                student, labels, rest, "own term, last pass", 1
-            ).mean()
+            taught = self.trainer.train(student, labels, rest, "own term, last pass", 1)
+            losses[student] = taught.mean()
         return min(losses, key=losses.__getitem__)
 
     def _could_teach(self, field: LearnedField, baseline_loss: float) -> bool:

@@ -75,7 +75,7 @@ def network_settings(
 
 
 def train_as_published(
-    study: Setup, dataset: Dataset, settings: Settings, recipe: Recipe, checkpoint: Checkpoint
+    setup: Setup, dataset: Dataset, settings: Settings, recipe: Recipe, checkpoint: Checkpoint
 ) -> tuple[SequenceField, float]:
     """The network, and its validation loss."""
     training, validation, _ = dataset.parts
@@ -91,19 +91,13 @@ def train_as_published(
         neighbours=neighbours,
     )
     config = for_model(config, settings, int(tracks.frame_sizes.max()))
-    field = build(config, settings.seed).to(study.device)
-    objective = WholeClouds(
-        training,
-        validation,
-        study.device,
-        as_published=True,
-        frames_per_batch=recipe.frames_per_batch,
-    )
-    trainer = Trainer(study.monitor, checkpoint, settings.seed, settings.learning_rate)
+    field = build(config, settings.seed).to(setup.device)
+    objective = WholeClouds(training, validation, True, setup.device, recipe.frames_per_batch)
+    trainer = Trainer(setup.monitor, checkpoint, settings.seed, settings.learning_rate)
     if isinstance(field, Basis):
         field = solve_basis(field, objective)
     else:
-        with study.monitor.watching(orderly=False):
+        with setup.monitor.watching(orderly=False):
             allowance = recipe.allowance(tracks.frame_count)
             trainer.train(field, objective, allowance, f"training {settings.model}", _CHECKS)
     assert isinstance(field, SequenceField)
@@ -111,12 +105,12 @@ def train_as_published(
 
 
 def published_transformer(
-    study: Setup, name: str, dataset: Dataset, recipe: Recipe
+    setup: Setup, name: str, dataset: Dataset, recipe: Recipe
 ) -> SequenceField:
     """At the recipe's first setting. Its finished checkpoint stays, so it is trained once."""
     sizes = (recipe.depths[0], recipe.widths[0], recipe.learning_rates[0])
-    settings = network_settings("paper-transformer", dataset.order, study.seed, sizes)
-    return train_as_published(study, dataset, settings, recipe, study.checkpoint.within(name))[0]
+    settings = network_settings("paper-transformer", dataset.order, setup.seed, sizes)
+    return train_as_published(setup, dataset, settings, recipe, setup.checkpoint.within(name))[0]
 
 
 class WholeState(Field):

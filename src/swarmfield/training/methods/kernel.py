@@ -7,15 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
-from swarmfield.arrays import Floats, reordered
-from swarmfield.core import Cloud, Pairs, cut_window, first_members
+from swarmfield.core import Cloud, Pairs, first_members
 from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.models import LearnedField
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.models.polynomials import Polynomial
-from swarmfield.training.examples import Examples
+from swarmfield.training.examples import Batch, Examples
 from swarmfield.training.objectives.objective import first_good_enough
-from swarmfield.training.objectives.regression import Regression, importance
+from swarmfield.training.objectives.regression import Regression
 from swarmfield.training.selection import Design, options
 from swarmfield.training.stages import FIELD_ENDS, Fitted, LabelledStages
 
@@ -24,6 +23,7 @@ _SMOOTH_QUERIES, _NOISY_QUERIES = 40_000, 400_000
 _FEWEST_FRAMES = 200  # since one frame's labels are correlated
 _SMOOTHING = (1e3, 1e1, 1e-1, 1e-3, 1e-6)  # the weights of the kernels' roughness to try
 _RIDGE = 1e-13
+_BASELINE_STEPS = 600
 # Each with its highest degree.
 _OWN_TERMS = (("none", 0), ("propulsion", 0), ("walls", 0), ("full", 1), ("full", 3))
 
@@ -35,7 +35,7 @@ def solutions(
     kernel = field if isinstance(field, PairKernel) else None
     sample = _sample(field, examples, smooth, rng)
     if kernel is not None:
-        span_splines(kernel, [cloud for cloud, _, _ in sample[:: len(sample) // 20 + 1]])
+        span_splines(kernel, [batch.window.cloud for batch in sample[:: len(sample) // 20 + 1]])
     gram, moments = _normal_equations(field, sample)
     roughness = gram.new_zeros(0, 0) if kernel is None else kernel.roughness()
     splines = len(roughness)
@@ -86,44 +86,34 @@ def regressors(field: LearnedField, queries: Cloud, pairs: Pairs | None) -> Tens
 
 def _sample(
     field: LearnedField, examples: Examples, smooth: bool, rng: np.random.Generator
-) -> list[tuple[Cloud, Floats, Floats]]:
-    """Shuffled clouds, with the labels of their first particles and the weights of those."""
+) -> list[Batch]:
     tracks, device = examples.motion.tracks, next(field.parameters()).device
-    size = int(np.ceil(tracks.frame_sizes.mean()))
+    size = examples.group_size
     keys = field.keys_per_query(size)
     queries = min(_SMOOTH_QUERIES if smooth else _NOISY_QUERIES, _PAIRS // keys)
     each = int(np.clip(min(queries // _FEWEST_FRAMES, 4 * PAIRS_PER_CHUNK // keys), 1, size))
     count = min(max(queries // each, 1), len(examples.frames))
     if count == len(examples.frames):
         each = int(min(tracks.frame_sizes.max(), max(each, 4 * PAIRS_PER_CHUNK // keys)))
-    frames = rng.choice(examples.frames, count, replace=False, p=importance(examples, smooth))
+    frames = rng.choice(examples.frames, count, replace=False, p=examples.importance(smooth))
     at_once = max(1, min(4 * PAIRS_PER_CHUNK // (keys * each), 4096 // each))
-    sample = []
-    for part in np.array_split(frames, -(-count // at_once)):
-        rows = tracks.frame_rows(part)
-        rows = reordered(rows, rng.random(rows.shape) - examples.labelled[rows])
-        chosen = rows[:, :each]
-        weights = (examples.labelled[chosen] & (chosen >= 0)).astype(np.float64)
-        cloud = cut_window(examples.motion, rows, device).cloud
-        sample.append((cloud, examples.labels[chosen], weights))
-    return sample
+    parts = np.array_split(frames, -(-count // at_once))
+    return [examples.shuffled_batch(part, each, rng, device) for part in parts]
 
 
 @torch.no_grad()
-def _normal_equations(
-    field: LearnedField, sample: list[tuple[Cloud, Floats, Floats]]
-) -> tuple[Tensor, Tensor]:
+def _normal_equations(field: LearnedField, sample: list[Batch]) -> tuple[Tensor, Tensor]:
     size = sum(coefficients.numel() for coefficients in field.parameters())
     gram = next(field.parameters()).new_zeros(size, size)
     moments = gram.new_zeros(size)
-    for cloud, labels, weights in sample:
-        members = first_members(cloud, labels.shape[1])
-        queries, pairs = cloud.take(members), None
-        if field.config.model is not None:
-            pairs = field.pair_finder(cloud)(queries, members)
-        columns = (regressors(field, queries, pairs) * gram.new_tensor(weights)).flatten(1)
+    for batch in sample:
+        cloud = batch.window.cloud
+        members = first_members(cloud, batch.labels.shape[1])
+        queries = cloud.take(members)
+        pairs = field.pair_finder(cloud)(queries, members) if field.config.interacting else None
+        columns = (regressors(field, queries, pairs) * batch.labelled).flatten(1)
         gram.addmm_(columns, columns.T)
-        moments.addmv_(columns, gram.new_tensor(labels).movedim(-1, 0).flatten())
+        moments.addmv_(columns, batch.labels.to(gram).movedim(-1, 0).flatten())
     return gram, moments / field.config.scales.output
 
 
@@ -139,9 +129,6 @@ def _polynomials(field: LearnedField) -> list[Polynomial]:
     return [term for term in field.own.values() if isinstance(term, Polynomial)]
 
 
-_BASELINE_STEPS = 600
-
-
 class KernelStages(LabelledStages):
     def fit_baseline(self, until: float, most_steps: float = _BASELINE_STEPS) -> LearnedField:
         """The better of a network and a polynomial.
@@ -153,12 +140,10 @@ class KernelStages(LabelledStages):
         polynomial = network.rebuilt(polynomial=True, noise=None)
         baselines = (network, self._solved([polynomial], self.regression(polynomial)))
         objective = self.finish(network)
-        return min(
-            baselines, key=lambda baseline: self.trainer.validate(baseline, objective).mean()
-        )
+        return min(baselines, key=lambda each: self.trainer.validate(each, objective).mean())
 
     def fit_field(self, baseline: LearnedField) -> Fitted:
-        choices = options(self.settings, self.group_size, self.data)
+        choices = options(self.settings, self.data)
         drafts = [self.draft(Design(count, choices.symmetries[0])) for count in choices.neighbours]
         field = self._solved(drafts, self.regression(drafts[0]))
         self.monitor.say(f"Using neighbours {field.neighbours or 'all'}.")

@@ -36,7 +36,7 @@ class NetworkStages(LabelledStages):
             field.own.load_state_dict(baseline.own.state_dict())
             return field
 
-        choices = options(self.settings, self.group_size, self.data)
+        choices = options(self.settings, self.data)
         return choose(
             choices, self.group_size, make, self.regression_for, self.trainer, self.budget
         )

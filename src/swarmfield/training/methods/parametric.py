@@ -215,7 +215,8 @@ class ParametricStages(Stages):
         batch = regression.held_out
         if self.data.schedule is not None:  # then labels give only a start, and a few will do
             rough = examples.frames[:: max(1, len(examples.frames) // _ROUGH_FRAMES)]
-            batch = regression.batch(examples, rough, _ROUGH_PARTICLES, np.random.default_rng(0))
+            rng = np.random.default_rng(0)
+            batch = examples.shuffled_batch(rough, _ROUGH_PARTICLES, rng, self.device)
         labelled = batch.labelled.cpu().numpy()
         rows = batch.window.rows[:, : labelled.shape[1]][labelled]
         return lambda: (regression.predict(field, batch) - batch.labels)[batch.labelled], rows

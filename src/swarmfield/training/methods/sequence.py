@@ -7,7 +7,7 @@ from swarmfield.errors import InputError
 from swarmfield.models import LearnedField
 from swarmfield.models.baselines.feed_forward import Basis
 from swarmfield.training.objectives.whole_clouds import WholeClouds
-from swarmfield.training.selection import Design, Options, choose, options
+from swarmfield.training.selection import Design, choose, options
 from swarmfield.training.stages import CHECKS, FIELD_ENDS, Fitted, LabelledStages
 
 _NOISY_FIRST_PASS = 0.5  # of the training; these networks learn slowly from forecasts
@@ -17,16 +17,16 @@ _BASIS_FRAMES = 30_000
 class SequenceStages(LabelledStages):
     @cached_property
     def objective(self) -> WholeClouds:
-        parts = (self.data.training, self.data.validation)
-        return WholeClouds(*parts, self.device, noisy=not self.smooth)
+        return WholeClouds(self.data.training, self.data.validation, self.smooth, self.device)
 
     def fit_field(self, baseline: LearnedField) -> Fitted:
-        field = self.first_pass(options(self.settings, self.group_size, self.data))
+        field = self.first_pass()
         if self.data.schedule is not None:
             self.second_pass(field, "fitting", until=FIELD_ENDS)
         return self.conclude(field, baseline)
 
-    def first_pass(self, choices: Options) -> LearnedField:
+    def first_pass(self) -> LearnedField:
+        choices = options(self.settings, self.data)
         if len(choices.neighbours) == 1:
             field = self.draft(Design(choices.neighbours[0], "none"))
         else:
@@ -41,7 +41,7 @@ class SequenceStages(LabelledStages):
 
 
 class BasisStages(SequenceStages):
-    def first_pass(self, choices: Options) -> LearnedField:
+    def first_pass(self) -> LearnedField:
         field = self.draft(Design(None, "none"))
         assert isinstance(field, Basis)
         return solve_basis(field, self.objective)
@@ -51,7 +51,7 @@ def solve_basis(field: Basis, objective: WholeClouds) -> LearnedField:
     """The least-squares solution that validates best."""
     frames = fixed_sample(objective.training.frames, _BASIS_FRAMES)
     batches = [
-        (batch.cloud[whole], batch.labels[whole])
+        (batch.window.cloud[whole], batch.labels[whole])
         for batch in objective.batches(field, objective.training, frames)
         if (whole := batch.labelled.all(1)).any()
     ]

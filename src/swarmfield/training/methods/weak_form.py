@@ -21,7 +21,7 @@ class WeakFormStages(Stages):
 
     def run(self) -> Fitted:
         self.monitor.say(f"Taking the frames as snapshots; the split is by {self.data.split}.")
-        symmetry = options(self.settings, self.group_size, self.data).symmetries[0]
+        symmetry = options(self.settings, self.data).symmetries[0]
         field = self.draft(Design(None, symmetry))
         assert isinstance(field, WeakForm)
         # The terms are chosen by an information criterion, so the validation part joins in.

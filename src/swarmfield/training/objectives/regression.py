@@ -1,16 +1,15 @@
 """The objective of matching labels, state by state."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Floats, Ints, reordered
+from swarmfield.arrays import Floats
 from swarmfield.core import Field, first_members
-from swarmfield.core.windows import Window, cut_window
-from swarmfield.training.examples import Examples
+from swarmfield.training.examples import Batch, Examples
 from swarmfield.training.objectives.objective import BATCH_PARTICLES, Objective
 
 _BATCH_PAIRS = 8192
@@ -19,14 +18,8 @@ _BATCH_FRAMES = 8  # at least, since one frame's labels are correlated
 _VALIDATION_PAIRS = 1_000_000
 _SMOOTH_QUERIES, _NOISY_QUERIES = 3000, 40_000  # the most to validate on
 _EPOCHS = 30  # on noisy labels
+_STUDENT_STEPS = 1000  # the most that are of use
 _EXACT = 1e-4  # relative errors below this count as squares, and larger ones as they are
-
-
-@dataclass(frozen=True)
-class Batch:
-    window: Window  # its clouds are in random order
-    labels: Tensor  # (frames, queries, d), for the first particles of each cloud
-    labelled: Tensor
 
 
 class Regression(Objective[Field]):
@@ -47,7 +40,7 @@ class Regression(Objective[Field]):
     ) -> None:
         """`keys` is the work of one query under the costliest field that will be validated."""
         self.training, self.smooth, self.device = training, smooth, device
-        chances = importance(training, smooth)
+        chances = training.importance(smooth)
         self._chances, self._scale = np.cumsum(chances), float(np.sqrt(chances @ training.energy))
         self.held_out = self._validation_batch(validation, keys)
         idle = self._losses(self.held_out, torch.zeros_like(self.held_out.labels))
@@ -62,7 +55,7 @@ class Regression(Objective[Field]):
     def draw(self, field: Field, rng: np.random.Generator) -> Batch:
         frames, each = self._batch_shape(field)
         picks = np.searchsorted(self._chances, rng.random(frames) * self._chances[-1])
-        return self.batch(self.training, self.training.frames[picks], each, rng)
+        return self.training.shuffled_batch(self.training.frames[picks], each, rng, self.device)
 
     def seed_variance(self, loss: float) -> float:
         """How far two short trainings of one design may differ: more, the nearer to exact."""
@@ -76,11 +69,8 @@ class Regression(Objective[Field]):
         return self._relative(with_shuffled_neighbours(field, self.held_out))
 
     def useful_steps(self, field: Field) -> float:
-        if self.smooth:
-            return math.inf
-        return max(
-            200, _EPOCHS * self.training.labelled.sum() / math.prod(self._batch_shape(field))
-        )
+        enough = _EPOCHS * self.training.labelled.sum() / math.prod(self._batch_shape(field))
+        return math.inf if self.smooth else max(200, enough)
 
     def predict(self, field: Field, batch: Batch) -> Tensor:
         cloud = batch.window.cloud
@@ -98,29 +88,15 @@ class Regression(Objective[Field]):
         size = int(validation.motion.tracks.frame_sizes.mean())
         # About a hundred frames where memory allows, and more if the queries need them.
         count = max(min(100, 2**18 // size + 10), queries // min(size, BATCH_PARTICLES))
-        count = min(count, len(validation.frames))
-        quantiles = (np.arange(count) + 0.5) / count
-        picks = np.searchsorted(np.cumsum(importance(validation, self.smooth)), quantiles)
-        each = min(queries // count + 1, BATCH_PARTICLES)
-        return self.batch(validation, validation.frames[picks], each, np.random.default_rng(0))
+        frames = validation.spread_frames(count, self.smooth)
+        each = min(queries // len(frames) + 1, BATCH_PARTICLES)
+        return validation.shuffled_batch(frames, each, np.random.default_rng(0), self.device)
 
     def _batch_shape(self, field: Field) -> tuple[int, int]:
-        size = int(np.ceil(self.training.motion.tracks.frame_sizes.mean()))
-        queries = int(
-            np.clip(_BATCH_PAIRS // self._keys(field.keys_per_query(size)), 16, _BATCH_QUERIES)
-        )
-        each = min(size, queries // _BATCH_FRAMES)
+        keys = self._keys(field.keys_per_query(self.training.group_size))
+        queries = int(np.clip(_BATCH_PAIRS // keys, 16, _BATCH_QUERIES))
+        each = min(self.training.group_size, queries // _BATCH_FRAMES)
         return queries // each, each
-
-    def batch(self, examples: Examples, frames: Ints, each: int, rng: np.random.Generator) -> Batch:
-        rows = examples.motion.tracks.frame_rows(frames)
-        rows = reordered(rows, rng.random(rows.shape) - examples.labelled[rows])
-        chosen = rows[:, :each]
-        return Batch(
-            cut_window(examples.motion, rows, self.device),
-            torch.as_tensor(examples.labels[chosen], device=self.device),
-            torch.as_tensor(examples.labelled[chosen] & (chosen >= 0), device=self.device),
-        )
 
     def _losses(self, batch: Batch, predicted: Tensor) -> Tensor:
         errors = ((predicted - batch.labels) / self._scale).square().sum(-1)
@@ -145,16 +121,6 @@ def softened_length(squared: Tensor) -> Tensor:
     return (squared + _EXACT**2).sqrt() - _EXACT
 
 
-def importance(examples: Examples, smooth: bool) -> Floats:
-    """The chance of drawing each labelled frame."""
-    size = np.sqrt(examples.energy)
-    chance = size + 0.3 * size.mean() if smooth and size.any() else np.ones_like(size)
-    return np.asarray(chance / chance.sum())
-
-
-_USEFUL_STEPS = 1000
-
-
 class TeacherLabels(Objective[Field]):
     """Teaches the non-interacting baseline all that a field knows without its true neighbours.
 
@@ -176,4 +142,4 @@ class TeacherLabels(Objective[Field]):
         return self._judge.validation_losses(field)
 
     def useful_steps(self, field: Field) -> float:
-        return _USEFUL_STEPS
+        return _STUDENT_STEPS

@@ -63,7 +63,9 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Rollout:
+    """A batch of clouds, and where their particles went in the recording."""
+
     window: Window
     steps: Tensor  # (count, frames)
     moved: Tensor  # (count, frames, particles, d)
@@ -109,10 +111,8 @@ class Rollouts(Objective[Field]):
         origins = spread_evenly(origins, max(20, pairs // self._pairs(field, validation)))
         self.held_out = batch = self._batch(field, validation, origins, np.random.default_rng(0))
 
-        velocity = batch.window.cloud.states[..., -training.tracks.dimension :] * (
-            training.order - 1
-        )
-        coasting = velocity * batch.steps.cumsum(0)[..., None, None]
+        velocity = batch.window.cloud.states[..., -training.tracks.dimension :]
+        coasting = (training.order - 1) * velocity * batch.steps.cumsum(0)[..., None, None]
         self._idle_loss = float(self._errors(batch, coasting).mean()) or 1.0
 
     def batch_loss(self, field: Field, rng: np.random.Generator) -> Tensor:
@@ -147,17 +147,19 @@ class Rollouts(Objective[Field]):
         size = _kept(field, int(np.ceil(motion.tracks.frame_sizes.mean())))
         return size * field.keys_per_query(size)
 
-    def _batch(self, field: Field, motion: Motion, frames: Ints, rng: np.random.Generator) -> Batch:
+    def _batch(
+        self, field: Field, motion: Motion, frames: Ints, rng: np.random.Generator
+    ) -> Rollout:
         rows, scored = _thinned(field, motion, motion.tracks.frame_rows(frames), rng)
         window = cut_window(motion, rows, self.device, self.schedule.leads[1:])
         steps, moved, followed = window.future()
-        return Batch(window, steps, moved, followed & torch.as_tensor(scored, device=self.device))
+        return Rollout(window, steps, moved, followed & torch.as_tensor(scored, device=self.device))
 
-    def _misses(self, batch: Batch, forecast: Tensor) -> Tensor:
+    def _misses(self, batch: Rollout, forecast: Tensor) -> Tensor:
         misses = forecast - batch.moved
         return misses - misses[0] if self.schedule.skipped else misses
 
-    def _errors(self, batch: Batch, forecast: Tensor) -> Tensor:
+    def _errors(self, batch: Rollout, forecast: Tensor) -> Tensor:
         """One for each frame. Their mean is the mean squared error, summed over lead times."""
         squared = self._misses(batch, forecast).square().sum(-1) * batch.followed
         followed = batch.followed.sum(-1).double().mean(1, keepdim=True)
