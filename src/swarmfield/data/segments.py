@@ -39,18 +39,6 @@ class Segments:
     _order: Ints
     _rank: Ints
 
-    @property
-    def gaps(self) -> int:
-        return len(self.cuts["gaps"])
-
-    @property
-    def jumps(self) -> int:
-        return len(self.cuts["jumps"])
-
-    @property
-    def bounces(self) -> int:
-        return len(self.cuts["bounces"])
-
     def along(self, rows: Ints, offset: Ints | int) -> Ints:
         """The row `offset` frames away, or the segment's end where that comes sooner."""
         within = np.clip(offset, -self.before[rows], self.after[rows])

@@ -17,6 +17,11 @@ from swarmfield.training.examples import Examples
 from swarmfield.training.preparation import Data
 from swarmfield.training.selection import Design
 
+_SAMPLE_FRAMES = 48
+_SAMPLE_QUERIES = 16
+_SAMPLE_PAIRS = 1_000_000
+_STARTING_STATES = 4000
+
 
 def draft(data: Data, settings: Settings, design: Design, social: bool) -> LearnedField:
     """A field with every optional term; if not `social`, the own term alone."""
@@ -92,15 +97,7 @@ def _speed_limit(data: Data, step: float | None) -> SpeedLimit | None:
     if data.estimator.smooth or motion.order == 1 or step is None:
         return None
     speeds = np.linalg.norm(motion.states[:, motion.tracks.dimension :], axis=1)
-    return SpeedLimit(
-        speed=1.1 * float(np.quantile(speeds, 0.9999) or speeds.max()), rate=0.5 / step
-    )
-
-
-_SAMPLE_FRAMES = 48
-_SAMPLE_QUERIES = 16
-_SAMPLE_PAIRS = 1_000_000
-_STARTING_STATES = 4000
+    return SpeedLimit(1.1 * float(np.quantile(speeds, 0.9999) or speeds.max()), rate=0.5 / step)
 
 
 def measure_scales(

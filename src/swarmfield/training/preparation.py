@@ -180,8 +180,9 @@ def _require_motion(examples: Examples) -> None:
 
 
 def _note_limits(tracks: Tracks, segments: Segments) -> None:
-    counts = {"gap": segments.gaps, "jump": segments.jumps, "hard bounce": segments.bounces}
-    if cuts := [counted(count, name) for name, count in counts.items() if count]:
+    nouns = {"gaps": "gap", "jumps": "jump", "bounces": "hard bounce"}
+    counts = {noun: len(segments.cuts[name]) for name, noun in nouns.items()}
+    if cuts := [counted(count, noun) for noun, count in counts.items() if count]:
         note(f"{tracks.source}: tracks are cut at {' and '.join(cuts)}.")
     _note_group(tracks)
 

@@ -18,6 +18,11 @@ from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.notes import note
 
 _RESAMPLES = 4000
+# For snapshots.
+_ORIGINS = 8
+_UNCONFIRMED = 0.9
+_NOISY_RUNS = 3
+_STEPS = 16
 
 
 def score(
@@ -103,12 +108,6 @@ def gain_interval(
     widening = stats.t.ppf(0.975, freedom) / stats.norm.ppf(0.975) * np.sqrt(count / freedom)
     low, high = 1 - ratio * np.minimum(bounds, 1e12 ** (1 / widening)) ** widening
     return float(low), float(high)
-
-
-_ORIGINS = 8
-_UNCONFIRMED = 0.9
-_NOISY_RUNS = 3
-_STEPS = 16
 
 
 @torch.no_grad()

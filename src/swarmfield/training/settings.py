@@ -1,6 +1,7 @@
 """Check the arguments of a fit, against each other, the model and the data."""
 
 from dataclasses import replace
+from typing import Any
 
 from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.data import Tracks
@@ -9,6 +10,7 @@ from swarmfield.errors import InputError, require_choice, require_positive, requ
 from swarmfield.models import MODELS, Settings
 from swarmfield.models.config import LARGEST, POOLINGS, SYMMETRIES, Traits
 
+_POSITIVE = ("radius", "horizon", "learning_rate")
 _GIVEN_LAW = Traits("parametric", symmetries=(), most_kinds=2**31, learning_rate=0.02)
 
 
@@ -22,9 +24,8 @@ def checked(settings: Settings) -> Settings:
     require_choice("`order`", settings.order, (1, 2))
     require_choice("`symmetry`", settings.symmetry, ("auto", *SYMMETRIES))
     require_choice("`pooling`", settings.pooling, POOLINGS)
-    require_positive("`radius`", settings.radius)
-    require_positive("`horizon`", settings.horizon)
-    require_positive("`learning_rate`", settings.learning_rate)
+    for name in _POSITIVE:
+        require_positive(f"`{name}`", getattr(settings, name))
     for name, largest in LARGEST.items():
         require_whole(f"`{name}`", getattr(settings, name), most=largest)
     if settings.symmetry == "galilean" and settings.order == 1:
@@ -40,20 +41,12 @@ def checked(settings: Settings) -> Settings:
             )
         neighbours = int(neighbours)
     seconds, steps, seed = checked_budget(settings.seconds, settings.steps, settings.seed)
-    settings = replace(
-        settings,
-        seconds=seconds,
-        steps=steps,
-        seed=seed,
-        order=int(settings.order),
-        horizon=settings.horizon and float(settings.horizon),
-        neighbours=neighbours,
-        depth=settings.depth and int(settings.depth),
-        width=settings.width and int(settings.width),
-        heads=settings.heads and int(settings.heads),
-        learning_rate=settings.learning_rate and float(settings.learning_rate),
-        radius=settings.radius and float(settings.radius),
+    settings = replace(settings, seconds=seconds, steps=steps, seed=seed, neighbours=neighbours)
+    types: dict[str, Any] = dict.fromkeys(_POSITIVE, float) | dict.fromkeys(
+        ["order", *LARGEST], int
     )
+    plain = {name: kind(v) for name, kind in types.items() if (v := getattr(settings, name))}
+    settings = replace(settings, **plain)
     _require_one_neighbourhood(settings)
     _require_honoured(settings)
     return settings

@@ -4,6 +4,7 @@ A network's hidden features serve long before gradient steps have found the best
 """
 
 import copy
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -22,11 +23,7 @@ _ROUNDS = 3
 def solved(
     field: LearnedField, regression: Regression, rng: np.random.Generator
 ) -> LearnedField | None:
-    """A copy with the least absolute error on some batches; None where that would cost too much.
-
-    It solves for the layers in which the field is linear, since a network's hidden features serve
-    long before gradient steps have found the best sum of them.
-    """
+    """A copy with the least absolute error on some batches; None if that would cost too much."""
     field = copy.deepcopy(field)
     layers = field.linear_layers()
     sizes = [layer.weight.numel() for layer in layers]
@@ -53,16 +50,12 @@ def _linearised(
 ) -> tuple[Tensor, Tensor] | None:
     """For one batch, the field's slopes (labels, d, weights) and its errors (labels, d)."""
     calls: list[tuple[torch.nn.Module, Tensor, Tensor]] = []
-    hooks = [
-        layer.register_forward_hook(lambda layer, given, out: calls.append((layer, given[0], out)))
-        for layer in layers
-    ]
-    try:
+    with ExitStack() as hooks:
+        for layer in layers:
+            hook = layer.register_forward_hook(lambda m, x, out: calls.append((m, x[0], out)))
+            hooks.enter_context(hook)
         batch = regression.draw(field, rng)
         found = regression.predict(field, batch)
-    finally:
-        for hook in hooks:
-            hook.remove()
     if len(calls) != len(layers):  # the batch was answered in parts
         return None
     calls.sort(key=lambda call: layers.index(call[0]))  # type: ignore[arg-type]
