@@ -81,8 +81,12 @@ class LearnedField(Field):
         return None
 
     def optional_terms(self) -> dict[str, nn.Module]:
-        """Modules whose outputs add to the field, and which a simpler config goes without."""
-        return dict(self.own.items())
+        """Modules whose outputs add to the field, and which a simpler config goes without.
+
+        They are the parts of the own term, and the model's `collective` if it has one.
+        """
+        terms = {**self.own, "collective": getattr(self, "collective", None)}
+        return {name: term for name, term in terms.items() if term is not None}
 
     def linear_layers(self) -> list[Dense]:
         """Output layers, in whose weights together the field is linear or nearly so."""
@@ -110,18 +114,18 @@ class LearnedField(Field):
         d, limit = self.config.dimension, self.config.speed_limit
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:
-            familiar = self._within_limit(queries)
+            limited = self._within_limit(queries)
             total = torch.zeros_like(queries.states[..., :d]).movedim(-1, 0)
             if interact is not None:
-                total = total + interact(familiar, members)
+                total = total + interact(limited, members)
             for term in self.own.values():
-                total = total + term(familiar)
+                total = total + term(limited)
             total = total.movedim(0, -1) * self.config.scales.output
             if self.config.force_limit is not None:
                 total = _no_longer_than(total, self.config.force_limit)
             if limit is None:
                 return total
-            return total - limit.rate * (queries.states - familiar.states)[..., d:]
+            return total - limit.rate * (queries.states - limited.states)[..., d:]
 
         return respond
 

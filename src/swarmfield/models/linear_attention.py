@@ -24,6 +24,7 @@ from swarmfield.models.layers import Dense, Perceptron, channels_first, compress
 from swarmfield.models.learned_field import LearnedField
 
 _CHUNK = 4096  # particles summarised at once
+_GAIN = 10.0  # of a gradient flow: a mean over a cloud varies far less than the features in it
 
 
 class LinearAttention(LearnedField, name="linear-attention"):
@@ -44,10 +45,6 @@ class LinearAttention(LearnedField, name="linear-attention"):
         self.attention = GradientFlow(config) if config.gradient else _Attention(config)
         self.collective = None if config.pairwise else _Collective(config)
         self._total: Callable[[Tensor], Tensor] = torch.clone
-
-    def optional_terms(self) -> dict[str, nn.Module]:
-        collective = {} if self.collective is None else {"collective": self.collective}
-        return {**super().optional_terms(), **collective}
 
     def keys_per_query(self, size: int) -> int:
         return 8
@@ -135,9 +132,8 @@ class _Heads(nn.Module):
         super().__init__()
         d, places = config.dimension, len(config.scales.centre)
         # Where each head's vector lies among the features. A place on a circle gives no dx.
-        self.vectors = [slice(0, d)] * (places == d) + [slice(places, places + d)] * (
-            config.order - 1
-        )
+        self.vectors = [slice(0, d)] * (places == d)
+        self.vectors += [slice(places, places + d)] * (config.order - 1)
         self.queries = Dense(inputs, config.width * (len(self.vectors) + 1), gain=0.0)
         self.mix = Dense(config.width, d)
         nn.init.zeros_(self.mix.weight[:, -1])
@@ -194,9 +190,6 @@ class _Collective(nn.Module):
         found = torch.cat([densities, their_densities, heads.square().sum(1).log1p()])
         gates = self.feed_forward(compressed(found))
         return torch.add(added.sum(0), (gates[:, None] * heads).sum(0))
-
-
-_GAIN = 10.0  # a mean over a cloud varies far less than the features in it
 
 
 class GradientFlow(nn.Module):

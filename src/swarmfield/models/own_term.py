@@ -1,10 +1,19 @@
-"""The part of a learned field that needs no neighbours: propulsion, a tank, a current."""
+"""The part of a learned field that needs no neighbours: propulsion, a tank, a current.
+
+Each part has two forms: a network, and for the models that least squares can fit, a `Polynomial`,
+which is linear in its coefficients.
+"""
+
+import math
+from abc import abstractmethod
+from collections import Counter
+from itertools import combinations_with_replacement
 
 import torch
 from torch import Tensor, nn
 
 from swarmfield.core import Cloud
-from swarmfield.models import polynomials
+from swarmfield.data import axis_names
 from swarmfield.models.config import OWN_TERMS, ModelConfig
 from swarmfield.models.features import (
     kind_features,
@@ -14,6 +23,25 @@ from swarmfield.models.features import (
     walls_around,
 )
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, dot
+
+_WALL_REACHES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)  # over the extent of the data
+_HIGHEST_DEGREE = 3
+_MOST_WEIGHTS = 260  # the degree is lowered to stay within this
+
+
+def own_terms(config: ModelConfig) -> nn.ModuleDict:
+    """The parts of the own term. A more restrictive config has the first so many."""
+    parts = {
+        "propulsion": (config.order == 2, Propulsion, PolynomialPropulsion),
+        "walls": (config.space.walled, WallTerm, PolynomialWalls),
+        "surroundings": (True, Surroundings, PolynomialSurroundings),
+    }
+    terms = nn.ModuleDict()
+    for name in list(parts)[: OWN_TERMS.index(config.own_term)]:
+        applies, network, polynomial = parts[name]
+        if applies:
+            terms[name] = (polynomial if config.polynomial else network)(config)
+    return terms
 
 
 class WallTerm(nn.Module):
@@ -81,16 +109,109 @@ class Surroundings(nn.Module):
         return torch.add(self.linear(own), outputs[:d] + outputs[d:] * velocity)
 
 
-def own_terms(config: ModelConfig) -> nn.ModuleDict:
-    """The parts of the own term. A more restrictive config has the first so many."""
-    parts = {
-        "propulsion": (config.order == 2, Propulsion, polynomials.PolynomialPropulsion),
-        "walls": (config.space.walled, WallTerm, polynomials.PolynomialWalls),
-        "surroundings": (True, Surroundings, polynomials.PolynomialSurroundings),
-    }
-    terms = nn.ModuleDict()
-    for name in list(parts)[: OWN_TERMS.index(config.own_term)]:
-        applies, network, polynomial = parts[name]
-        if applies:
-            terms[name] = (polynomial if config.polynomial else network)(config)
-    return terms
+class Polynomial(nn.Module):
+    """Each kind has `size` coefficients of its own."""
+
+    def __init__(self, config: ModelConfig, size: int) -> None:
+        super().__init__()
+        self.config, self.kinds = config, max(1, len(config.kinds))
+        self.coefficients = nn.Parameter(torch.zeros(self.kinds * size, dtype=torch.float64))
+
+    @abstractmethod
+    def shared_regressors(self, states: Tensor) -> Tensor:
+        """As `regressors`, for one kind."""
+
+    def regressors(self, cloud: Cloud) -> Tensor:
+        """What each coefficient multiplies, (coefficients, d, batch, particles)."""
+        shared = self.shared_regressors(cloud.states)
+        if self.kinds == 1:
+            return shared
+        return (kind_features(self.config, cloud)[:, None, None] * shared).flatten(0, 1)
+
+    def forward(self, cloud: Cloud) -> Tensor:
+        return torch.einsum("p,pdbq->dbq", self.coefficients, self.regressors(cloud))
+
+    def degrees(self) -> list[int]:
+        """Of each coefficient's monomial, where it has one."""
+        return [0] * len(self.coefficients)
+
+
+class PolynomialPropulsion(Polynomial):
+    """(c_0 / |v| + c_1 + c_2 |v| + c_3 |v|^2) v, with |v| softened at rest."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config, 4)
+
+    def shared_regressors(self, states: Tensor) -> Tensor:
+        velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.config.scales.speed
+        speed = (velocity.square().sum(0) + 1e-4).sqrt()
+        return torch.stack([speed**power * velocity for power in (-1, 0, 1, 2)])
+
+
+class PolynomialWalls(Polynomial):
+    """Over walls with the normal n: n, and at order 2 (v . n) n and v, times exp(-depth / l)."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config, len(_WALL_REACHES) * (2 * config.order - 1))
+
+    def shared_regressors(self, states: Tensor) -> Tensor:
+        depths, normals = walls_around(self.config, states)
+        vectors = [normals]
+        if self.config.order == 2:
+            velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0)[..., None].double()
+            velocity = velocity / self.config.scales.speed
+            vectors += [dot(velocity, normals) * normals, velocity]
+        fading = [(-depths / reach).exp() for reach in _WALL_REACHES]
+        return torch.stack([(size * vector).sum(-1) for size in fading for vector in vectors])
+
+
+class PolynomialSurroundings(Polynomial):
+    """On each axis, a polynomial of the particle's own state, cubic where it has few numbers."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        inputs, degree = state_feature_count(config, with_kinds=False), _HIGHEST_DEGREE
+        while degree > 1 and config.dimension * math.comb(inputs + degree, degree) > _MOST_WEIGHTS:
+            degree -= 1
+        # Each monomial is a product of features, of which the first is the number 1.
+        self.factors = list(combinations_with_replacement(range(inputs + 1), degree))
+        super().__init__(config, config.dimension * len(self.factors))
+
+    def shared_regressors(self, states: Tensor) -> Tensor:
+        axes = torch.eye(self.config.dimension, dtype=torch.float64, device=states.device)
+        return torch.einsum("ad,mbq->amdbq", axes, self._monomials(states)).flatten(0, 1)
+
+    def forward(self, cloud: Cloud) -> Tensor:
+        by_axis = self.coefficients.view(self.kinds, self.config.dimension, -1)
+        each = torch.einsum("kdm,mbq->kdbq", by_axis, self._monomials(cloud.states))
+        if self.kinds == 1:
+            return each[0]
+        return (kind_features(self.config, cloud)[:, None] * each).sum(0)
+
+    def degrees(self) -> list[int]:
+        each = [sum(map(bool, factors)) for factors in self.factors]
+        return each * self.config.dimension * self.kinds
+
+    def formula(self) -> dict[str, float]:
+        """The terms that are not zero, of a first-order field, in the user's units."""
+        scales, axes = self.config.scales, axis_names("x", self.config.dimension)
+        places = self.config.space.embedded_names(axes)
+        digits = 5 - math.floor(math.log10(scales.extent))
+        offsets = [round(-at, digits) for at in scales.centre]
+        centred = [f"({x} {at:+.16g})" if at else x for x, at in zip(places, offsets, strict=True)]
+        terms = {}
+        for axis, row in zip(axes, self.coefficients.view(len(axes), -1).tolist(), strict=True):
+            for factors, size in zip(self.factors, row, strict=True):
+                powers = Counter(centred[factor - 1] for factor in factors if factor)
+                words = [name + f"^{power}" * (power > 1) for name, power in powers.items()]
+                if size:
+                    size *= scales.output / scales.extent ** powers.total()
+                    terms[" ".join([*words, f"along {axis}"])] = size
+        return terms
+
+    def _monomials(self, states: Tensor) -> Tensor:
+        scales, d = self.config.scales, self.config.dimension
+        states = states.double()
+        place = self.config.space.embed(states[..., :d]) - states.new_tensor(scales.centre)
+        velocity = (states[..., d:] - states.new_tensor(scales.drift)) / scales.velocity_spread
+        features = torch.cat([torch.ones_like(place[..., :1]), place / scales.extent, velocity], -1)
+        return features.movedim(-1, 0)[torch.tensor(self.factors)].prod(1)

@@ -38,10 +38,6 @@ class Transformer(LearnedField, name="transformer"):
         self.mean_head = _Heads(config, 1)
         self.collective = None if config.pairwise else _Collective(config)
 
-    def optional_terms(self) -> dict[str, nn.Module]:
-        collective = {} if self.collective is None else {"collective": self.collective}
-        return {**super().optional_terms(), **collective}
-
     def linear_layers(self) -> list[Dense]:
         return [*super().linear_layers(), self.mean_head.values]
 

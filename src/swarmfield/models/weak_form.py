@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from swarmfield.models.config import ModelConfig, Traits
+from swarmfield.models.own_term import PolynomialSurroundings
 from swarmfield.models.pair_kernel import PairKernel
-from swarmfield.models.polynomials import PolynomialSurroundings
 
 _POWERS = (0, 1, 2, -1, -2, -3)
 _GAUSSIANS, _EXPONENTIALS = 24, 8

@@ -101,9 +101,6 @@ class Aggregation(PairLaw):
         return pairs.mean((attraction - repulsion) * pairs.dx)
 
 
-_NOISE = 0.3
-
-
 class Vicsek(PairLaw):
     """dv = (J P u + relax (speed - |v|) v / |v|) dt + noise sqrt(d / (d - 1)) P dW.
 
@@ -121,7 +118,7 @@ class Vicsek(PairLaw):
     positive = ("s", "speed")
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        super().__init__({"noise": _NOISE, **given})
+        super().__init__({"noise": 0.3, **given})
 
     def law(self, pairs: Pairs, states: Tensor) -> Tensor:
         p, velocity = self.constants, states.chunk(2, dim=-1)[1]

@@ -134,10 +134,8 @@ def read(file: File, options: ReadOptions) -> Observations:
 
 
 def is_hdf5(file: File) -> bool:
-    return _HDF5_SIGNATURE in (
-        file.start[:8],
-        file.start[512:520],
-    )  # MATLAB puts its own header first
+    # MATLAB puts its own header first.
+    return _HDF5_SIGNATURE in (file.start[:8], file.start[512:520])
 
 
 def _hdf5(file: File) -> _Loaders:

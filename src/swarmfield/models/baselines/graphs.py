@@ -4,7 +4,6 @@ GraphConv is from Morris et al., "Weisfeiler and Leman Go Neural", and Transform
 al., "Masked Label Prediction". Their layers equal PyTorch Geometric's at its defaults.
 """
 
-from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -38,21 +37,11 @@ class Edges:
 Convolution = Callable[[Tensor, Edges], Tensor]  # from the queries' features to their next
 
 
-class Layer(nn.Module):
-    @abstractmethod
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-
-    @abstractmethod
-    def forward(self, cloud: Tensor) -> Convolution:
-        """Takes the features of the cloud."""
-
-
-class SumLayer(Layer):
+class SumLayer(nn.Module):
     """x_i' = W_1 x_i + W_2 sum_j x_j + b."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs)
+        super().__init__()
         self.own, self.others = linear(inputs, outputs, bias=False), linear(inputs, outputs)
 
     def forward(self, cloud: Tensor) -> Convolution:
@@ -64,11 +53,11 @@ class SumLayer(Layer):
         return convolve
 
 
-class AttentionLayer(Layer):
+class AttentionLayer(nn.Module):
     """x_i' = W x_i + sum_j softmax_j(Q x_i . K x_j / sqrt(width)) V x_j, each map with a bias."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs)
+        super().__init__()
         self.own, self.query, self.key, self.value = (linear(inputs, outputs) for _ in range(4))
 
     def forward(self, cloud: Tensor) -> Convolution:
@@ -87,7 +76,7 @@ class _GraphNetwork(SequenceField):
     """`depth` layers with ReLU, then a linear output. A probe's edges all lead to it."""
 
     traits = Traits("sequence", neighbours=(3, 20), width=128, depth=3, learning_rate=1e-3)
-    layer: type[Layer]
+    layer: type[SumLayer | AttentionLayer]  # from the cloud's features to a Convolution
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)

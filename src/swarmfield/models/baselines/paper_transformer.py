@@ -31,15 +31,13 @@ class PaperTransformer(SequenceField, name="paper-transformer"):
         log_weights = weights.log().clamp_min(-1e30)[:, None, None]
         hidden, layers = self.embedding(tokens), []
         for block in self.blocks:
-            assert isinstance(block, _Block)
-            keys, values = block.keys_and_values(hidden)
-            layers.append((block, keys, values))
-            hidden = block(hidden, keys, values, log_weights)
+            layers.append(block(hidden, log_weights))
+            hidden = layers[-1](hidden)
 
         def probe(tokens: Tensor) -> Tensor:
             hidden = self.embedding(tokens)
-            for block, keys, values in layers:
-                hidden = block(hidden, keys, values, log_weights)
+            for layer in layers:
+                hidden = layer(hidden)
             return torch.as_tensor(self.output(hidden))
 
         return self.output(hidden), probe
@@ -53,14 +51,17 @@ class _Block(nn.Module):
         self.merge = linear(heads * width, width, bias=False)
         self.feed_forward = feed_forward(width, width, 1, width)
 
-    def keys_and_values(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        return self._by_head(self.key(hidden)), self._by_head(self.value(hidden))
+    def forward(self, cloud: Tensor, log_weights: Tensor) -> Probe:
+        """From the features of the cloud, what takes those of any queries through the block."""
+        keys, values = self._by_head(self.key(cloud)), self._by_head(self.value(cloud))
 
-    def forward(self, hidden: Tensor, keys: Tensor, values: Tensor, log_weights: Tensor) -> Tensor:
-        queries = self._by_head(self.query(hidden))
-        attended = scaled_dot_product_attention(queries, keys, values, attn_mask=log_weights)
-        attended = self.merge(attended.transpose(1, 2).flatten(2))
-        return torch.add(hidden, self.feed_forward(hidden + attended))
+        def attend(hidden: Tensor) -> Tensor:
+            queries = self._by_head(self.query(hidden))
+            attended = scaled_dot_product_attention(queries, keys, values, attn_mask=log_weights)
+            attended = self.merge(attended.transpose(1, 2).flatten(2))
+            return torch.add(hidden, self.feed_forward(hidden + attended))
+
+        return attend
 
     def _by_head(self, projected: Tensor) -> Tensor:
         return projected.view(*projected.shape[:2], self.heads, -1).transpose(1, 2)

@@ -10,8 +10,8 @@ from torch.nn.utils import vector_to_parameters
 from swarmfield.core import Cloud, Pairs, first_members
 from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.models import LearnedField
+from swarmfield.models.own_term import Polynomial
 from swarmfield.models.pair_kernel import PairKernel
-from swarmfield.models.polynomials import Polynomial
 from swarmfield.training.examples import Batch, Examples
 from swarmfield.training.objectives.objective import first_good_enough
 from swarmfield.training.objectives.regression import Regression
