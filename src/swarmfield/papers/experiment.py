@@ -34,16 +34,22 @@ class Setup:
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.folder)
 
+    def model(self, name: str, make: Callable[[Path], "sf.Model"]) -> "sf.Model":
+        """From the folder. `make` first saves it there, unless an earlier run finished it."""
+        out = self.folder / f"{name}.model"
+        if (not out.exists() or sf.load(out).record.interrupted) and make(out).record.interrupted:
+            raise KeyboardInterrupt
+        return sf.load(out).to(self.device)
+
     def fit(self, name: str, tracks: "sf.Tracks", **settings: Any) -> "sf.Model":
         """`fit`, resumed or taken from the folder where it can be."""
-        out = self.folder / f"{name}.model"
-        if not out.exists() or sf.load(out).record.interrupted:
+
+        def make(out: Path) -> "sf.Model":
             self.monitor.say(f"Fitting {name}.")
-            settings = {"seed": self.seed, "resume": beside(out).work() is not None} | settings
-            model = sf.fit(tracks, out=out, device=self.device.type, quiet=True, **settings)
-            if model.record.interrupted:
-                raise KeyboardInterrupt
-        return sf.load(out).to(self.device)
+            options = {"seed": self.seed, "resume": beside(out).work() is not None} | settings
+            return sf.fit(tracks, out=out, device=self.device.type, quiet=True, **options)
+
+        return self.model(name, make)
 
     def flow(self, field: "sf.Field", starts: Floats, times: Floats) -> Floats:
         """From clouds (clouds, particles, d) to their states at even times from 0, time first."""

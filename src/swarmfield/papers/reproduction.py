@@ -15,18 +15,18 @@ from swarmfield.files import PathLike, replacing, require_writable
 from swarmfield.io.reading import Recording
 from swarmfield.notes import once_each
 from swarmfield.papers.experiment import SCALES, Result, Setup
-from swarmfield.papers.mean_field import descent, errors, rollouts, table
+from swarmfield.papers.mean_field import descent, flock, table
 from swarmfield.papers.sphere import clustering, steering
 
 EXPERIMENTS: dict[str, Callable[[Setup], Result]] = {
     "table-1": table.table_1,
     "figure-1": descent.figure_1,
-    "figure-2": rollouts.figure_2,
-    "figure-3": rollouts.figure_3,
-    "figure-4": errors.figure_4,
-    "bounds": errors.bounds,
-    "clustering": clustering.clustering,
-    "steering": steering.steering,
+    "figure-2": flock.figure_2,
+    "figure-3": flock.figure_3,
+    "figure-4": flock.figure_4,
+    "bounds": flock.bounds,
+    "clustering": clustering,
+    "steering": steering,
 }
 
 

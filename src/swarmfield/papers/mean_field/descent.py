@@ -62,12 +62,7 @@ def _models(setup: Setup, law: TwoLayer) -> dict[str, "sf.Field"]:
     paths = torch.stack(list(_descend(law, start, scale.descent_steps, 1)), dim=1).cpu().numpy()
     tracks = sf.read(paths[:, :-1], fps=1 / _RATE)
     dataset = Dataset(tracks, 1, np.diff(paths, axis=1).reshape(len(tracks), -1) / _RATE)
-    settings = {
-        "model": "linear-attention",
-        "order": 1,
-        "symmetry": "none",
-        **scale.fit_for_figures,
-    }
+    settings = {"model": "linear-attention", "order": 1, "symmetry": "none"} | scale.fit_for_figures
     return {
         "paper-transformer": published_transformer(setup, "descent-paper", dataset, scale.descent),
         "linear-attention": setup.fit("descent", tracks, **settings),

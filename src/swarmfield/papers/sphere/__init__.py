@@ -1,1 +1,0 @@
-"""Adu and Gharesifard, "Approximate Controllability of Continuity Equation of Transformers"."""
