@@ -1,10 +1,7 @@
 """The Spaces, and the table that names them in a model folder. Imports no torch."""
 
-from swarmfield.geometry.arenas import walled
-from swarmfield.geometry.box import Box
-from swarmfield.geometry.circle import Circle
+from swarmfield.geometry.arenas import Box, Circle, Polygon, walled
 from swarmfield.geometry.periodic import Periodic
-from swarmfield.geometry.polygon import Polygon
 from swarmfield.geometry.space import Flat, Space
 from swarmfield.geometry.sphere import Sphere
 from swarmfield.geometry.walls import Walled

@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb, to_rgba_array
 from swarmfield.arrays import Floats, Ints, fixed_sample
 from swarmfield.data import Tracks, find_segments
 from swarmfield.errors import InputError
-from swarmfield.geometry import Space, Walled
+from swarmfield.geometry import Circle, Space, Walled
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.reporting.plots.axes import GREY, SERIES, as_typed, begun, labelled
 
@@ -54,10 +54,9 @@ class View:
 
     def outlines(self) -> list[Floats]:
         """Lines (points, 2) for the walls, the periodic box or the sphere."""
-        d, angles = len(self.basis), np.linspace(0, 2 * np.pi, 97)
         if self.space.curved:
-            return [np.column_stack([np.cos(angles), np.sin(angles)])]
-        if d != 2:
+            return Circle((0.0, 0.0), 1.0).outlines()
+        if len(self.basis) != 2:
             return []
         if isinstance(self.space, Walled):
             return self.space.outlines() if self.space.axes == 2 else []
