@@ -1,7 +1,6 @@
 """`demo`: learn a small flock, and roll out a much larger one beside the truth."""
 
 import html
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,29 +95,28 @@ def demo(
     true, learned = (run.positions.reshape(len(times), particles, 2) for run in (truth, rollout))
     coasting = true[0] + times[:, None, None] * start.states(order=2)[:, 2:]
     error, baseline = (np.linalg.norm(x - true, axis=-1).mean(axis=1) for x in (learned, coasting))
-    title = f"Trained on flocks of {_SMALL}, simulated with {particles:,}"
-    curves = {"learned law": error, "constant velocity": baseline}
+    figure = _draw_rollouts(times, true, learned, error, baseline)
     with replacing(picture) as scratch:
-        _draw_rollouts(times, true, learned, curves, title).savefig(scratch, format="png", dpi=130)
+        figure.savefig(scratch, format="png", dpi=130)
     field_error = rms(predicted - exact) / rms(exact)
     sf.report(folder, recordings, page, seed=seed, device=device)
     return DemoResult(model, particles, field_error, error[-1], baseline[-1], picture, page)
 
 
 def _draw_rollouts(
-    times: Floats, true: Floats, learned: Floats, errors: Mapping[str, Floats], title: str
+    times: Floats, true: Floats, learned: Floats, error: Floats, baseline: Floats
 ) -> Figure:
-    """Positions are (times, particles, 2). `errors` holds the model's curve, then a baseline's."""
+    """Positions are (times, particles, 2). The errors are the model's and the baseline's."""
     figure = Figure(figsize=(11, 3.9), layout="constrained")
-    figure.suptitle(title)
+    figure.suptitle(f"Trained on flocks of {_SMALL}, simulated with {true.shape[1]:,}")
     left = figure.add_subplot(1, 3, 1)
     middle = figure.add_subplot(1, 3, 2, sharex=left, sharey=left)
     _draw_trails(left, true, BLUE, "True law")
     _draw_trails(middle, learned, VERMILION, "Learned law")
 
     right = figure.add_subplot(1, 3, 3, xlabel="time", ylabel="mean position error", title="Error")
-    for (label, curve), colour in zip(errors.items(), (VERMILION, GREY), strict=True):
-        right.semilogy(times[1:], curve[1:], color=colour, label=label)
+    right.semilogy(times[1:], error[1:], color=VERMILION, label="learned law")
+    right.semilogy(times[1:], baseline[1:], color=GREY, label="constant velocity")
     right.legend(frameon=False)
     return figure
 

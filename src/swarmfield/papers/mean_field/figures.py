@@ -116,9 +116,8 @@ def draw_bounds(table: pd.DataFrame, title: str) -> Figure:
     for panel, (result, rows) in zip(axes, table.groupby("result", sort=False), strict=True):
         x = "time" if rows.time.notna().any() else "context"
         rows = rows[rows.measured > 0]
-        for colour, (series, curve) in zip(
-            SERIES, rows.groupby("series", sort=False), strict=False
-        ):
+        curves = rows.groupby("series", sort=False)
+        for colour, (series, curve) in zip(SERIES, curves, strict=False):
             panel.plot(curve[x], curve.measured, color=colour, label=f"{series}, measured")
             panel.plot(curve[x], curve.bound, "--", color=colour, label=f"{series}, bound")
         vacuous = rows[rows.vacuous]

@@ -23,27 +23,32 @@ class Recipe:
         return Allowance(steps=math.ceil(self.epochs * frames / self.frames_per_batch))
 
 
-@dataclass(frozen=True)
+_GRID = ((3, 4, 5), (128, 256, 512), (1e-4, 2e-4, 1e-3))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scale:
-    flock_runs: int
-    seeds: int
-    table: Recipe
-    fish: Recipe
-    fish_frames: int | None  # the most to use, from the start
-    flock: Recipe  # for the figures
-    descent: Recipe
-    networks: int
-    descent_steps: int
+    """The defaults are the paper's."""
+
+    flock_runs: int = 500
+    seeds: int = 5
+    table: Recipe = Recipe(*_GRID, 500, epochs=1000)
+    fish: Recipe = Recipe(*_GRID, 1, epochs=10)
+    fish_frames: int | None = None  # the most to use, from the start
+    # For the figures. It is the best in the authors' notebooks.
+    flock: Recipe = Recipe((4,), (256,), (2e-4,), 500, epochs=1000)
+    descent: Recipe = Recipe((5,), (512,), (2e-4,), 1000, epochs=250)
+    networks: int = 50
+    descent_steps: int = 500
     fit_for_table: dict[str, object]  # keywords of `fit`, for swarmfield's own models
     fit_for_figures: dict[str, object]
-    trials: int
-    cloud: int
-    samples: int
-    contexts: tuple[int, ...]
+    trials: int = 100
+    cloud: int = 4000
+    samples: int = 4000
+    contexts: tuple[int, ...] = (2, 5, 10, 20, 50, 100, 200)
 
 
-_GRID = ((3, 4, 5), (128, 256, 512), (1e-4, 2e-4, 1e-3))
-_SMALLEST = ((3,), (128,), (1e-3,))  # of that grid, at its highest rate
+_SMALLEST = ((3,), (128,), (1e-3,))  # of the grid, at its highest rate
 _TOY = Recipe((1,), (16,), (1e-2,), 8, epochs=0.5)
 _TOY_FIT: dict[str, object] = {"steps": 10, "symmetry": "none"}
 
@@ -66,37 +71,15 @@ SCALES = {
         contexts=(2, 20),
     ),
     "cpu": Scale(
-        flock_runs=500,
         seeds=3,
         table=Recipe(*_SMALLEST, 32, seconds=30),
         fish=Recipe(*_SMALLEST, 1, seconds=15),
-        fish_frames=None,
         flock=Recipe(*_SMALLEST, 32, seconds=180),
         descent=Recipe(*_SMALLEST, 8, seconds=120),
-        networks=50,
-        descent_steps=500,
         fit_for_table={"seconds": 30},
         fit_for_figures={"seconds": 120},
-        trials=100,
-        cloud=4000,
         samples=400,
         contexts=(2, 5, 10, 20, 50, 100),
     ),
-    "paper": Scale(
-        flock_runs=500,
-        seeds=5,
-        table=Recipe(*_GRID, 500, epochs=1000),
-        fish=Recipe(*_GRID, 1, epochs=10),
-        fish_frames=None,
-        flock=Recipe((4,), (256,), (2e-4,), 500, epochs=1000),  # the best in the authors' notebooks
-        descent=Recipe((5,), (512,), (2e-4,), 1000, epochs=250),
-        networks=50,
-        descent_steps=500,
-        fit_for_table={"seconds": 600},
-        fit_for_figures={"seconds": 600},
-        trials=100,
-        cloud=4000,
-        samples=4000,
-        contexts=(2, 5, 10, 20, 50, 100, 200),
-    ),
+    "paper": Scale(fit_for_table={"seconds": 600}, fit_for_figures={"seconds": 600}),
 }

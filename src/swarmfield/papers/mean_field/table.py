@@ -24,7 +24,7 @@ from swarmfield.papers.mean_field.protocol import (
     network_settings,
     train_as_published,
 )
-from swarmfield.papers.mean_field.scales import SCALES, Recipe
+from swarmfield.papers.mean_field.scales import SCALES
 from swarmfield.training.checkpoint import Checkpoint, fingerprint
 
 # By model and neighbours: on Cucker-Smale, and on the fish. One fish entry is printed as "> 1".
@@ -90,6 +90,11 @@ def _published_rows(setup: Setup, key: str, dataset: Dataset, law: "sf.Field | N
     scale = SCALES[setup.scale]
     rows: list[Row] = []
     recipe = scale.fish if law is None else scale.table
+
+    def outcome(settings: Settings, checkpoint: Checkpoint) -> Row:
+        field, validation = train_as_published(setup, dataset, settings, recipe, checkpoint)
+        return {"validation": validation, **_errors(setup, field, dataset, law)}
+
     for (model, neighbours), published in _PUBLISHED.items():
         name = f"{model}, {neighbours} nearest" if neighbours else model
         grid = list(product(recipe.depths, recipe.widths, recipe.learning_rates))
@@ -99,9 +104,9 @@ def _published_rows(setup: Setup, key: str, dataset: Dataset, law: "sf.Field | N
             continue
         for sizes, repeat in product(grid[:1] if model == "basis" else grid, range(scale.seeds)):
             settings = network_settings(model, 2, setup.seed + repeat, sizes, neighbours)
-            outcome = partial(_outcome, setup, dataset, law, settings, recipe)
+            attempt = partial(outcome, settings)
             label = "-".join(map(str, (key, model, neighbours or "all", *sizes, repeat)))
-            tried.setdefault(sizes, []).append(setup.checkpoint.remember(label, outcome))
+            tried.setdefault(sizes, []).append(setup.checkpoint.remember(label, attempt))
         best = min(tried, key=lambda sizes: float(np.mean([r["validation"] for r in tried[sizes]])))
         setting = "depth {}, width {}, learning rate {:g}".format(*best) * (model != "basis")
         row = _row(name, tried[best]) | {"published": published[law is None], "setting": setting}
@@ -113,18 +118,6 @@ def _suits(model: str, dataset: Dataset) -> bool:
     sizes = np.concatenate([part.motion.tracks.frame_sizes for part in dataset.parts])
     small = model != "basis" or 2 * dataset.tracks.dimension * sizes.max() <= MOST_NUMBERS
     return bool(small and (sizes.min() == sizes.max() or not MODELS[model].traits.one_count))
-
-
-def _outcome(
-    setup: Setup,
-    dataset: Dataset,
-    law: "sf.Field | None",
-    settings: Settings,
-    recipe: Recipe,
-    checkpoint: Checkpoint,
-) -> Row:
-    field, validation = train_as_published(setup, dataset, settings, recipe, checkpoint)
-    return {"validation": validation, **_errors(setup, field, dataset, law)}
 
 
 @torch.no_grad()
