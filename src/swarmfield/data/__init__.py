@@ -4,4 +4,4 @@ from swarmfield.data.assembly import Observations, assemble
 from swarmfield.data.estimator import Estimator
 from swarmfield.data.motion import Motion, estimate_motion
 from swarmfield.data.segments import Segments, find_segments
-from swarmfield.data.tracks import Tracks, Units, axis_names, coded
+from swarmfield.data.tracks import FRAMES, Labels, Tracks, Units, axis_names, coded

@@ -11,8 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from swarmfield.data import Observations
-from swarmfield.data.tracks import FRAMES
+from swarmfield.data import FRAMES, Observations
 from swarmfield.errors import InputError
 from swarmfield.notes import note
 

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from swarmfield.data import Observations, assemble
+from swarmfield.data import FRAMES, Observations, Tracks, assemble
 from swarmfield.data.audit import Audit, audit
-from swarmfield.data.tracks import FRAMES, Tracks
 from swarmfield.errors import InputError, require_choice, require_positive
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled

@@ -3,7 +3,7 @@
 from importlib import import_module
 from pkgutil import walk_packages
 
-from swarmfield.models.config import ModelConfig
+from swarmfield.models.config import ModelConfig, Scales, Traits
 from swarmfield.models.learned_field import MODELS, LearnedField, build
 from swarmfield.models.model import Model, model_in
 from swarmfield.models.record import Settings

@@ -112,13 +112,9 @@ def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
 
 
 def snapshots_of(split: Split, horizon: float | None) -> Data:
-    estimator = Estimator(smooth=True)
-    training, validation, test = (
-        estimate_motion(part, 1, estimator)
-        for part in (split.training, split.validation, split.test)
-    )
-    examples = [Examples(m, np.zeros_like(m.states), m.known) for m in (training, validation)]
-    return Data(examples[0], examples[1], test, estimator, horizon, None, split.method)
+    *fitted, test = (Motion.as_given(p, 1) for p in (split.training, split.validation, split.test))
+    training, validation = (Examples(m, np.zeros_like(m.states), m.known) for m in fitted)
+    return Data(training, validation, test, Estimator(smooth=True), horizon, None, split.method)
 
 
 def _too_little(tracks: Tracks, remedy: str = "") -> InputError:

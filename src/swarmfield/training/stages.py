@@ -130,7 +130,7 @@ class LabelledStages(Stages):
         return not self.smooth or self._with_shuffled_neighbours(field) < baseline_loss
 
     def _with_shuffled_neighbours(self, field: LearnedField) -> float:
-        losses = self.regression(field).losses_with_shuffled_neighbours(field)
+        losses = self.regression(field).validation_losses(field, shuffled=True)
         return float(self.trainer.group.broadcast(losses).mean())
 
     def _neighbours_are_idle(self, field: LearnedField, baseline: LearnedField) -> bool:

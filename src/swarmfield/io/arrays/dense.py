@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from swarmfield.arrays import Floats
-from swarmfield.data import Observations
-from swarmfield.data.tracks import FRAMES, Labels, Units, coded
+from swarmfield.data import FRAMES, Labels, Observations, Units, coded
 from swarmfield.errors import InputError
 from swarmfield.io.formats import ReadOptions, require_rows
 from swarmfield.io.tables.cells import as_labels

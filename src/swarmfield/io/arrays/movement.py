@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from swarmfield.data import Observations
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data import FRAMES, Observations, Units
 from swarmfield.data.units import canonical_unit
 from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Flags, Floats
-from swarmfield.data.tracks import Labels, coded
+from swarmfield.data import Labels, coded
 from swarmfield.errors import InputError
 from swarmfield.io.tables.headings import name_and_unit
 from swarmfield.notes import note

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Floats
+from swarmfield.data import FRAMES, Units
 from swarmfield.data.assembly import Observations, finite_rows
 from swarmfield.data.clock import unrounded
-from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.io.formats import ReadOptions
 from swarmfield.io.tables.cells import Table
 from swarmfield.io.tables.headings import LABELS, Layout, find_layout, name_and_unit

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from swarmfield.data import Observations
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data import FRAMES, Observations, Units
 from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.formats import File, Format, ReadOptions, require_bytes

@@ -10,8 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from swarmfield.data import Observations
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data import FRAMES, Observations, Units
 from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import positive_number, store, texts

@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Floats
-from swarmfield.data import Observations
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data import FRAMES, Observations, Units
 from swarmfield.errors import InputError
 from swarmfield.io.formats import File, Format, ReadOptions
 from swarmfield.io.tables.cells import as_labels

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmfield.arrays import Floats
-from swarmfield.data import Observations
-from swarmfield.data.tracks import FRAMES, Labels, Units, coded
+from swarmfield.data import FRAMES, Labels, Observations, Units, coded
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Periodic, Space
 from swarmfield.io.formats import File, Format, ReadOptions, require_rows

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from swarmfield.data import FRAMES, Units
 from swarmfield.data.assembly import Observations, finite_rows
-from swarmfield.data.tracks import FRAMES, Units
 from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import store, texts

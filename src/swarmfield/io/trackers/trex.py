@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from swarmfield.arrays import Floats
-from swarmfield.data import Observations
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data import FRAMES, Observations, Units
 from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import positive_number, store, texts

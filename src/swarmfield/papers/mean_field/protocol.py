@@ -10,10 +10,9 @@ from torch import Tensor
 from swarmfield.arrays import Flags, Floats, run_starts
 from swarmfield.core import Cloud, Field, Response
 from swarmfield.data import Estimator, Tracks, estimate_motion
-from swarmfield.models import Settings, build
+from swarmfield.models import ModelConfig, Scales, Settings, build
 from swarmfield.models.baselines.feed_forward import Basis
 from swarmfield.models.baselines.sequence import SequenceField
-from swarmfield.models.config import ModelConfig, Scales
 from swarmfield.papers.experiment import Setup
 from swarmfield.papers.mean_field.scales import Recipe
 from swarmfield.training.checkpoint import Checkpoint

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import pandas as pd
 from matplotlib.axes import Axes
 
-from swarmfield.data.tracks import FRAMES, Units
+from swarmfield.data import FRAMES, Units
 from swarmfield.errors import InputError
 from swarmfield.notes import printable
 

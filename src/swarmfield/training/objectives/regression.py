@@ -62,11 +62,10 @@ class Regression(Objective[Field]):
         explained = max(1 - loss, 0.0)
         return loss * (0.5 * explained**2 if self.smooth else max(0.002, 0.2 * explained**4))
 
-    def validation_losses(self, field: Field) -> Floats:
-        return self._relative(self.predict(field, self.held_out))
-
-    def losses_with_shuffled_neighbours(self, field: Field) -> Floats:
-        return self._relative(with_shuffled_neighbours(field, self.held_out))
+    def validation_losses(self, field: Field, shuffled: bool = False) -> Floats:
+        """If `shuffled`, each frame's particles have the neighbours of another."""
+        predicted = (with_shuffled_neighbours if shuffled else self.predict)(field, self.held_out)
+        return np.asarray(self._losses(self.held_out, predicted).cpu().numpy() / self._idle_loss)
 
     def useful_steps(self, field: Field) -> float:
         enough = _EPOCHS * self.training.labelled.sum() / math.prod(self._batch_shape(field))
@@ -103,9 +102,6 @@ class Regression(Objective[Field]):
         if self.smooth:
             errors = softened_length(errors)
         return (errors * batch.labelled).sum(1) / batch.labelled.sum(1).double().mean()
-
-    def _relative(self, predicted: Tensor) -> Floats:
-        return np.asarray(self._losses(self.held_out, predicted).cpu().numpy() / self._idle_loss)
 
 
 @torch.no_grad()
