@@ -46,7 +46,8 @@ class Setup:
 
         def make(out: Path) -> "sf.Model":
             self.monitor.say(f"Fitting {name}.")
-            options = {"seed": self.seed, "resume": beside(out).work() is not None} | settings
+            options: dict[str, Any] = {"seed": self.seed, "resume": beside(out).work() is not None}
+            options |= settings
             return sf.fit(tracks, out=out, device=self.device.type, quiet=True, **options)
 
         return self.model(name, make)

@@ -14,9 +14,9 @@ from swarmfield.errors import InputError, require_choice, require_whole
 from swarmfield.files import PathLike, replacing, require_writable
 from swarmfield.io.reading import Recording
 from swarmfield.notes import once_each
+from swarmfield.papers import sphere
 from swarmfield.papers.experiment import SCALES, Result, Setup
 from swarmfield.papers.mean_field import descent, flock, table
-from swarmfield.papers.sphere import clustering, steering
 
 EXPERIMENTS: dict[str, Callable[[Setup], Result]] = {
     "table-1": table.table_1,
@@ -25,8 +25,8 @@ EXPERIMENTS: dict[str, Callable[[Setup], Result]] = {
     "figure-3": flock.figure_3,
     "figure-4": flock.figure_4,
     "bounds": flock.bounds,
-    "clustering": clustering,
-    "steering": steering,
+    "clustering": sphere.clustering,
+    "steering": sphere.steering,
 }
 
 

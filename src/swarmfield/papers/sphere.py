@@ -104,8 +104,8 @@ def steering(setup: Setup) -> Result:
     rng = np.random.default_rng(setup.seed)
     given, fresh = Sphere().shift(np.array([1, 0, 0.3]), rng.normal(0, 0.6, (2, particles, 3)))
     start = pd.DataFrame(given, columns=["x", "y", "z"])
-    options = {"seed": setup.seed, "device": setup.device.type, "quiet": setup.monitor.quiet}
-    steer = partial(sf.steer, "swirl", start, until=_UNTIL, **options | search)
+    options = {"seed": setup.seed, "device": setup.device.type, **search}
+    steer = partial(sf.steer, "swirl", start, until=_UNTIL, quiet=setup.monitor.quiet, **options)
     model = setup.model("steered", lambda out: steer(out=out))
     assert model.record.steering is not None
     assert model.controls is not None

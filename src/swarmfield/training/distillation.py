@@ -9,19 +9,8 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats, fixed_sample, rms, spread_evenly
-from swarmfield.core import (
-    Field,
-    FieldLike,
-    Monitor,
-    Scores,
-    States,
-    as_field,
-    bind,
-    choose_device,
-    cut_window,
-    describe,
-    replaced,
-)
+from swarmfield.core import Field, Monitor, Scores, choose_device, cut_window, describe, replaced
+from swarmfield.core.binding import FieldLike, States, as_field, bind
 from swarmfield.core.expected import unlifted
 from swarmfield.data import Estimator, Motion, Tracks, estimate_motion
 from swarmfield.dynamics.prediction import field_values

@@ -42,11 +42,10 @@ def checked(settings: Settings) -> Settings:
         neighbours = int(neighbours)
     seconds, steps, seed = checked_budget(settings.seconds, settings.steps, settings.seed)
     settings = replace(settings, seconds=seconds, steps=steps, seed=seed, neighbours=neighbours)
-    types: dict[str, Any] = dict.fromkeys(_POSITIVE, float) | dict.fromkeys(
-        ["order", *LARGEST], int
-    )
-    plain = {name: kind(v) for name, kind in types.items() if (v := getattr(settings, name))}
-    settings = replace(settings, **plain)
+    for name in ("order", *LARGEST, *_POSITIVE):
+        if value := getattr(settings, name):
+            plain: Any = float(value) if name in _POSITIVE else int(value)
+            settings = replace(settings, **{name: plain})
     _require_one_neighbourhood(settings)
     _require_honoured(settings)
     return settings

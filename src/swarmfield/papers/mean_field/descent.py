@@ -9,7 +9,7 @@ from torch import Tensor
 
 import swarmfield as sf
 from swarmfield.papers.experiment import Result, Setup
-from swarmfield.papers.mean_field.figures import draw_bands, last_medians, quartiles
+from swarmfield.papers.mean_field.figures import quartile_bands
 from swarmfield.papers.mean_field.protocol import Dataset, published_transformer
 from swarmfield.papers.mean_field.scales import SCALES
 from swarmfield.systems.two_layer import TwoLayer
@@ -41,7 +41,7 @@ def figure_1(setup: Setup) -> Result:
             gaps = (run - true).flatten(2)
             curves["mean square gap in a weight", series] = gaps.square().mean(-1)
             curves["gap over distance travelled", series] = gaps.norm(dim=-1) / travelled
-    table = quartiles({key: curve.cpu().numpy() for key, curve in curves.items()}, "step", steps)
+    arrays = {key: curve.cpu().numpy() for key, curve in curves.items()}
     title = f"Figure 1: median and quartiles of {scale.trials} fresh networks"
     settings = {
         "system": law.constants,
@@ -52,8 +52,7 @@ def figure_1(setup: Setup) -> Result:
         "paper-transformer": asdict(scale.descent),
         "linear-attention": scale.fit_for_figures,
     }
-    figure = draw_bands(table, "step", _BASELINE, title)
-    return Result(figure, table, last_medians(table, "step"), settings)
+    return Result(*quartile_bands(arrays, "step", steps, _BASELINE, title), settings)
 
 
 def _models(setup: Setup, law: TwoLayer) -> dict[str, "sf.Field"]:

@@ -11,21 +11,22 @@ from swarmfield.arrays import Floats
 from swarmfield.reporting.plots.axes import GREY, SERIES
 
 
-def quartiles(curves: Mapping[tuple[str, str], Floats], name: str, x: Floats) -> pd.DataFrame:
-    """Each curve is (x, trials), under its quantity and its series."""
+def quartile_bands(
+    curves: Mapping[tuple[str, str], Floats], name: str, x: Floats, baseline: str, title: str
+) -> tuple[Figure, pd.DataFrame, pd.DataFrame]:
+    """The figure, its table, and the medians at the largest x, with a row for each series.
+
+    Each curve is (x, trials), under its quantity and its series.
+    """
     tables = []
     for (quantity, series), values in curves.items():
         lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], axis=1, method="nearest")
         columns = {"quantity": quantity, "series": series, name: x}
         tables.append(pd.DataFrame({**columns, "median": median, "lower": lower, "upper": upper}))
-    return pd.concat(tables, ignore_index=True)
-
-
-def last_medians(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """A row for each series and a column for each quantity, at the largest x."""
-    last = table[table[name] == table[name].max()]
-    wide: pd.DataFrame = last.pivot_table("median", "series", "quantity", sort=False)
-    return wide.rename_axis(columns=None).reset_index()
+    table = pd.concat(tables, ignore_index=True)
+    last = table[table[name] == x.max()].pivot_table("median", "series", "quantity", sort=False)
+    summary = last.rename_axis(columns=None).reset_index()
+    return _draw_bands(table, name, baseline, title), table, summary
 
 
 def panels(
@@ -36,7 +37,7 @@ def panels(
     return figure, list(figure.subplots(1, count, squeeze=False)[0])
 
 
-def draw_bands(table: pd.DataFrame, x: str, baseline: str, title: str) -> Figure:
+def _draw_bands(table: pd.DataFrame, x: str, baseline: str, title: str) -> Figure:
     """A panel for each `quantity`, with each `series`' `median` between its `lower` and `upper`."""
     colours = dict(zip(table.series[table.series != baseline].unique(), SERIES, strict=False))
     figure, axes = panels(table.quantity.nunique(), title)

@@ -16,14 +16,7 @@ from scipy.integrate import solve_ivp
 import swarmfield as sf
 from swarmfield.arrays import Floats
 from swarmfield.papers.experiment import Result, Setup
-from swarmfield.papers.mean_field.figures import (
-    draw_bands,
-    draw_bounds,
-    draw_heat_maps,
-    draw_paths,
-    last_medians,
-    quartiles,
-)
+from swarmfield.papers.mean_field import figures
 from swarmfield.papers.mean_field.protocol import (
     Dataset,
     WholeState,
@@ -101,10 +94,9 @@ def figure_2(setup: Setup) -> Result:
         for axis, name in enumerate(_STATE)
         for series, states in runs.items()
     }
-    table = quartiles(curves, "time", _TIMES)
     title = f"Figure 2: {_SIMULATED} particles; median and quartiles of {trials} starts"
-    figure = draw_bands(table, "time", _BASELINE, title)
-    return Result(figure, table, last_medians(table, "time"), settings | {"trials": trials})
+    bands = figures.quartile_bands(curves, "time", _TIMES, _BASELINE, title)
+    return Result(*bands, settings | {"trials": trials})
 
 
 def figure_3(setup: Setup) -> Result:
@@ -120,7 +112,8 @@ def figure_3(setup: Setup) -> Result:
     )[["series", "time", "id", "x", "y"]]
     summary = pd.DataFrame(gaps.items(), columns=["series", "largest distance from the true state"])
     title = f"Figure 3: {_SHOWN} of {_SIMULATED} particles, to t = {_TIMES[-1]:g}"
-    return Result(draw_paths(table, title), table, summary[1:].reset_index(drop=True), settings)
+    figure = figures.draw_paths(table, title)
+    return Result(figure, table, summary[1:].reset_index(drop=True), settings)
 
 
 def _runs(setup: Setup, trials: int) -> tuple[dict[str, Floats], dict[str, object]]:
@@ -155,7 +148,7 @@ def figure_4(setup: Setup) -> Result:
     for name, field in (("paper-transformer", paper), ("transformer", own)):
         error = (field(0.0, cloud, at)[0] - true).norm(dim=-1).cpu().numpy()
         tables.append(grid.assign(series=f"{name}, used directly", error=error))
-    figure = draw_heat_maps(pd.concat(tables), "Figure 4: the error of the field")
+    figure = figures.draw_heat_maps(pd.concat(tables), "Figure 4: the error of the field")
 
     idle = true[:, 2:].norm(dim=-1).cpu().numpy()
     table = pd.concat([*tables, grid.assign(series="zero acceleration", error=idle)])
@@ -196,5 +189,6 @@ def bounds(setup: Setup) -> Result:
         shown, ["series", "result", "time", "measured", "bound", "vacuous", "basis"]
     ]
     settings |= {"cloud": scale.cloud, "flowing": len(flowing), "samples": scale.samples}
-    figure = draw_bounds(table, "The expected transformer's errors, and estimates of their bounds")
+    title = "The expected transformer's errors, and estimates of their bounds"
+    figure = figures.draw_bounds(table, title)
     return Result(figure, table, summary, settings | {"estimated_constants": constants})

@@ -91,7 +91,7 @@ def train_as_published(
     )
     config = for_model(config, settings, int(tracks.frame_sizes.max()))
     field = build(config, settings.seed).to(setup.device)
-    objective = WholeClouds(training, validation, True, setup.device, recipe.frames_per_batch)
+    objective = WholeClouds(training, validation, setup.device, published=recipe.frames_per_batch)
     trainer = Trainer(setup.monitor, checkpoint, settings.seed, settings.learning_rate)
     if isinstance(field, Basis):
         field = solve_basis(field, objective)

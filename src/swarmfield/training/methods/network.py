@@ -80,9 +80,8 @@ class NetworkStages(LabelledStages):
         allowance = self.budget.share(began + FIRST_PASS * (1 - began), 1, FIRST_PASS)
         self.trainer.train(field, _Penalised(regression), allowance, "fitting", CHECKS)
         settled = began + (FIRST_PASS + _RECOVERY) * (1 - began)
-        return _simplified(
-            field, regression, self.trainer, self.budget.share(settled, 1, _RECOVERY)
-        )
+        recovery = self.budget.share(settled, 1, _RECOVERY)
+        return _simplified(field, regression, self.trainer, recovery)
 
 
 class _Penalised(Objective[LearnedField]):

@@ -17,7 +17,7 @@ _BASIS_FRAMES = 30_000
 class SequenceStages(LabelledStages):
     @cached_property
     def objective(self) -> WholeClouds:
-        return WholeClouds(self.data.training, self.data.validation, self.smooth, self.device)
+        return WholeClouds(self.data.training, self.data.validation, self.device, self.smooth)
 
     def fit_field(self, baseline: LearnedField) -> Fitted:
         field = self.first_pass()

@@ -109,7 +109,7 @@ class Rollouts(Objective[Field]):
         origins = schedule.origins(validation)
         pairs = pairs if describe(field).interacting else pairs // 6
         origins = spread_evenly(origins, max(20, pairs // self._pairs(field, validation)))
-        self.held_out = batch = self._batch(field, validation, origins, np.random.default_rng(0))
+        self.held_out = batch = self._cut(field, validation, origins, np.random.default_rng(0))
 
         velocity = batch.window.cloud.states[..., -training.tracks.dimension :]
         coasting = (training.order - 1) * velocity * batch.steps.cumsum(0)[..., None, None]
@@ -117,7 +117,7 @@ class Rollouts(Objective[Field]):
 
     def batch_loss(self, field: Field, rng: np.random.Generator) -> Tensor:
         frames = rng.choice(self._origins, self._frames_per_batch(field))
-        batch = self._batch(field, self.training, frames, rng)
+        batch = self._cut(field, self.training, frames, rng)
         if field.noise and rng.random() < _WITH_NOISE:
             forecast = batch.mean_forecast(field, int(rng.integers(2**62)))
         else:
@@ -147,9 +147,7 @@ class Rollouts(Objective[Field]):
         size = _kept(field, int(np.ceil(motion.tracks.frame_sizes.mean())))
         return size * field.keys_per_query(size)
 
-    def _batch(
-        self, field: Field, motion: Motion, frames: Ints, rng: np.random.Generator
-    ) -> Rollout:
+    def _cut(self, field: Field, motion: Motion, frames: Ints, rng: np.random.Generator) -> Rollout:
         rows, scored = _thinned(field, motion, motion.tracks.frame_rows(frames), rng)
         window = cut_window(motion, rows, self.device, self.schedule.leads[1:])
         steps, moved, followed = window.future()

@@ -24,20 +24,20 @@ class WholeClouds(Objective[Field]):
         self,
         training: Examples,
         validation: Examples,
-        smooth: bool,
         device: torch.device,
-        published_batch: int | None = None,
+        smooth: bool = True,
+        published: int | None = None,
     ) -> None:
         """Clouds are shuffled, and lively frames of smooth data are drawn more often.
 
         Shuffling keeps a network of the concatenated state from learning the order of the ids.
-        With `published_batch`, the paper's number of frames in a batch, neither is done.
+        With `published`, the paper's number of frames in a batch, neither is done.
         """
         self.training, self.validation, self.device = training, validation, device
-        self._smooth, self._shuffled = smooth, not published_batch
-        lively_first = smooth and not published_batch
+        self._smooth, self._shuffled = smooth, not published
+        lively_first = smooth and not published
         size = min(training.motion.tracks.frame_sizes.mean(), LARGEST_CLOUD)
-        self._per_batch = published_batch or math.ceil(_BATCH_TOKENS / size)
+        self._per_batch = published or math.ceil(_BATCH_TOKENS / size)
         self._chances = np.cumsum(training.importance(lively_first))
         count = max(int(_VALIDATION_TOKENS / size), 10)
         self._held_out = validation.spread_frames(count, lively_first)
