@@ -14,9 +14,13 @@ from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.config import ModelConfig, Scales, SpeedLimit
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.training.examples import Examples
-from swarmfield.training.objectives.regression import importance
 from swarmfield.training.preparation import Data
 from swarmfield.training.selection import Design
+
+_SAMPLE_FRAMES = 48
+_SAMPLE_QUERIES = 16
+_SAMPLE_PAIRS = 1_000_000
+_STARTING_STATES = 4000
 
 
 def draft(data: Data, settings: Settings, design: Design, social: bool) -> LearnedField:
@@ -93,15 +97,7 @@ def _speed_limit(data: Data, step: float | None) -> SpeedLimit | None:
     if data.estimator.smooth or motion.order == 1 or step is None:
         return None
     speeds = np.linalg.norm(motion.states[:, motion.tracks.dimension :], axis=1)
-    return SpeedLimit(
-        speed=1.1 * float(np.quantile(speeds, 0.9999) or speeds.max()), rate=0.5 / step
-    )
-
-
-_SAMPLE_FRAMES = 48
-_SAMPLE_QUERIES = 16
-_SAMPLE_PAIRS = 1_000_000
-_STARTING_STATES = 4000
+    return SpeedLimit(1.1 * float(np.quantile(speeds, 0.9999) or speeds.max()), rate=0.5 / step)
 
 
 def measure_scales(
@@ -113,7 +109,7 @@ def measure_scales(
     """
     motion, rng = examples.motion, np.random.default_rng(0)
     space, d = motion.tracks.space, motion.tracks.dimension
-    chances = importance(examples, smooth)
+    chances = examples.importance(smooth)
     rows = motion.tracks.frame_rows(rng.choice(examples.frames, _SAMPLE_FRAMES, p=chances))
     rows = reordered(rows, rng.random(rows.shape))
     states = motion.states[rows[rows >= 0]]
