@@ -29,6 +29,7 @@ _RATE = 0.07
 _SHAKE = 0.2  # tells apart the two halves of a piece, which would otherwise stay alike
 _POWER = 4  # of the mean over times and measures, which stands for their maximum
 _TURN = 0.25  # radians that a typical particle may move in one step
+_POLISH = 0.05  # of the rate
 _CHECKS = 8
 _CHECKED_CLOUDS, _CHECKED_PARTICLES = 16, 200
 _MATCHING_SHARE = 0.3  # of the time, at most
@@ -96,9 +97,8 @@ class _RungeKutta(Solver):
         first = piece.slope(began, state.cloud)
         second = piece.slope(began + stage * length, moved(first, stage).cloud)
         middle, last = (moved(first.lerp(second, s / 2 / stage), s) for s in (0.5, 1.0))
-        return Step(
-            began + 1.25 * length, last, lambda t: middle if t < began + 0.75 * length else last
-        )
+        between = began + 0.75 * length  # the two outputs, clear of any rounding
+        return Step(between + length / 2, last, lambda t: middle if t < between else last)
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class _Batch:
 class Search(Objective[nn.ParameterList]):
     """The objective of steering: to keep each particle on its path."""
 
-    decay = 1.0
+    largest_gradient = 1.0
 
     def __init__(
         self, target: Target, layout: Layout, monitor: Monitor, seed: int, device: torch.device
@@ -137,21 +137,28 @@ class Search(Objective[nn.ParameterList]):
         rows = coarse[((torch.arange(pieces) + 0.5) * len(coarse) / pieces).long()]
         shake = torch.randn(rows.shape, generator=self.shakes, dtype=rows.dtype).to(self.device)
         size = 0.0 if self.rows is None else _SHAKE * self.layout.scale
-        grown, trained = (nn.ParameterList([each]) for each in (rows, rows + size * shake))
+        self._best, controls = rows, nn.ParameterList([rows + size * shake])
         rest = replace(allowance, seconds=allowance.seconds - matching)
-        self.trainer.train(
-            trained, self, rest, f"steering with {counted(pieces, 'piece')}", _CHECKS
-        )
-        self.rows = min(grown, trained, key=lambda each: self.trainer.validate(each, self)[0])[
-            0
-        ].data
-        return torch.as_tensor(self.rows)
+        self.trainer.train(controls, self, rest, f"steering with {counted(pieces, 'piece')}", 1)
+        self.rows = self._better(controls[0])
+        return self.rows
 
-    def adapt(self, controls: nn.ParameterList, done: float) -> bool:
-        due, self._done = int(done * _CHECKS) > int(self._done * _CHECKS), done
-        if due := due and self._matches:
-            self._paths = [self._follow(flow, controls[0]) for flow in self.flows]
-        return due
+    @torch.no_grad()
+    def adapt(self, controls: nn.ParameterList, step: int, done: float) -> float:
+        """The rate falls to nothing by the last check. Then the best so far is polished, gently."""
+        if (check := int(done * _CHECKS)) > int(self._done * _CHECKS):
+            self._best = self._better(controls[0])
+            if self._matches:
+                self._paths = [self._follow(flow, self._best) for flow in self.flows]
+            if check == _CHECKS - 1:
+                controls[0].copy_(self._best)
+        self._done, searched = done, done * _CHECKS / (_CHECKS - 1)
+        share = 1 - searched if searched < 1 else _POLISH * (1 - done) * _CHECKS
+        return min(step / 10, 1) * share
+
+    def _better(self, rows: Tensor) -> Tensor:
+        old, new = (self.trainer.validate(nn.ParameterList([r]), self) for r in (self._best, rows))
+        return rows.detach().clone() if new[0] < old[0] else self._best
 
     def batch_loss(self, controls: nn.ParameterList, rng: np.random.Generator) -> Tensor:
         chosen = [self._paths[n] for n in rng.integers(len(self._paths), size=_CLOUDS)]

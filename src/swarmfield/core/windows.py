@@ -4,7 +4,7 @@ A window is some rows of a frame, with what is known of their past as columns of
 where they went in the frames that follow. Rows come as (batch, particles), padded with -1.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +20,6 @@ from swarmfield.data import Motion, Tracks
 
 # Where the work grows as the square of a cloud, a random sample of so many stands for a larger one.
 LARGEST_CLOUD = 1000
-
-# What every Cloud carries, beside the Tracks' own columns. Each gives one entry a row, or None.
-COLUMNS: dict[str, Callable[[Motion], NDArray[Any] | None]] = {
-    "kind": lambda motion: motion.kinds,
-    "id": lambda motion: motion.ids,
-    "lag": lambda motion: motion.lag if motion.lagging else None,
-}
 
 
 @dataclass(frozen=True)
@@ -70,8 +63,7 @@ class Window:
 def cut_window(
     motion: Motion, rows: Ints, device: torch.device, leads: Sequence[int] | Ints = ()
 ) -> Window:
-    found = {name: find(motion) for name, find in COLUMNS.items()} | dict(motion.tracks.columns)
-    columns = {name: torch.from_numpy(v[rows]) for name, v in found.items() if v is not None}
+    columns = {name: torch.from_numpy(v[rows]) for name, v in motion.columns.items()}
     weights = torch.from_numpy(rows >= 0) * columns.pop("weights", True)
     cloud = Cloud(torch.as_tensor(motion.states[rows], device=device), weights, columns=columns)
     return Window(cloud, motion, rows, np.asarray(leads, dtype=np.int64))

@@ -1,18 +1,28 @@
 """Motion: the state of every row, as far as it can be known without looking ahead."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swarmfield.arrays import Flags, Floats, Ints
 from swarmfield.data.estimator import Estimator
 from swarmfield.data.kalman import filter_velocities
 from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.stencils import backward_derivative
-from swarmfield.data.tracks import Tracks
+from swarmfield.data.tracks import Columns, Tracks
 
 _LENDERS = 3
+
+# The columns that are derived from tracks. Each gives one entry a row, or None where it has none.
+COLUMNS: dict[str, Callable[["Motion"], NDArray[Any] | None]] = {
+    "kind": lambda motion: motion.kinds,
+    "id": lambda motion: motion.tracks.id.codes.astype(np.int64),
+    "lag": lambda motion: motion.lag if motion.lag.any() else None,
+}
 
 
 @dataclass(frozen=True)
@@ -36,12 +46,10 @@ class Motion:
         return self.found_segments or find_segments(self.tracks)
 
     @cached_property
-    def ids(self) -> Ints:
-        return self.tracks.id.codes.astype(np.int64)
-
-    @cached_property
-    def lagging(self) -> bool:
-        return bool(self.lag.any())
+    def columns(self) -> Columns:
+        """All that a Cloud carries for each particle, beside its state."""
+        found = {name: find(self) for name, find in COLUMNS.items()}
+        return {name: v for name, v in found.items() if v is not None} | dict(self.tracks.columns)
 
     @cached_property
     def kinds(self) -> Ints | None:

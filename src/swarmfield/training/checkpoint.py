@@ -134,7 +134,13 @@ def beside(out: Path) -> Checkpoint:
 def fingerprint(tracks: Tracks) -> str:
     digest = hashlib.sha256(str(tracks.space).encode())
     labels = (tracks.trial.codes.astype(np.int64), tracks.id.codes.astype(np.int64))
-    for array in (*labels, tracks.time, tracks.positions, tracks.velocities):
+    for array in (
+        *labels,
+        tracks.time,
+        tracks.positions,
+        tracks.velocities,
+        *tracks.columns.values(),
+    ):
         digest.update(b"" if array is None else array.tobytes())
     if tracks.kind is not None:
         digest.update(tracks.kind.codes.astype(np.int64).tobytes())

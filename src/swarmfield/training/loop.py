@@ -44,8 +44,8 @@ class Run(Generic[M]):
     """One training in progress: all that a step changes, and so all that a checkpoint holds.
 
     What is validated is a running average of the weights. It is good at any moment, where the raw
-    weights are good only once the rate has fallen.
-    A tie goes to the later weights, since the lowest of many noisy validations is partly chance.
+    weights are good only once the rate has fallen. A tie goes to the later weights, since the
+    lowest of many noisy validations is partly chance.
     """
 
     def __init__(
@@ -61,19 +61,14 @@ class Run(Generic[M]):
         if isinstance(model, LearnedField):
             rate = (rate or model.traits.learning_rate) if model.config.model else None
             # The published networks keep their published optimiser.
-            small, self._narrow = (
-                not isinstance(model, SequenceField),
-                model.config.width <= _NARROW,
-            )
+            small = not isinstance(model, SequenceField)
+            self._narrow = model.config.width <= _NARROW
         else:
             small = self._narrow = suits_soap(self._weights)
         self.rate = (rate or _USUAL_RATE) * objective.pace
         self._optimiser = Soap(self._weights) if small else adam(self._weights)
 
     def step(self, done: float, rng: np.random.Generator) -> None:
-        with torch.no_grad():
-            if self.objective.adapt(self.average, done):
-                self.losses = self.objective.validation_losses(self.best)
         with one_thread() if self._narrow else nullcontext(), torch.enable_grad():
             self._step(done, rng)
 
@@ -82,13 +77,14 @@ class Run(Generic[M]):
         steps = self.progress.steps
         if self.group.size > 1:  # each draws a batch of its own, from the one stream that is saved
             rng = np.random.default_rng([int(rng.integers(2**62)), self.group.rank])
+        if (share := self.objective.adapt(self.model, steps, done)) is None:
+            share = schedule(self._optimiser, steps, done)
         self.model.zero_grad()
         self.objective.batch_loss(self.model, rng).backward()
         gradients = [weight.grad for weight in self._weights if weight.grad is not None]
         self.group.add_up(gradients, weight=1 / self.group.size)
         if not self._clip():
             return
-        share = schedule(self._optimiser, steps, done, self.objective.decay)
         self._optimiser.param_groups[0]["lr"] = self.rate * share
         self._optimiser.step()
         if steps % _ALIGN_EVERY == 0:
@@ -131,7 +127,7 @@ class Run(Generic[M]):
         False if it is not finite.
         """
         usual = self.progress.usual_gradient
-        limit = 3 * usual or math.inf
+        limit = self.objective.largest_gradient or 3 * usual or math.inf
         norm = float(torch.nn.utils.clip_grad_norm_(self._weights, limit))
         if math.isfinite(norm):
             self.progress.usual_gradient = 0.95 * (usual or norm) + 0.05 * min(norm, limit)

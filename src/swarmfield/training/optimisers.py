@@ -79,8 +79,8 @@ def adam(weights: Sequence[Tensor]) -> torch.optim.Adam:
     return optimiser
 
 
-def schedule(optimiser: Soap | torch.optim.Adam, step: int, done: float, decay: float) -> float:
+def schedule(optimiser: Soap | torch.optim.Adam, step: int, done: float) -> float:
     """The share of the rate. Adam has the cosine of Biswal, Elamvazhuthi and Sonthalia."""
     if isinstance(optimiser, Soap):
-        return float(min(step / _WARM_UP, 1) * (1 - done) ** decay)
+        return float(min(step / _WARM_UP, 1) * (1 - done) ** 1.5)
     return (1 + math.cos(math.pi * done)) / 2

@@ -21,7 +21,7 @@ BATCH_PARTICLES = math.isqrt(PAIRS_PER_CHUNK)
 
 class Objective(ABC, Generic[M]):
     pace = 1.0  # times the model's learning rate
-    decay = 1.5  # the power of the time left that SOAP's rate falls with
+    largest_gradient = 0.0  # in norm; 0 for a limit that follows the recent ones
 
     @abstractmethod
     def batch_loss(self, model: M, rng: np.random.Generator, /) -> Tensor: ...
@@ -34,9 +34,9 @@ class Objective(ABC, Generic[M]):
         """Beyond this, training would only learn the noise."""
         return math.inf
 
-    def adapt(self, model: M, done: float, /) -> bool:
-        """Is called before each step. True if earlier validation losses no longer compare."""
-        return False
+    def adapt(self, model: M, step: int, done: float, /) -> float | None:
+        """Is called before each step. It may give that step's share of the learning rate."""
+        return None
 
 
 def beaten(own: Floats, best: Floats, widest: float, allowed: float = 0.0) -> bool:
