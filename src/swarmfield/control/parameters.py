@@ -90,7 +90,7 @@ class TrainingField(Field):
         W, V, Q, _, b, omega = layout.controls(rows)
         learned = slice(layout.heads - layout.learned_heads, None)
         shifts = omega[:, batch.columns["measure"][:, :1]] if layout.measures else omega
-        parts = (W.mT, V[:, 0].mT, V[:, learned].mT, Q[:, learned].mT, b, shifts)
+        parts = (W.mT, V[:, 0].mT, V[:, learned].mT.flatten(1, 2), Q[:, learned].mT, b, shifts)
         self._pieces, self._shifted = list(zip(*parts, strict=True)), bool(layout.measures)
         self._log_weights = batch.weights.log().clamp_min(-1e30)
 
@@ -105,9 +105,8 @@ class TrainingField(Field):
             x = members.states
             tokens, inner = (x + shifts, bias) if self._shifted else (x, bias + x @ own)
             if len(products):
-                inner = inner + (attend(tokens, tokens, self._log_weights, products) @ values).sum(
-                    1
-                )
+                means = attend(tokens, tokens, self._log_weights, products)
+                inner = inner + means.transpose(1, 2).flatten(2) @ values
             return self.space.tangent(x, inner.relu() @ outer)
 
         return respond

@@ -37,5 +37,4 @@ def gradient_carrier(points: Points) -> Points:
 
 
 def dot(first: Points, second: Points) -> Points:
-    products: Points = (first * second).sum(-1)[..., None]
-    return products
+    return cast(Points, library_of(first).sum(first * second, axis=-1, keepdims=True))

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.errors import InputError
-from swarmfield.geometry.libraries import Points, dot
+from swarmfield.geometry.libraries import Points, dot, library_of
 from swarmfield.geometry.space import Space
 
 _ROUNDING = 1e-4  # what coordinates saved with four decimals can be off by
@@ -20,7 +20,8 @@ class Sphere(Space):
 
     def shift(self, points: Points, step: Points) -> Points:
         moved = points + step
-        return moved / dot(moved, moved) ** 0.5
+        lengths: Points = library_of(moved).linalg.vector_norm(moved, axis=-1, keepdims=True)
+        return moved / lengths
 
     def tangent(self, points: Points, vectors: Points) -> Points:
         return vectors - dot(points, vectors) * points
