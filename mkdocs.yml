@@ -34,7 +34,10 @@ plugins:
           options:
             docstring_style: google
             docstring_section_style: list
-            filters: ["!^_", "^__call__$"]
+            filters:
+              - "!^_"
+              - "!^(require_.*|sample_start|moved_to|calls_autograd|summed_by|trial_named|earliest)$"
+              - "^__call__$"
             heading_level: 3
             line_length: 88
             members_order: source

@@ -74,6 +74,12 @@ class Network(nn.Module):
         return self.layers(offsets(cloud, at))
 
 
+class EnergyNetwork(Network):
+    def forward(self, t, cloud, at):
+        energy = super().forward(t, cloud, at).sum() + offsets(cloud, at).square().sum() / 4
+        return -torch.autograd.grad(energy, at.states, create_graph=True)[0]
+
+
 class Subclass(sf.Field):
     order = 1
 
@@ -147,6 +153,11 @@ def test_a_law_of_ones_own_is_learned_in_place_to_a_percent(make):
         assert (fitted(0.0, cloud) - true).norm() < 0.01 * true.norm()
     assert all(weight.requires_grad for weight in field.parameters())
     assert model.scores.skill > 0.999
+
+
+def test_a_network_of_the_energy_is_trained_through_its_own_gradient():
+    field = sf.CallableField(EnergyNetwork(16), order=1)
+    assert sf.fit(GATHERING, model=field, steps=400, quiet=True).scores.skill > 0.999
 
 
 def test_a_law_that_calls_autograd_runs_everywhere_and_passes_gradients_on():
@@ -237,7 +248,7 @@ def test_a_law_that_would_give_a_wrong_estimate_is_refused():
     with pytest.raises(sf.InputError, match="counts the padding"):
         sf.fit(uneven, model=Subclass(), quiet=True)
     unused = Network(16)
-    unused.spare = nn.Parameter(torch.ones(2))
+    unused.spare = nn.Parameter(torch.ones(200))
     with pytest.raises(sf.InputError, match="No gradient reaches spare"):
         sf.fit(GATHERING, model=sf.CallableField(unused, order=1), quiet=True)
 

@@ -60,9 +60,8 @@ def evaluate(
     horizon = horizon or natural_horizon(tracks, motion.segments)
     if horizon is not None:
         require_reachable(tracks, motion.segments, horizon)
-    scores = score(
-        field, model.parts.non_interacting if model else None, motion, horizon, seed, where
-    )
+    non_interacting = model.parts.non_interacting if model else None
+    scores = score(field, non_interacting, motion, horizon, seed, where)
     if not scores.forecasts:
         raise InputError(
             f"{tracks.source}: too little data to score. No particle has both a past to take a "

@@ -153,9 +153,8 @@ class Statistics(Result):
     @cached_property
     def _nearest(self) -> Floats:
         clouds = self.tracks.by_frame(self.tracks.positions)
-        found = np.concatenate(
-            [np.ravel(self.tracks.space.tree(c).query(c, [2])[0]) for c in clouds]
-        )
+        distances = (self.tracks.space.tree(c).query(c, [2])[0] for c in clouds)
+        found = np.concatenate([np.ravel(each) for each in distances])
         return np.where(np.isfinite(found), found, np.nan)
 
     @property

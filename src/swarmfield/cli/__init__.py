@@ -10,7 +10,7 @@ from typer import Context, Exit, Option, Typer
 from typer.main import get_group
 
 import swarmfield as sf
-from swarmfield.cli import experiments, fitting, recordings, running
+from swarmfield.cli import fitting, recordings, running
 from swarmfield.cli.flags import ListingCommand
 from swarmfield.cli.output import Speller, printing_notes
 from swarmfield.errors import DivergenceError, InputError, WorkerError
@@ -38,7 +38,7 @@ def swarmfield(
 
 
 for command in (
-    experiments.demo,
+    running.demo,
     recordings.inspect,
     recordings.convert,
     fitting.fit,
@@ -50,7 +50,7 @@ for command in (
     fitting.steer,
     running.report,
     recordings.animate,
-    experiments.reproduce,
+    running.reproduce,
 ):
     app.command(cls=ListingCommand)(command)
 

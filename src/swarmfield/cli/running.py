@@ -1,4 +1,4 @@
-"""FIELD, the flags that shape it, and the commands that run one."""
+"""The commands that run a field, or a whole experiment."""
 
 import re
 from json import loads
@@ -20,7 +20,7 @@ from swarmfield.cli.flags import (
     switch,
     takes,
 )
-from swarmfield.cli.output import require_no_input, require_output, show, tell
+from swarmfield.cli.output import require_no_input, require_output, show, show_table, tell
 from swarmfield.cli.recordings import READING, Paths, require_source
 from swarmfield.errors import InputError
 from swarmfield.notes import collected, counted, printable
@@ -164,3 +164,32 @@ def report(
         verdict = sf.report(model, sf.read(paths, **reading), out, **keywords)
     tell(f"Wrote the report to {out}.")
     print(printable(verdict))
+
+
+@takes(out=Flag(Path, "DIR", "Where to write.", Path("swarmfield-demo")), **COMPUTING)
+def demo(**keywords: Any) -> None:
+    """Learn a small flock, and roll out a much larger one beside the truth."""
+    print(printable(str(sf.demo(**keywords))))
+
+
+@takes(
+    out=Flag(Path, "DIR", "Where to write, and to resume from.", ...),
+    scale=Flag(str, "quick|cpu|paper", "Seconds, minutes, or the published settings.", "cpu"),
+    data=Flag(Path, "PATH", "A recording for the fish column of table-1."),
+    **LONG_WORK,
+    reading=READING,
+)
+def reproduce(
+    name: Annotated[str, Argument(metavar="NAME", help="One of: {experiments}.")],
+    out: Path,
+    data: Path | None,
+    reading: Given,
+    **keywords: Any,
+) -> None:
+    """Write a paper's table or figure, with its numbers and its settings."""
+    require_source("--data", data, reading)
+    # As a path, Katz et al.'s file keeps the headings that the paper used. Its time is in frames.
+    recording = sf.read(data, **reading) if data and reading.keys() - {"fps"} else data
+    table = sf.reproduce(name, out, data=recording, **keywords)
+    tell(f"Wrote the figure, its numbers and its settings as {out / name}.*")
+    show_table(table, as_json=False)

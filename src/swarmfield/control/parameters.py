@@ -64,15 +64,13 @@ class Layout:
         )
         identity = torch.eye(self.dimension).to(rows)
         if self.measures:
-            sharpness = sharpness + math.log(_SHARP_AT_FIRST) * (torch.arange(self.heads) == 0).to(
-                rows
-            )
+            first = (torch.arange(self.heads) == 0).to(rows)
+            sharpness = sharpness + math.log(_SHARP_AT_FIRST) * first
         products = 2 * general + sharpness.exp()[..., None, None] * identity
         if not self.measures:
             products = torch.cat([_SHARP * identity.expand(len(rows), 1, -1, -1), products], dim=1)
-        return Controls(
-            self.speed * W, V, products.mT, identity.expand_as(products), b, _SHIFT * omega
-        )
+        Q, M = products.mT, identity.expand_as(products)
+        return Controls(self.speed * W, V, Q, M, b, _SHIFT * omega)
 
 
 class TrainingField(Field):

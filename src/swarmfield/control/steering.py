@@ -117,9 +117,8 @@ def steer(
     layout = Layout(d, settings.width or d, int(heads), measures, aim.speed(idle.w1))
 
     monitor, history = Monitor(shown=not quiet), []
-    monitor.say(
-        f"Steering {counted(len(aim.flows), 'measure')}; doing nothing leaves W1 {idle.w1:.3g}."
-    )
+    steered = counted(len(aim.flows), "measure")
+    monitor.say(f"Steering {steered}; doing nothing leaves W1 {idle.w1:.3g}.")
     with monitor.watching():
         for field in _doublings(aim, layout, settings, tolerance, monitor, where):
             history.append(errors := _errors(field, aim, where))

@@ -106,14 +106,13 @@ def accommodating(prepare: Prepare, requirements: frozenset[str]) -> Prepare:
     if not requirements:
         return prepare
     differentiates, recording = "autograd" in requirements, torch.is_grad_enabled()
+    dtype = torch.float32 if "float32" in requirements else None
 
     def suited(function: Callable[..., T], cloud: Cloud, *others: Tensor | None) -> T:
         with torch.inference_mode(False), torch.set_grad_enabled(recording or differentiates):
-            single = "float32" in requirements
-            cloud = cloud.map(
-                lambda x: x.float() if single and x.is_floating_point() else x.clone()
-            )
+            cloud = cloud.map(lambda x: x.to(dtype=dtype) if x.is_floating_point() else x)
             if differentiates and not (recording and cloud.states.requires_grad):
+                cloud = cloud.map(lambda x: x.clone() if x.is_inference() else x)
                 cloud = cloud.with_states(cloud.states.detach().requires_grad_())
             return function(cloud, *others)
 

@@ -229,11 +229,8 @@ class Field(torch.nn.Module, ABC):
         answers = []
         for n, label in enumerate(self.trials):
             one, law = slice(n, n + 1), self.for_trial(label)
-            answers.append(
-                law._in_chunks(
-                    t, cloud[one], queries[one], None if members is None else members[one]
-                )
-            )
+            own = None if members is None else members[one]
+            answers.append(law._in_chunks(t, cloud[one], queries[one], own))
         return torch.cat(answers)
 
     def _in_chunks(self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None) -> Tensor:

@@ -41,18 +41,16 @@ class NeighbourIndex:
         if self._neighbours:
             return min(self._neighbours, self._size)
         points = self._lifted(positions)
-        return int(
-            np.max(self._tree.query_ball_point(points, self._radius, return_length=True)) or 1
-        )
+        counts = self._tree.query_ball_point(points, self._radius, return_length=True)
+        return int(np.max(counts) or 1)
 
     def query(
         self, positions: Tensor, members: Tensor | None, count: int | None = None
     ) -> tuple[Tensor, Tensor]:
         """Indices into the flattened batch, (batch, queries, k), and which of them are real."""
         ranks = np.arange((count or self.count(positions)) + (members is not None)) + 1
-        _, hits = self._tree.query(
-            self._lifted(positions), ranks, distance_upper_bound=self._radius
-        )
+        points = self._lifted(positions)
+        _, hits = self._tree.query(points, ranks, distance_upper_bound=self._radius)
         slots = np.append(self._slots, -1)[hits].reshape(*positions.shape[:2], -1)
         first_slot = np.arange(len(positions))[:, None, None] * self._size
         if members is not None:
@@ -66,7 +64,6 @@ class NeighbourIndex:
         points = positions.detach().double().cpu().numpy()
         # A run that has blown up must reach the integrator's check, not crash the tree.
         points = np.nan_to_num(points).clip(-_FAR / 1e6, _FAR / 1e6)
-        height = np.broadcast_to(
-            np.arange(len(points))[:, None, None] * _FAR, points[..., :1].shape
-        )
+        levels = np.arange(len(points))[:, None, None] * _FAR
+        height = np.broadcast_to(levels, points[..., :1].shape)
         return np.concatenate([points, height], axis=-1).reshape(-1, points.shape[-1] + 1)

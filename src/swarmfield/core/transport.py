@@ -76,9 +76,8 @@ def transport(
         )
     # From differences, since the expanded square loses all its digits far from the origin.
     parts = np.array_split(x, len(x) * y.size // 2**22 + 1)
-    distances = np.vstack(
-        [np.linalg.norm(space.displacement(p[:, None], y), axis=-1) for p in parts]
-    )
+    steps = (space.displacement(part[:, None], y) for part in parts)
+    distances = np.vstack([np.linalg.norm(each, axis=-1) for each in steps])
     costs = (distances / (distances.max() or 1.0)) ** power
     with warnings.catch_warnings(action="ignore"):
         plan, log = ot.emd(*(masses or ([], [])), costs, numItermax=_MOST_PIVOTS, log=True)

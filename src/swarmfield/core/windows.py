@@ -85,8 +85,7 @@ def similar_sizes(sizes: Ints, *keys: Floats | Ints) -> Iterator[Ints]:
 
     So one large frame does not pad many small ones.
     """
-    _, group = np.unique(
-        np.column_stack([np.ceil(np.log2(sizes)), *keys]), axis=0, return_inverse=True
-    )
+    table = np.column_stack([np.ceil(np.log2(sizes)), *keys])
+    _, group = np.unique(table, axis=0, return_inverse=True)
     order = np.argsort(group.ravel(), kind="stable")
     yield from np.split(order, np.flatnonzero(np.diff(group.ravel()[order])) + 1)

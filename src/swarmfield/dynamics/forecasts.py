@@ -61,9 +61,8 @@ class Forecasts:
         most = _MOST_ORIGINS if field.autonomous else _MOST_ORIGINS // 10
         origins = spread_evenly(origins, most_origins or int(np.clip(affordable, fewest, most)))
         clouds = _clouds(field, tracks, origins)
-        return cls(
-            motion, origins, clouds, ahead, followed, horizon / _HURRIED_STEPS if hurried else None
-        )
+        step = horizon / _HURRIED_STEPS if hurried else None
+        return cls(motion, origins, clouds, ahead, followed, step)
 
     @cached_property
     def rows(self) -> Ints:

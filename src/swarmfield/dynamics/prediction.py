@@ -8,8 +8,8 @@ import torch
 
 from swarmfield.arrays import Floats
 from swarmfield.core import Cloud, Field, FieldLike, States, as_field, bind, choose_device
+from swarmfield.core.binding import OutOfDistribution
 from swarmfield.core.expected import ExpectedTransformer
-from swarmfield.core.out_of_distribution import OutOfDistribution
 from swarmfield.core.windows import cut_window, frame_batches, law_of
 from swarmfield.data import Motion, Tracks, axis_names
 from swarmfield.errors import InputError

@@ -47,9 +47,8 @@ def _shares(sizes: Ints, count: int) -> list[int]:
     wanted = sizes * count / sizes.sum()
     shares = np.maximum(wanted.astype(np.int64), 1)
     while excess := shares.sum() - count:
-        candidates = np.where(
-            (shares > 1) | (excess < 0), np.sign(excess) * (shares - wanted), -np.inf
-        )
+        adjustable = (shares > 1) | (excess < 0)
+        candidates = np.where(adjustable, np.sign(excess) * (shares - wanted), -np.inf)
         shares[candidates.argmax()] -= np.sign(excess)
     return [int(share) for share in shares]
 
@@ -82,9 +81,8 @@ def _imitated(
         return np.hstack([wrapped, moving]), parents
     np.copyto(drawn[:, :dimension], wrapped, where=space.periods(dimension) > 0)
     if space.walled:
-        drawn[:, :dimension] = space.shift(
-            space.brought_inside(positions[parents]), scatter[:, :dimension]
-        )
+        inside = space.brought_inside(positions[parents])
+        drawn[:, :dimension] = space.shift(inside, scatter[:, :dimension])
     return drawn, parents
 
 

@@ -10,7 +10,7 @@ import torch
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core import Field, Monitor, ProcessGroup
-from swarmfield.core.out_of_distribution import OutOfDistribution
+from swarmfield.core.binding import OutOfDistribution
 from swarmfield.core.windows import cut_window, frame_batches, law_of
 from swarmfield.data import Motion, Tracks
 from swarmfield.dynamics.sharding import Shard

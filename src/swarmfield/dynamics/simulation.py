@@ -12,8 +12,7 @@ import torch
 
 from swarmfield.arrays import Floats
 from swarmfield.core import Field, Monitor, ProcessGroup, choose_device, replaced
-from swarmfield.core.binding import FieldLike, States, as_field, bind, placed_in
-from swarmfield.core.out_of_distribution import note_group_size
+from swarmfield.core.binding import FieldLike, States, as_field, bind, note_group_size, placed_in
 from swarmfield.data import Tracks
 from swarmfield.dynamics.cost import foresee
 from swarmfield.dynamics.runner import Runner

@@ -8,7 +8,7 @@ import torch
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core import Field, cut_window, describe, law_of, motion_for
-from swarmfield.core.out_of_distribution import OutOfDistribution
+from swarmfield.core.binding import OutOfDistribution
 from swarmfield.data import Observations, Tracks, Units, assemble, axis_names, coded
 from swarmfield.data.kinds import kind_labels
 from swarmfield.dynamics.resampling import resample

@@ -67,7 +67,7 @@ class ModelConfig(Description):
     polynomial: bool = False  # whether the own term is a polynomial rather than a network
     times: tuple[float, ...] = ()  # between which controls are constant
     crowd: PositiveFloat = 1.0  # how many others the radius usually holds
-    noise_shape: tuple[tuple[float, ...], ...] = ()  # see `noise_shape`; none for even noise
+    noise_shape: tuple[tuple[float, ...], ...] = ()  # see `noise_features`; none for even noise
 
     @property
     def interacting(self) -> bool:

@@ -38,9 +38,8 @@ def attend(queries: Tensor, tokens: Tensor, log_weights: Tensor, products: Tenso
     """Each head's mean of the tokens, (batch, heads, queries, d), for `products` Q^T M."""
     tokens = tokens[:, None].expand(-1, len(products), -1, -1)
     mask = log_weights[:, None, None]
-    return scaled_dot_product_attention(
-        queries[:, None] @ products, tokens, tokens, attn_mask=mask, scale=1.0
-    )
+    projected = queries[:, None] @ products
+    return scaled_dot_product_attention(projected, tokens, tokens, attn_mask=mask, scale=1.0)
 
 
 class ControlledField(LearnedField, name=NAME):

@@ -13,8 +13,8 @@ from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
 from swarmfield.models.config import ModelConfig, Traits
+from swarmfield.models.features import shaped
 from swarmfield.models.layers import Dense
-from swarmfield.models.noise_shape import shaped
 from swarmfield.models.own_term import own_terms
 from swarmfield.notes import note
 

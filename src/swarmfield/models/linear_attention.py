@@ -73,9 +73,8 @@ class LinearAttention(LearnedField, name="linear-attention"):
 
         def attend(queries: Cloud, members: Tensor | None) -> Tensor:
             features = features_of(queries)
-            heads, densities = attention.heads.forward(
-                attention.query_encoder(features), features, readout
-            )
+            encoded = attention.query_encoder(features)
+            heads, densities = attention.heads.forward(encoded, features, readout)
             if collective is None:
                 return heads.sum(0)
             added = collective(queries.states, features, further, heads, densities)

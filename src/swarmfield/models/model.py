@@ -119,9 +119,8 @@ class Model(Field):
         Args:
             out: The folder. An earlier model there is replaced, but nothing else ever is.
         """
-        folder.write(
-            Path(out), replace(self.parts, record=replace(self.record, scores=self.scores))
-        )
+        record = replace(self.record, scores=self.scores)
+        folder.write(Path(out), replace(self.parts, record=record))
 
     def summary(self) -> dict[str, object]:
         """What was chosen and how it scored.

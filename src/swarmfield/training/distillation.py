@@ -19,7 +19,7 @@ from swarmfield.dynamics.starts import default_size, fresh_states, last_states
 from swarmfield.errors import DivergenceError, InputError, require_positive
 from swarmfield.files import PathLike
 from swarmfield.models import LearnedField, Model
-from swarmfield.models.noise_shape import noise_features, noise_parts
+from swarmfield.models.features import noise_features, noise_parts
 from swarmfield.models.record import Distillation, Settings
 from swarmfield.models.store.folder import require_model_path
 from swarmfield.notes import counted, note, once_each, silenced
@@ -209,9 +209,8 @@ def _teacher_data(teacher: _Teacher, settings: Settings, monitor: Monitor) -> Da
     each = (time.monotonic() - began) / test.trial_count
     affordable = _TEACHER_SHARE * (settings.seconds or DEFAULT_SECONDS) / each
     runs = _USUAL_RUNS if settings.steps else int(np.clip(affordable, _HELD_OUT_RUNS, _MOST_RUNS))
-    monitor.say(
-        f"Learning from {counted(runs, 'run')} of {teacher.size}, to t = {teacher.until:g}."
-    )
+    source = f"{counted(runs, 'run')} of {teacher.size}"
+    monitor.say(f"Learning from {source}, to t = {teacher.until:g}.")
     training = teacher.examples(runs, seeds[2])
     if not training.labels.any():
         raise InputError("The field is zero wherever it goes, so there is nothing to distil.")

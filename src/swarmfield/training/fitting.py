@@ -100,9 +100,8 @@ def fit(
             raise InputError(f"The law is of order {law.field.order}. Drop `order`.")
         if out is not None:
             require_storable(law.field)
-    name, order = (
-        (law.name, law.field.order) if law else (str(model), 2 if order is None else order)
-    )
+    name = law.name if law else str(model)
+    order = law.field.order if law else 2 if order is None else order
     given = (name, order, seconds, steps, horizon, symmetry, neighbours, seed)
     settings = checked(Settings(*given, depth, width, heads, learning_rate, pooling, radius))
     where, group = choose_device(device), ProcessGroup.launched()
@@ -199,6 +198,5 @@ def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bo
         settings=settings,
         interrupted=interrupted,
     )
-    return Model(
-        Parts(fitted.field, fitted.non_interacting, record, motion.states[rows], kinds)
-    ).cpu()
+    parts = Parts(fitted.field, fitted.non_interacting, record, motion.states[rows], kinds)
+    return Model(parts).cpu()

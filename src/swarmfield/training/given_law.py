@@ -121,14 +121,13 @@ class _OnOwnClocks(Field):
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         clocks = cloud.columns[_CLOCK][:, 0].tolist()
-        groups = [(slice(n, n + 1), clock) for n, clock in enumerate(clocks)]
-        each = [(one, self.law.prepare(t + clock, cloud[one])) for one, clock in groups]
-        return lambda queries, members: torch.cat(
-            [
-                respond(queries[one], None if members is None else members[one])
-                for one, respond in each
-            ]
-        )
+        laws = [self.law.prepare(t + clock, cloud[n : n + 1]) for n, clock in enumerate(clocks)]
+
+        def respond(queries: Cloud, members: Tensor | None) -> Tensor:
+            own = [None] * len(laws) if members is None else members.split(1)
+            return torch.cat([law(queries[n : n + 1], own[n]) for n, law in enumerate(laws)])
+
+        return respond
 
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
         return self.law.shaped_noise(cloud, kicks)

@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Generic
 
 import numpy as np
@@ -219,10 +220,8 @@ class Trainer:
 
     def _restore(self, run: Run[M], label: str) -> bool:
         """Once one training has to be done anew, the checkpoints after it no longer follow."""
-        name = f"training-{self._count}"
-        snapshot = (
-            self.group.on_rank_0(lambda: self._checkpoint.load(name)) if self._replaying else None
-        )
+        load = partial(self._checkpoint.load, f"training-{self._count}")
+        snapshot = self.group.on_rank_0(load) if self._replaying else None
         if snapshot is None or snapshot.facts["label"] != label:
             self._replaying = False
             return False

@@ -15,7 +15,7 @@ from torch import Tensor
 from swarmfield.arrays import Floats
 from swarmfield.core import Field
 from swarmfield.models import LearnedField
-from swarmfield.models.noise_shape import noise_features, noise_parts
+from swarmfield.models.features import noise_features, noise_parts
 from swarmfield.training.objectives.rollouts import Rollout
 
 _ROUNDS = 3

@@ -51,9 +51,8 @@ class Soap:
             covariances[0].addmm_(gradient, gradient.T, beta=_MEMORY)
             covariances[1].addmm_(gradient.T, gradient, beta=_MEMORY)
             if steps % _REFRESH_EVERY == 0 or steps in (2, 5, 10):
-                new = [
-                    torch.linalg.eigh(c.double())[1].to(c.dtype).contiguous() for c in covariances
-                ]
+                bases = (torch.linalg.eigh(each.double())[1] for each in covariances)
+                new = [basis.to(weight.dtype).contiguous() for basis in bases]
                 variance.copy_((new[0].T @ left).square() @ variance @ (right.T @ new[1]).square())
                 left.copy_(new[0])
                 right.copy_(new[1])

@@ -71,9 +71,8 @@ class Mlp(OneCountField, name="mlp"):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.network = feed_forward(
-            self.count * self.inputs, config.width, config.depth, self.count * self.outputs
-        )
+        inputs, outputs = self.count * self.inputs, self.count * self.outputs
+        self.network = feed_forward(inputs, config.width, config.depth, outputs)
 
     def transform_flat(self, flat: Tensor) -> Tensor:
         return torch.as_tensor(self.network(flat))

@@ -88,9 +88,8 @@ class _GraphNetwork(SequenceField):
         return min(size, self.neighbours or size) + super().keys_per_query(size)
 
     def transform(self, tokens: Tensor, weights: Tensor) -> tuple[Tensor, Probe]:
-        index = NeighbourIndex(
-            tokens[..., : self.state_inputs], weights > 0, Flat(), self.neighbours or 1
-        )
+        states = tokens[..., : self.state_inputs]
+        index = NeighbourIndex(states, weights > 0, Flat(), self.neighbours or 1)
 
         def edges_to(queries: Tensor, members: Tensor | None) -> Edges:
             sources, found = index.query(queries[..., : self.state_inputs], members)

@@ -17,9 +17,8 @@ def _from_format_1(old: Json) -> Json:
     config |= {"gradient": False, "polynomial": False}
     settings = dict.fromkeys(["depth", "width", "heads", "learning_rate"])
     old = {"steering": None, **old}
-    return _with(
-        old, field=config, twin=config, scores={"transport_skill": None}, settings=settings
-    )
+    scores = {"transport_skill": None}
+    return _with(old, field=config, twin=config, scores=scores, settings=settings)
 
 
 def _from_format_2(old: Json) -> Json:

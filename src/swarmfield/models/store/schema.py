@@ -11,8 +11,8 @@ from swarmfield.core import Description
 from swarmfield.core.field import ATTRIBUTES, Field, describe, replaced
 from swarmfield.errors import InputError
 from swarmfield.models.config import ModelConfig, Traits
+from swarmfield.models.features import require_shape
 from swarmfield.models.learned_field import MODELS, LearnedField, build
-from swarmfield.models.noise_shape import require_shape
 from swarmfield.models.record import FitRecord, Parts
 from swarmfield.models.store.migrations import Json
 from swarmfield.systems import SYSTEMS, system
@@ -74,9 +74,8 @@ def from_json(given: Json, tensors: dict[str, Tensor]) -> Parts:
         raise ValueError(f"settings.model is {stored.settings.model!r}")
 
     def learned(config: ModelConfig, role: str) -> LearnedField:
-        sound = config.dimension <= len(config.scales.centre) and (
-            config.radius or config.pooling == "mean"
-        )
+        pooled = config.radius or config.pooling == "mean"
+        sound = pooled and config.dimension <= len(config.scales.centre)
         if not sound or len(set(config.kinds[: Traits.most_kinds])) < len(config.kinds):
             raise ValueError(f"{role} has a dimension, pooling or kinds that cannot be")
         require_shape(config)

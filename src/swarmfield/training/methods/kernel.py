@@ -70,9 +70,8 @@ def span_splines(kernel: PairKernel, clouds: list[Cloud]) -> None:
         pairs = kernel.pair_finder(cloud)(queries, members)
         real = (pairs.weights > 0) & queries.present[..., None]
         farthest = max(farthest, float((pairs.dx.norm(dim=0) * real).max()))
-    kernel.splines.span(
-        scales.nearest_distance, kernel.radius or 1.2 * max(farthest, scales.pair_distance)
-    )
+    reach = kernel.radius or 1.2 * max(farthest, scales.pair_distance)
+    kernel.splines.span(scales.nearest_distance, reach)
 
 
 def regressors(field: LearnedField, queries: Cloud, pairs: Pairs | None) -> Tensor:

@@ -63,16 +63,15 @@ class ParametricStages(Stages):
     def _train(self) -> None:
         field, data = self._field, self.data
         regression = self.regression_for(field.keys_per_query(self.group_size))
-        loss = regression.batch_loss(field, np.random.default_rng(0))
+        field.zero_grad()
+        if (loss := regression.batch_loss(field, np.random.default_rng(0))).requires_grad:
+            loss.backward()
         weights = self.law.unknowns()
-        found = (
-            torch.autograd.grad(loss, list(weights.values()), allow_unused=True)
-            if loss.requires_grad
-            else [None] * len(weights)
-        )
-        if unreached := [name for name, each in zip(weights, found, strict=True) if each is None]:
+        unreached = {name: each.numel() for name, each in weights.items() if each.grad is None}
+        # A few may rightly have none, such as the last bias of an energy.
+        if 2 * sum(unreached.values()) > sum(each.numel() for each in weights.values()):
             raise InputError(
-                f"No gradient reaches {', '.join(unreached[:4])}. Pass create_graph=True to "
+                f"No gradient reaches {', '.join(list(unreached)[:4])}. Pass create_graph=True to "
                 "torch.autograd.grad, and call requires_grad_(False) on what the law does not use."
             )
         share = 1.0 if data.schedule is None else FIRST_PASS
@@ -125,9 +124,8 @@ class ParametricStages(Stages):
         """Of forecasts, or without a schedule of labels; and the row of each."""
         field, motion = self._field, examples.motion
         if schedule is not None:
-            pairs = int(
-                _PAIRS_PER_SECOND * min(self.budget.seconds, DEFAULT_SECONDS) / schedule.count
-            )
+            seconds = min(self.budget.seconds, DEFAULT_SECONDS)
+            pairs = int(_PAIRS_PER_SECOND * seconds / schedule.count)
             rollouts = Rollouts(motion, motion, schedule, field, self.device, pairs)
             followed = rollouts.held_out.followed.cpu().numpy()
             rows = np.broadcast_to(rollouts.held_out.window.rows, followed.shape)
@@ -150,10 +148,8 @@ class ParametricStages(Stages):
         data, schedule = self.data, self.data.schedule
         tracks, order = data.training.motion.tracks, data.test.order
         coarse = tracks.select(tracks.frame_of_row % 2 == 0)
-        estimator = (
-            data.estimator if self.smooth else noisy_estimator(coarse, find_segments(coarse), order)
-        )
-        examples = make_examples(coarse, order, estimator, data.horizon)
+        noisy = None if self.smooth else noisy_estimator(coarse, find_segments(coarse), order)
+        examples = make_examples(coarse, order, noisy or data.estimator, data.horizon)
         schedule = schedule and replace(schedule, count=max(1, schedule.count // 2))
         if len(schedule.origins(examples.motion) if schedule else examples.frames):
             return self._errors(examples, schedule)[0]
