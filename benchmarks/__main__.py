@@ -11,6 +11,7 @@ BENCHMARKS = {
     "current": simulated.current,
     "current-seeds": simulated.current_seeds,
     "noisy": simulated.noisy,
+    "parameters": simulated.parameters,
     "brownian": simulated.brownian,
     "periodic": surroundings.periodic,
     "chase": surroundings.chase,

@@ -100,6 +100,34 @@ def noisy(seed: int) -> Figures:
     return figures
 
 
+def parameters(seed: int) -> Figures:
+    rng, true = np.random.default_rng(seed), {"H": 1.7, "b": 0.4}
+
+    def law(x: Floats, v: Floats) -> Floats:
+        influence = true["H"] / (1 + truths.squared_distances(x)) ** true["b"]
+        return (influence * truths.differences(v)).mean(-2)
+
+    def estimated(x: Floats, v: Floats | None, every: float) -> dict[str, dict]:
+        table = truths.table(x, v, every=every)
+        return sf.fit(table, model="cucker-smale", set={"s": 1}, quiet=True).summary()["parameters"]
+
+    figures: Figures = {}
+    x, v = truths.solve(law, *rng.random((2, 20, 10, 2)), every=0.1, frames=51)
+    for data, found in (("x and v", estimated(x, v, 0.1)), ("x alone", estimated(x, None, 0.1))):
+        figures |= {f"smooth, {data}: {name}": each for name, each in found.items()}
+    starts = rng.normal(0, 0.7, (20, 2, 12, 10, 2))
+    recordings = (truths.solve_noisy(law, *start, 0.5, 0.05, 200, rng)[0] for start in starts)
+    fits = [estimated(positions, None, 0.05) for positions in recordings]
+    for name, value in true.items():
+        low, high = np.array([fit[name]["interval"] for fit in fits]).T
+        figures[f"noisy: mean {name}"] = float(np.mean([fit[name]["value"] for fit in fits]))
+        figures[f"noisy: median half-width for {name}"] = float(np.median(high - low) / 2)
+        figures[f"noisy: intervals of 20 that hold {name}"] = int(
+            sum((low < value) & (value < high))
+        )
+    return figures
+
+
 def brownian(seed: int) -> Figures:
     rng = np.random.default_rng(seed)
 
