@@ -36,7 +36,7 @@ plugins:
             docstring_section_style: list
             filters:
               - "!^_"
-              - "!^(require_.*|sample_start|moved_to|calls_autograd|summed_by|trial_named|earliest)$"
+              - "!^(require_.*|sample_start|moved_to|calls_autograd|summed_by|trial_named|earliest|next_step)$"
               - "^__call__$"
             heading_level: 3
             line_length: 88
@@ -59,6 +59,7 @@ nav:
       - Boxes and walls: geometry.md
   - Learning a law:
       - Fitting: fitting.md
+      - Memory: memory.md
       - Choosing a model: models.md
       - Scores: scores.md
       - The report: report.md

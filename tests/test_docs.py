@@ -66,6 +66,14 @@ def test_the_python_examples_run(name, small_work, capsys):
     assert re.search("skill|Theorem|W1|polarisation", capsys.readouterr().out)
 
 
+def test_the_example_of_memory_runs(capsys):
+    run_python((ROOT / "docs" / "memory.md").read_text())
+    shape, likelihood = capsys.readouterr().out.splitlines()
+    assert shape == "torch.Size([8, 5, 2])"
+    # Turns of 0.1 a frame would have a far lower density if they could not be foreseen.
+    assert float(re.search(r"-?\d+\.\d+", likelihood)[0]) > 3
+
+
 def run_python(text):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
 

@@ -67,6 +67,7 @@ VERBS = {
     "fit": lambda given: weights(sf.fit(given, **KERNEL)),
     "flow_distance": lambda given: sf.flow_distance(given, POINT),
     "flow_distance, second": lambda given: sf.flow_distance(POINT, given),
+    "forecast": lambda given: sf.forecast(LAW, given, until=0.25, every=0.25, quiet=True),
     "freeze": lambda given: run(sf.freeze(LAW, given, until=0.25, level=0), given),
     "freezing_errors": lambda given: sf.freezing_errors(LAW, given, until=0.01, levels=1),
     "inspect": lambda given: sf.inspect(given).to_dict()["observations"],

@@ -18,6 +18,7 @@ from .core.field import Field as Field
 from .core.scores import Scores as Scores
 from .core.transport import wasserstein as wasserstein
 from .data.tracks import Tracks as Tracks
+from .dynamics.continuation import forecast as forecast
 from .dynamics.prediction import predict as predict
 from .dynamics.rollout import rollout as rollout
 from .dynamics.simulation import simulate as simulate

@@ -27,6 +27,13 @@ class DivergenceError(RuntimeError):
         return f"The run diverged at t = {self.time:.12g}: {self.reason}."
 
 
+class StepLimitError(DivergenceError, InputError):
+    """A run that nothing is wrong with, except that it would never end."""
+
+    def __str__(self) -> str:
+        return f"The run is too long: {self.reason}. Lower `until`, or check its unit."
+
+
 class WorkerError(RuntimeError):
     """Another process of a job under `torchrun` has gone."""
 

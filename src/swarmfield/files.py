@@ -47,12 +47,21 @@ def replacing(path: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".swarmfield-", dir=target.parent) as scratch:
             fresh = Path(scratch, "new")
             yield fresh
+            _keep_permissions(target, fresh)
             if fresh.is_dir() and target.is_dir():
                 _replace_folder(fresh, target, Path(f"{scratch}-previous"))
             else:
                 fresh.replace(target)
     except OSError as error:
         raise unwritable(path, error) from error
+
+
+def _keep_permissions(old: Path, new: Path) -> None:
+    """So that a private file stays private."""
+    if old.exists() and old.is_dir() == new.is_dir():
+        for entry in new.iterdir() if new.is_dir() else ():
+            _keep_permissions(old / entry.name, entry)
+        shutil.copymode(old, new)
 
 
 def _replace_folder(fresh: Path, target: Path, aside: Path) -> None:

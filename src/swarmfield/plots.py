@@ -4,20 +4,17 @@ Save one with `ax.figure.savefig("name.svg")`, and get what it shows from `numbe
 """
 
 from swarmfield.reporting.plots.axes import numbers
+from swarmfield.reporting.plots.distributions import distribution
+from swarmfield.reporting.plots.forecasts import fan, forecast_error, social_gain
 from swarmfield.reporting.plots.groups import statistic
-from swarmfield.reporting.plots.laws import (
-    alignment,
-    attraction,
-    forecast_error,
-    social_gain,
-    speeding,
-    turning,
-)
+from swarmfield.reporting.plots.laws import alignment, attraction, speeding, turning
 from swarmfield.reporting.plots.scenes import snapshot
 
 __all__ = [
     "alignment",
     "attraction",
+    "distribution",
+    "fan",
     "forecast_error",
     "numbers",
     "snapshot",

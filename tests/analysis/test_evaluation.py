@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -47,7 +49,9 @@ def test_uneven_frames_are_forecast_to_their_own_times():
 
 def test_a_forecast_is_blind_to_the_future_and_equals_a_simulation(noisy_model):
     table = noisy_table().query("trial == 0 and time < 2")
-    scores = sf.evaluate(noisy_model, table, horizon=0.4)
+    quiet = copy.deepcopy(noisy_model)
+    quiet.noise = None
+    scores = sf.evaluate(quiet, table, horizon=0.4)
     frames, errors = table[["x", "y"]].to_numpy().reshape(50, 10, 2), []
     assert scores.forecasts >= 200
     for now in range(40 - scores.forecasts // 10, 40):  # the first have too short a past
@@ -55,6 +59,8 @@ def test_a_forecast_is_blind_to_the_future_and_equals_a_simulation(noisy_model):
         run = sf.simulate(noisy_model, past, until=0.4, every=0.4, no_noise=True)
         errors.append(np.square(run.positions[10:] - frames[now + 10]).sum(axis=1))
     assert scores.mse == pytest.approx(np.mean(errors), rel=1e-6)
+    # With noise the forecast is a mean of draws, which for so linear a law is nearly that run.
+    assert sf.evaluate(noisy_model, table, horizon=0.4).mse == pytest.approx(scores.mse, rel=0.02)
 
 
 @pytest.mark.parametrize("frames", [60, 600])

@@ -50,7 +50,9 @@ def test_attraction_is_one_neighbours_pull_and_fits_give_a_band():
     assert probes.maps.empty
 
 
-def test_a_spring_turns_a_particle_to_the_side_of_its_neighbour():
+def test_a_spring_turns_a_particle_to_the_side_of_its_neighbour(monkeypatch):
+    monkeypatch.setattr(encounters, "_MOST", 10_000)  # to fill cells of half the spacing
+
     def spring(t, cloud, at):
         dx = cloud.states[:, None, :, :2] - at.states[:, :, None, :2]
         return (cloud.weights[:, None, :, None] * dx).sum(2)

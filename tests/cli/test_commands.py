@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def test_from_a_recording_to_a_scored_and_simulated_model(run):
     assert json.loads(out).items() >= counts.items()
 
     assert run("convert flock.csv --out flock.parquet")[0] == 0
-    status, out, err = run("fit flock.parquet --out m --seconds 2 --neighbours 3 --json")
+    status, out, err = run("fit flock.parquet --out m --steps 20 --neighbours 3 --json")
     assert (status, json.loads(out)["neighbours"]) == (0, 3)
     assert "the horizon is" in err
     scores = json.loads(run("evaluate m flock.csv --horizon 0.5 --json")[1])
@@ -45,6 +46,11 @@ def test_from_a_recording_to_a_scored_and_simulated_model(run):
     assert pd.read_csv("b.csv").time.unique().tolist() == [3, 3.5, 4]
     assert run("simulate m --particles 50 --runs 2 --until 1 --every 1 --out c.parquet")[0] == 0
     assert len(pd.read_parquet("c.parquet")) == 200
+
+
+def test_a_fit_can_be_limited_by_time(run):
+    status, out, _ = run("fit flock.csv --out m --seconds 1 --neighbours 3 --json")
+    assert (status, json.loads(out)["neighbours"]) == (0, 3)
 
 
 def test_a_known_system_takes_parameters(run):
@@ -222,3 +228,32 @@ def test_no_output_replaces_a_file_of_an_input_folder(run):
     Path("day/deep/a.csv").write_text("precious\n")
     status, _, err = run("convert day --out day/deep/a.csv")
     assert (status, "in the input folder" in err) == (2, True)
+
+
+def test_the_reading_flags_reach_the_reader_and_results_go_back(run):
+    Path("a.csv").write_bytes(
+        "time,id,x,y\n04/03/2024,ψ,4,2\n05/03/2024,ψ,8,6\n06/03/2024,ψ,-1,-1\n".encode("cp1253")
+    )
+    flags = "--encoding cp1253 --dates day-first --missing -1,-1 --scale '2=1 cm' --y-down"
+    flags += " --kinds ψ=cod --resample 43200"
+    assert run(f"convert a.csv {flags} --out b.csv")[0] == 0
+    assert Path("b.csv").read_text("utf-8").splitlines()[::2] == [
+        "time,id,x,y,length_unit,kind",
+        "43200.0,ψ,3.0,-2.0,cm,cod",
+    ]
+    assert run(f"convert a.csv {flags} --as-read --out b.csv")[0] == 0
+    assert pd.read_csv("b.csv").y.tolist() == [2, 4, 6]
+
+
+def test_a_replaced_output_keeps_its_permissions(run):
+    Path("b.csv").touch(mode=0o600)
+    assert run("convert flock.csv --out b.csv")[0] == 0
+    assert Path("b.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_terminated_command_leaves_nothing_behind(run, monkeypatch):
+    monkeypatch.setattr(
+        pd.DataFrame, "to_csv", lambda *_, **__: signal.raise_signal(signal.SIGTERM)
+    )
+    assert run("convert flock.csv --out b.csv")[0] == 128 + signal.SIGTERM
+    assert [path.name for path in Path().iterdir()] == ["flock.csv"]

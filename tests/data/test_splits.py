@@ -3,10 +3,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import swarmfield as sf
-from swarmfield.data.horizon import frames_ahead, natural_horizon
+from swarmfield.data.horizon import default_horizon, frames_ahead, natural_horizon
 from swarmfield.data.segments import find_segments
 from swarmfield.data.splits import candidate_splits
-from tests.samples import flock_table, walk
+from swarmfield.io.reading import as_tracks
+from tests.samples import flock_table, noisy_table, walk
 
 
 def test_many_trials_are_split_whole():
@@ -47,3 +48,45 @@ def test_stubs_of_trials_are_never_held_out():
     table = flock_table(runs=25, particles=2).query("trial < 5 or time < 0.15")
     split = next(candidate_splits(sf.read(table), 0.5, seed=0))
     assert max(*split.validation.trial, *split.test.trial) < 5
+
+
+@pytest.mark.parametrize("direction", [1, -1], ids=["leaving", "arriving"])
+def test_the_test_part_has_its_share_of_a_crowd_that_changes_in_size(direction):
+    x = np.zeros((200, 50, 1)) + np.arange(50)[:, None]
+    x[np.arange(200)[::direction, None] >= 4 * np.arange(1, 51)] = np.nan
+    tracks = sf.read(x, fps=1)
+    test = next(candidate_splits(tracks, 5, seed=0)).test
+    assert len(test) > 0.12 * len(tracks)  # the last 18% of the frames hold 3% of those who leave
+    assert test.frame_count > 0.09 * tracks.frame_count
+
+
+def crowd(sway, drift):
+    """People 1 apart, who sway about once a second, and drift past each other at steady speeds."""
+    time, n = np.arange(1500)[:, None] * 0.04, np.arange(10)
+    along = drift * time * (-1.0) ** n
+    across = n + sway * np.sin(2 * np.pi * (time * (0.7 + 0.06 * n) + n / 7))
+    return sf.read(np.stack([along % 2, across], axis=-1), fps=25, periodic=(2, None))
+
+
+def test_in_a_crowd_the_default_horizon_outlasts_the_gait():
+    tracks = crowd(sway=0.1, drift=0.25)
+    segments = find_segments(tracks)
+    assert natural_horizon(tracks, segments) < 0.3
+    # Neighbours pass at 0.5, and are between 1 and 1.4 apart.
+    assert 0.45 < default_horizon(tracks, segments) < 0.75
+
+
+@pytest.mark.parametrize(
+    "recording",
+    [lambda: crowd(sway=0.03, drift=0), flock_table, noisy_table, lambda: noisy_table()[::10]],
+    ids=["lattice", "flock", "noisy", "alone"],
+)
+def test_elsewhere_the_default_horizon_stays_near_the_natural_one(recording):
+    tracks = as_tracks(recording())
+    segments = find_segments(tracks)
+    assert 1 <= default_horizon(tracks, segments) / natural_horizon(tracks, segments) <= 2
+
+
+def test_at_the_bottleneck_the_default_horizon_is_about_a_second(recordings):
+    tracks = sf.read(recordings / "pedestrians" / "040_c_56_h-.txt")
+    assert 0.9 < default_horizon(tracks, find_segments(tracks)) < 1.5

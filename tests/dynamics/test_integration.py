@@ -137,6 +137,11 @@ def test_a_field_that_fails_or_chatters_does_not_hang(law, when):
     assert caught.value.time == pytest.approx(when, abs=1e-3)
 
 
+def test_a_run_of_too_many_steps_is_refused_and_not_called_diverged():
+    with pytest.raises(sf.InputError, match=r"too long.*limit is 100,000,000 steps"):
+        sf.simulate("cucker-smale", particles=5, until=1e12, every=1e11)
+
+
 def test_one_diverging_trial_does_not_cost_the_others():
     field = sf.CallableField(lambda t, c, at: at.states**2, order=1, autonomous=True)
     field.tolerance = 1e-6

@@ -21,9 +21,11 @@ ATTRIBUTES = {"frames_per_second": 30.0, "version": "6.0.14", "identities_labels
 WRITERS = {}
 
 
-def writes(name, format, fps=None, unit=None):
+def writes(name, format, fps=None, unit=None, clock=None):
+    """`clock` is the rate of an export that has times, and states no rate."""
+
     def register(write):
-        WRITERS[name] = write, format, fps, unit
+        WRITERS[name] = write, format, fps, unit, clock
         return write
 
     return register
@@ -249,3 +251,161 @@ def lammps(path):
         return scaled[:: (-1) ** frame]
 
     lines(path, *(dump_frame(f, "id type xs ys zs", atoms(f)) for f in range(6)))
+
+
+@writes("dumps", "lammps")
+def lammps_by_step(path):
+    path.mkdir()
+    lines(path / "log.lammps", "LAMMPS (2 Aug 2023)")
+    for frame in FRAME:
+        atoms = [(n + 1, x, y) for f, n, x, y in ROWS if f == frame]
+        lines(path / f"run2.{frame:03}.dump", dump_frame(frame, "id x y", atoms))
+
+
+@writes("run.extxyz", "xyz")
+def extended_xyz(path):
+    keys = 'Lattice="128 0 0 0 64 0 0 0 1" Properties=species:S:1:id:I:1:pos:R:3 pbc="T F F"'
+    frames = [[f"Ar {n} {x} {y}D0 0" for f, n, x, y in ROWS if f == frame] for frame in FRAME]
+    lines(path, *(line for atoms in frames for line in (str(len(atoms)), keys, *atoms)))
+
+
+@writes("results.txt", "mot", unit="px")
+def mot_results(path):
+    lines(path, *[(f, n + 1, x - 10, y - 30, 20, 60, 0.9, -1, -1, -1) for f, n, x, y in ROWS])
+
+
+@writes("boxes.csv", "mot", unit="px")
+def mot_with_header(path):
+    mot_results(path)
+    lines(path, "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z", path.read_text().strip())
+
+
+def ethovision_rows(animal, arena="Arena 1"):
+    stated = {"Experiment": "Shoal", "Trial name": "Trial     1", "Arena name": arena}
+    stated |= {"Subject name": f"Subject {animal + 1}", **{f"Setting {n}": n for n in range(30)}}
+    cells = [["-", "-"] if np.isnan(x) else [x, y] for x, y in POSITIONS[:, animal].tolist()]
+    return [
+        ["Number of header lines:", len(stated) + 4],
+        *map(list, stated.items()),
+        [],
+        ["Trial time", "Recording time", "X center", "Y center", "Area"],
+        ["s", "s", "cm", "cm", "cm²"],
+        *([round(f / 30, 3), round(f / 30, 3), *xy, 1.5] for f, xy in enumerate(cells)),
+    ]
+
+
+@writes("raw_data.xlsx", "ethovision", unit="cm", clock=30)
+def ethovision_workbook(path):
+    book = Workbook()
+    book.active.append(["Trial time", "Device", "Value"])
+    for animal in (0, 1):
+        sheet = book.create_sheet(f"Track-Arena 1-Subject {animal + 1}")
+        for row in ethovision_rows(animal):
+            sheet.append(row)
+    book.save(path)
+
+
+DLC_COLUMNS = [
+    ("DLC_resnet50", animal, part, axis)
+    for animal in ("Ann", "Bo")
+    for part in ("nose", "tail")
+    for axis in ("x", "y", "likelihood")
+]
+DLC_VALUES = np.concatenate([POSES, np.ones((6, 2, 2, 1))], axis=-1).reshape(6, -1)
+
+
+@writes("deeplabcut.h5", "deeplabcut", unit="px")
+def deeplabcut_h5(path):
+    """As `DataFrame.to_hdf(format="table")` lays it out."""
+    names = {1: {"names": ["scorer", "individuals", "bodyparts", "coords"], "type": "MultiIndex"}}
+    rows = np.zeros(6, [("index", "<i8"), ("values_block_0", "<f8", (12,))])
+    rows["index"], rows["values_block_0"] = FRAME, DLC_VALUES
+    with h5py.File(path, "w") as file:
+        group = file.create_group("df_with_missing")
+        group.attrs["pandas_type"] = np.bytes_("frame_table")
+        group.attrs["info"] = np.bytes_(pickle.dumps(names, 0))
+        group["table"] = rows
+        group["table"].attrs["values_block_0_kind"] = np.bytes_(pickle.dumps(DLC_COLUMNS, 0))
+
+
+@writes("Results.xls", "manual-tracking", unit="px")
+def manual_tracking(path):
+    rows = [(k + 1, n + 1, f, x, y, -1, -1, 80) for k, (f, n, x, y) in enumerate(ROWS)]
+    header = " ", "Track n°", "Slice n°", "X", "Y", "Distance", "Velocity", "Pixel Value"
+    lines(path, header, *rows, separator="\t")
+    path.write_bytes(path.read_text("utf-8").encode("cp1252"))
+
+
+@writes("points.csv", "mtrackj", unit="um", clock=2)
+def mtrackj_table(path):
+    rows = [(k + 1, n + 1, 1, k + 1, x, y, f / 2, "NA") for k, (f, n, x, y) in enumerate(ROWS)]
+    lines(path, "Nr,CID,TID,PID,x [micron],y [micron],t [sec],v [micron/sec]", *rows)
+
+
+@writes("tracks.mdf", "mtrackj", unit="px")
+def mtrackj_mdf(path):
+    def cluster(animal):
+        points = [f"Point {f + 1} {x} {y} 1.0 {f}.0 1.0" for f, n, x, y in ROWS if n == animal]
+        return f"Cluster {animal + 1} FF0000", "Track 1 FF0000 true", *points
+
+    start = "MTrackJ 1.5.1 Data File", "Displaying true true true 1 2", "Assembly 1 FF0000"
+    lines(path, *start, *cluster(0), *cluster(1), "End of MTrackJ Data File")
+
+
+@writes("cells_Position.csv", "imaris", unit="um")
+def imaris(path):
+    rows = [
+        (x, y, 0.5, "µm", "Spot", "Position", f, 10**9 + n, k, "")
+        for k, (f, n, x, y) in enumerate(ROWS)
+    ]
+    header = "Position X,Position Y,Position Z,Unit,Category,Collection,Time,TrackID,ID,"
+    lines(path, " ", "Position", " ==================== ", header, *rows)
+
+
+@writes("ultrack.csv", "ultrack", unit="px")
+def ultrack(path):
+    rows = [(n + 1, f, y, x, (f + 1) * 10**6 + n, -1, -1) for f, n, x, y in ROWS]
+    lines(path, "track_id,t,y,x,id,parent_track_id,parent_id", *rows)
+
+
+def trackmate_xml(path, spots, tracks, shown=None):
+    """`spots` maps ids to (frame, x, y, visible), and `tracks` maps ids to their edges."""
+    spot = (
+        '<SpotsInFrame frame="{1}"><Spot ID="{0}" FRAME="{1}" POSITION_T="{t}" POSITION_X="{2}" '
+        'POSITION_Y="{3}" POSITION_Z="0.0" VISIBILITY="{4}"/></SpotsInFrame>'
+    )
+    edge = '<Edge SPOT_SOURCE_ID="{}" SPOT_TARGET_ID="{}"/>'
+    lines(
+        path,
+        '<?xml version="1.0" encoding="UTF-8"?>\n<TrackMate version="7.11.1"><Log>A log</Log>',
+        '<Model spatialunits="µm" timeunits="sec"><AllSpots>',
+        *(spot.format(k, *each, t=each[0] / 2) for k, each in spots.items()),
+        "</AllSpots><AllTracks>",
+        *(
+            f'<Track TRACK_ID="{n}">{"".join(edge.format(*each) for each in edges)}</Track>'
+            for n, edges in tracks.items()
+        ),
+        "</AllTracks><FilteredTracks>",
+        *(f'<TrackID TRACK_ID="{n}"/>' for n in shown or tracks),
+        "</FilteredTracks></Model></TrackMate>",
+    )
+    return path
+
+
+@writes("session.xml", "trackmate", 2, "um")
+def trackmate_session(path):
+    spots = {k: (f, x, y, 1) for k, (f, _, x, y) in enumerate(ROWS)}
+    edges = {0: [(k, k + 1) for k in range(5)], 1: [(k + 1, k) for k in range(6, 10)]}
+    trackmate_xml(path, spots, edges)
+
+
+@writes("Tracks.xml", "trackmate", 2, "um")
+def trackmate_particles(path):
+    def particle(animal):
+        found = [
+            f'<detection t="{f}" x="{x}" y="{y}" z="0"/>' for f, n, x, y in ROWS if n == animal
+        ]
+        return "<particle>", *found, "</particle>"
+
+    start = '<Tracks nTracks="2" spaceUnits="micron" frameInterval="0.5" timeUnits="sec">'
+    lines(path, '<?xml version="1.0"?>', start, *particle(0), *particle(1), "</Tracks>")

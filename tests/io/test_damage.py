@@ -32,7 +32,9 @@ def mutated(content, rng):
 @pytest.mark.parametrize("name", WRITERS)
 def test_any_damage_gives_tracks_or_an_input_error(tmp_path, name):
     source = written(tmp_path, name)
-    path = source if source.is_file() else min(source.rglob("day_1_[fi]*"))
+    path = (
+        source if source.is_file() else min([*source.rglob("day_1_[fi]*"), *source.glob("*.dump")])
+    )
     content, rng = path.read_bytes(), np.random.default_rng(0)
     for _ in range(int(os.environ.get("SWARMFIELD_MUTATIONS", 12))):
         path.write_bytes(mutated(content, rng))

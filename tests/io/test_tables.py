@@ -16,15 +16,6 @@ CLEAN = "time,id,x,y\n0.0,1,1.5,2.25\n0.0,2,-3.5,4.0\n0.5,1,1.75,2.5\n0.5,2,-3.2
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def read_text(tmp_path):
-    def read(text, encoding="utf-8", **options):
-        (tmp_path / "a.csv").write_bytes(text.encode(encoding))
-        return sf.read(tmp_path / "a.csv", **options)
-
-    return read
-
-
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
@@ -73,7 +64,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read_text, text, encoding):
         (CLEAN.replace("1.75", '"1,75"'), "another decimal mark"),
         (CLEAN.replace("1.75", '"1.75'), "quotation mark"),
         ('time,id,x\n0,1,"1,234"\n', "decimal comma or a thousands separator"),
-        ("time,id,x\n01/02/2024 10:00,1,1\n", "without guessing"),
+        ("time,id,x\n10:00,1,1\n", "without guessing"),
         ("time,id,x (cm),y (m)\n0,1,2,3\n", "cm and m"),
         ("trial,x\na,1\n,2\n", "line 3.*names no trial"),
         ("trial,x\na,1\nb,2\nTotal,3\n", "line 4.*'Total' looks like a summary"),
@@ -213,3 +204,129 @@ def test_an_index_can_hold_the_labels():
 def test_a_rival_column_of_track_ids_is_pointed_out(read_text, caplog):
     assert list(read_text("ID,TRACK_ID,x\n5,1,0\n").id) == [5]
     assert "`columns='id=TRACK_ID'`" in caplog.text
+
+
+@pytest.mark.parametrize("label", ["X", "$x^$", "x0", "lon", "Position X"])
+def test_a_label_that_looks_like_a_heading_is_a_label(read_text, label):
+    tracks = read_text(f"time,id,x,y / 0,{label},1,2 / 0,7,2,3 / 1,{label},2,4 / 1,7,3,4")
+    assert tracks.to_pandas().groupby("id").x.sum().to_dict() == {label: 3, "7": 5}
+
+
+@pytest.mark.parametrize("title", ["X,640 / Y,480", "x and y / fps 30", "time,x / "])
+def test_a_title_that_looks_like_a_header_is_a_title(read_text, title):
+    assert_frame_equal(read_text(f"{title} / {CLEAN}").to_pandas(), read_text(CLEAN).to_pandas())
+
+
+def test_an_encoding_other_than_unicode_is_named_and_can_be_overruled(read_text, caplog, tmp_path):
+    assert list(read_text("id,x / mâle,1").id) == ["mâle"]
+    assert not caplog.text
+    assert list(read_text("id,x / mâle,1", "cp1252").id) == ["mâle"]
+    assert "Windows-1252" in caplog.text
+    assert "`encoding`" in caplog.text
+    assert list(read_text("id,x / ψάρι,1", "cp1253", encoding="cp1253").id) == ["ψάρι"]
+    assert list(read_text("id,x / ψάρι,1", "utf-16-le", encoding="utf-16-le").id) == ["ψάρι"]
+    with pytest.raises(sf.InputError, match=r"line 2.*is not text in utf-8"):
+        read_text("id,x / mâle,1", "cp1252", encoding="utf-8")
+    with pytest.raises(sf.InputError, match="names no encoding"):
+        read_text(CLEAN, encoding="rot13")
+    (tmp_path / "b.csv").write_bytes("id,x,remark\nmâle,1,".encode() + b"\x81")
+    with pytest.raises(sf.InputError, match="`encoding="):
+        sf.read(tmp_path / "b.csv")
+
+
+def test_a_label_far_down_a_file_settles_its_encoding(read_text):
+    rows = "".join(f"{n},a,1\n" for n in range(300_000))
+    assert set(read_text(f"time,id,x\n{rows}0,mâle,2", "cp1252").id) == {"a", "mâle"}
+
+
+@pytest.mark.parametrize("heading", ["video", "Session", "well"])
+def test_several_videos_are_several_trials(read_text, heading):
+    text = f"{heading},frame,id,x,y / A,0,1,0,0 / A,1,1,1,0 / B,0,2,0,1 / B,1,2,1,1"
+    assert list(read_text(text).trial) == ["A", "A", "B", "B"]
+    assert read_text(text, columns="trial=").trial_count == 1
+    assert read_text(text.replace("B,0", "B,2").replace("B,1", "B,3")).trial_count == 1
+    nested = f"trial,{heading},frame,id,x / 1,A,0,1,0 / 1,B,0,1,1 / 2,A,0,1,2"
+    assert list(read_text(nested).trial) == ["1/A", "1/B", "2/A"]
+
+
+@pytest.mark.parametrize("heading", ["track_id", "TrackID", "Parent", "particle"])
+def test_an_id_for_each_row_is_no_individual(read_text, heading):
+    assert list(read_text(f"{heading},t,y,x,id / 1,0,5,5,1000001 / 1,1,5,6,2000001").id) == [1, 1]
+
+
+def test_columns_that_were_not_used_are_named(read_text, caplog):
+    tracks = read_text("Bild,Tier,x,y / 1,1,0,0 / 2,1,1,0")
+    assert "no column was found for ids or times. If one of 'Bild', 'Tier'" in caplog.text
+    assert sf.inspect(tracks).unused_columns == ["Bild", "Tier"]
+    assert sf.inspect(read_text(CLEAN)).lines()["columns not used"] == "none"
+
+
+def test_columns_that_pandas_saved_twice_are_read_once(read_text):
+    table = pd.DataFrame({"y": [1, 2], "x": [3, 4], "mass": 9, "ecc": 0, "frame": [0, 1]})
+    saved = table.assign(particle=5).set_index(["frame", "particle"], drop=False).to_csv()
+    for text in (saved, saved.replace("ecc", "other")):
+        assert read_text(text).to_pandas()[["time", "id", "x"]].values.tolist() == [
+            [0, 5, 3],
+            [1, 5, 4],
+        ]
+
+
+@pytest.mark.parametrize("calibrated", ["zum,yum,xum", "z (µm),y (µm),x (µm)"])
+def test_calibrated_columns_are_preferred_to_slices(read_text, calibrated):
+    tracks = read_text(f"z,y,x,{calibrated},frame,particle / 1,2,3,2,1,1.5,0,1")
+    assert (tracks.positions.tolist(), tracks.units.length) == ([[1.5, 1, 2]], "um")
+
+
+def test_a_row_of_units_and_dashes_for_missing(read_text):
+    text = (
+        '"Lines:";"3" / "Trial time";"X center";"Y center" / "s";"cm";"cm" / 0;1.0;2.0 / 0.04;-;-'
+    )
+    tracks = read_text(text)
+    assert (tracks.positions.tolist(), tracks.missing, tracks.units.length) == ([[1, 2]], 1, "cm")
+
+
+@pytest.mark.parametrize(
+    ("headings", "words"),
+    [
+        ([f"x{n}" for n in range(100_000)], "100,000 dimensions, and the limit is 10,000"),
+        (["x"] + ["a"] * 100_000, "100,001 columns, and the limit is 100,000"),
+    ],
+    ids=["dimensions", "columns"],
+)
+def test_too_many_columns_are_refused(read_text, headings, words):
+    with pytest.raises(sf.InputError, match=words):
+        read_text(",".join(headings) + "\n" + ",".join("1" * len(headings)))
+
+
+@pytest.mark.parametrize("last", ['"b', "b"])
+def test_a_stray_quotation_mark_in_a_remark_swallows_no_row(read_text, last):
+    tracks = read_text(f'time,id,x,y,note / 0,1,0,0,"odd / 1,1,1,0,a / 2,1,2,0,{last} / 3,1,3,0,c')
+    assert tracks.positions[:, 0].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(("mark", "options"), [("\ufeff", {}), ("", {"encoding": "utf-8"})])
+def test_a_stray_byte_in_a_remark_spoils_no_label(tmp_path, mark, options):
+    table = f"{mark}id,time,x,y,note\nmâle,0,1,2,20".encode() + b"\xb0\n"
+    (tmp_path / "a.csv").write_bytes(table)
+    assert list(sf.read(tmp_path / "a.csv", **options).id) == ["mâle"]
+
+
+@pytest.mark.parametrize(
+    ("table", "trials"),
+    [
+        ("session_id,t,id,x / A,0,1,0 / A,1,1,1 / B,0,2,0 / B,1,2,1", 2),
+        ("video,t,id,x / A,0,1,0 / ,1,1,1 / B,0,2,0 / ,1,2,1", 2),
+        ("file,t,id,x / a.mp4,0,1,0 / a.mp4,1,1,1 / b.mp4,0,2,0 / b.mp4,1,2,1", 2),
+        ("file,t,id,x / a,0,1,0 / a,1,1,1 / b,0,1,0 / b,1,1,1", 2),
+        ("file,t,id,x / a,0,1,0 / a,1,1,1 / b,0,2,5 / b,1,2,6", 1),  # a file for each collar
+        ("trial,tank,t,id,x / 1,A,0,1,0 / 1,A,1,1,1 / 1,B,0,2,5 / 1,B,1,2,6", 1),  # their homes
+        ("sequence,t,id,x / 1,0,1,0 / 2,0,2,5 / 3,1,1,1 / 4,1,2,6", 1),
+        ("video;t;id;x / A;0,5;1;0 / A;9,5;1;1 / B;10,5;1;2 / B;99,5;1;3", 1),
+    ],
+)
+def test_a_column_parts_trials_only_where_it_names_recordings(read_text, table, trials):
+    assert read_text(table).trial_count == trials
+
+
+def test_a_snapshot_keeps_its_ids_beside_a_column_of_parents(read_text):
+    assert list(read_text("t,id,x,y,parent / 0,1,0,0,0 / 0,2,1,1,0").id) == [1, 2]

@@ -4,6 +4,7 @@ import re
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
@@ -19,7 +20,10 @@ from tests.io.exports import (
     SEEN,
     WRITERS,
     dump_frame,
+    ethovision_rows,
     lines,
+    petrack,
+    trackmate_xml,
     trex_columns,
     written,
 )
@@ -29,12 +33,12 @@ SEEN_FRAMES = np.sort([row[0] for row in ROWS])
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_export_gives_the_same_recording(tmp_path, name):
-    _, format, fps, unit = WRITERS[name]
+    _, format, fps, unit, clock = WRITERS[name]
     path = written(tmp_path, name)
     tracks = sf.read(path)
     assert_array_equal(tracks.positions, SEEN)
-    assert_allclose(tracks.time, SEEN_FRAMES / (fps or 1), atol=1e-12)
-    assert (tracks.units.length, tracks.units.time) == (unit, "s" if fps else "frames")
+    assert_allclose(tracks.time, SEEN_FRAMES / (fps or clock or 1), atol=1e-12)
+    assert (tracks.units.length, tracks.units.time) == (unit, "s" if fps or clock else "frames")
     assert (tracks.trial_count, list(tracks.id.value_counts())) == (1, [6, 5])
     assert [(each.format, each.frame_rate) for each in tracks.origins] == [(format, fps)]
 
@@ -47,7 +51,7 @@ def test_every_export_gives_the_same_recording(tmp_path, name):
                 each.unlink()
     again = sf.read(path, format=format, fps=8)
     assert_array_equal(again.positions, SEEN)
-    assert_array_equal(again.time, SEEN_FRAMES / 8)
+    assert_array_equal(again.time, tracks.time if clock else SEEN_FRAMES / 8)
 
 
 @pytest.mark.parametrize(
@@ -236,3 +240,217 @@ def test_a_movement_dataset_is_read_by_its_dimensions(plural):
     assert (list(tracks.id[:2]), tracks.time[-1]) == (["Ann", "Bo"], 5 / 30)
     nose = sf.read(dataset, point="nose", fps=10)
     assert (nose.positions[0].tolist(), nose.time[-1]) == ([12, 21], 0.5)
+
+
+def test_boxes_give_their_centres_and_ground_truth_its_flags(tmp_path, caplog):
+    detections = lines(tmp_path / "det.txt", *["1, -1, 100, 50, 20, 60, 0.5, -1, -1, -1"] * 2)
+    assert sf.read(detections).positions.tolist() == [[110, 80]] * 2
+    assert sf.read(detections).id.isna().all()
+    named = sf.read(detections, columns="frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z")
+    assert named.positions.tolist() == [[110, 80]] * 2
+    (tmp_path / "gt").mkdir()
+    lines(tmp_path / "seqinfo.ini", "[Sequence]", "frameRate=25")
+    boxes = "5,1,0,0,2,4,1,1,0.8", "5,2,9,9,2,4,0,12,1", "5,3,4,4,2,4,1,3,1"
+    lines(tmp_path / "gt" / "gt.txt", *boxes)
+    table = sf.read(tmp_path).to_pandas()
+    assert table.values.tolist() == [[0.2, 1, 1, 2, 1], [0.2, 3, 5, 6, 3]]
+    assert "1 row that the ground truth says to ignore" in caplog.text
+
+
+@pytest.mark.parametrize("top", ["Take 2", "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z"])
+@pytest.mark.parametrize("between", ["", ",,,,,,,,,", "2,2,,,,,1,-1,-1,-1"])
+def test_boxes_are_still_boxes_among_titles_and_empty_rows(read_text, top, between):
+    first, last = (f"{frame},1,100,50,20,60,1,-1,-1,-1" for frame in (1, 2))
+    tracks = read_text(" / ".join([top, first, between, last, ""]))
+    assert tracks.positions.tolist() == [[110, 80]] * 2
+
+
+def test_a_table_with_boxes_keeps_positions_of_its_own(read_text):
+    tracks = read_text("frame,id,left,top,width,height,x,y / 1,1,100,50,20,60,3.5,4.5")
+    assert (tracks.positions.tolist(), tracks.units.length) == ([[3.5, 4.5]], None)
+
+
+def test_ethovision_joins_the_subjects_of_an_arena(tmp_path):
+    for animal, arena in ((0, "Arena 1"), (1, "Arena 1"), (0, "Arena 2")):
+        rows = [
+            [f'"{c}"' if isinstance(c, str) else c for c in r]
+            for r in ethovision_rows(animal, arena)
+        ]
+        path = lines(tmp_path / f"Track-{arena}-Subject {animal + 1}.txt", *rows, separator=";")
+        path.write_bytes(path.read_text("utf-8").replace(".", ",").encode("utf-16"))
+    tracks = sf.read(sorted(tmp_path.iterdir()))
+    assert list(tracks.trial.categories) == ["Shoal Trial 1 Arena 1", "Shoal Trial 1 Arena 2"]
+    assert_array_equal(tracks.positions, [*SEEN, *POSITIONS[:, 0]])
+    assert list(tracks.id[:2]) == ["Subject 1", "Subject 2"]
+
+
+# A cell that divides after frame 2 of 6, a hidden spot, and a track of two spots.
+LINEAGE = {k: (k, k, 0, 1) for k in range(3)}
+LINEAGE |= {10 * n + k: (k, k, (-1) ** n * (k - 2), 1) for n in (1, 2) for k in (3, 4, 5)}
+LINEAGE |= {30: (0, 9, 9, 0), 40: (0, 20, 20, 1), 41: (1, 21, 20, 1)}
+LINKS = [(0, 1), (1, 2), (2, 13), (23, 2), (13, 14), (14, 15), (23, 24), (24, 25)]
+
+
+def assert_daughters_are_followed(tracks):
+    paths = tracks.to_pandas().groupby("id").y.agg(list).to_dict()
+    assert sorted(paths) == ["7", "7_1", "7_2"]
+    assert sorted(paths.values()) == [[-1, -2, -3], [0, 0, 0], [1, 2, 3]]
+
+
+def test_daughters_are_followed_in_trackmates_xml(tmp_path, caplog):
+    path = trackmate_xml(tmp_path / "a.xml", LINEAGE, {7: LINKS, 8: [(40, 41)]}, shown=[7])
+    assert_daughters_are_followed(sf.read(path))
+    assert "3 rows that TrackMate's filters hide" in caplog.text
+
+
+def test_daughters_are_followed_where_the_edges_lie_beside_the_spots(tmp_path, caplog):
+    header = "ID,TRACK_ID,POSITION_X,POSITION_Y,POSITION_T,FRAME,VISIBILITY"
+    rows = [(k, 7, x, y, f, f, shown) for k, (f, x, y, shown) in LINEAGE.items() if k < 40]
+    spots = lines(tmp_path / "a_spots.csv", header, *rows)
+    with pytest.raises(sf.InputError, match="`cut_duplicates`"):
+        sf.read(spots)
+    assert "export its edges" in caplog.text
+    keys = "SPOT_SOURCE_ID,SPOT_TARGET_ID", "Source spot ID,Target spot ID"
+    edges = lines(tmp_path / "a_edges.csv", *keys, *LINKS)
+    for given in (spots, [edges, spots]):
+        assert_daughters_are_followed(sf.read(given))
+    assert "1 row that TrackMate's filters hide" in caplog.text
+    with pytest.raises(sf.InputError, match="edges, and no positions"):
+        sf.read(edges)
+
+
+def test_a_corrected_pose_replaces_its_prediction(read_text):
+    header = "track,frame_idx,instance.score,nose.x,nose.y"
+    tracks = read_text(f"{header} / a,0,0.4,1,1 / a,0,,2,2 / a,1,0.9,3,3 / ,1,,8,8 / ,1,0.9,9,9")
+    assert sorted(tracks.positions[:, 0]) == [2, 3, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("best", "others"),
+    [
+        ("trajectories_wo_gaps/trajectories_wo_gaps.npy", ["trajectories/trajectories.npy"]),
+        (
+            "trajectories/trajectories_2021-03-02_101500.npy",
+            [
+                "trajectories/trajectories_2021-03-01_170000.npy",
+                "trajectories_wo_gaps/trajectories_wo_gaps.npy",
+            ],
+        ),
+        ("trajectories/trajectories.npy", ["trajectories/validated.npy"]),
+    ],
+)
+def test_the_best_file_of_a_session_is_read(tmp_path, best, others):
+    for name in (best, *others):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        version = "6.0.1" if name == best == "trajectories/trajectories.npy" else "4.0.12"
+        np.save(tmp_path / name, {"trajectories": POSITIONS + (name != best), "version": version})
+    assert_array_equal(sf.read(tmp_path).positions, SEEN)
+
+
+def test_idtrackerai_with_one_animal(read_text):
+    tracks = read_text("time,trajectories1,trajectories2 / 0,1,2 / 0.04,3,4")
+    assert tracks.to_pandas().values.tolist() == [[0, 1, 1, 2], [0.04, 1, 3, 4]]
+
+
+def test_a_dump_for_each_step_is_one_run_and_whole_dumps_are_several(tmp_path):
+    def dump(name, *steps):
+        return lines(tmp_path / name, *(dump_frame(n, "id x y", [(1, n, 0)]) for n in steps))
+
+    assert list(sf.read([dump(f"dump.{n}", n) for n in (0, 100, 20)]).time) == [0, 20, 100]
+    assert sf.read([dump("run0", 0, 5), dump("run5", 5, 10)]).trial_count == 2
+
+
+def test_a_simulations_time_is_not_called_seconds(tmp_path, caplog):
+    frames = [f"ITEM: TIME\n{n / 4}\n{dump_frame(50 * n, 'id x y', [(1, n, 0)])}" for n in (0, 1)]
+    path = lines(tmp_path / "a", "ITEM: UNITS\nmetal", *frames)
+    assert (sf.read(path, fps=200).units.time, "overrides" in caplog.text) == ("ps", False)
+    assert sf.read(path, fps=1000).time[1] == 0.05
+    assert "`fps=1000` overrides the times" in caplog.text
+    assert sf.read(written(tmp_path, "dump.lammpstrj"), fps=100).units.time is None
+
+
+def test_xyz_gives_its_box_times_velocities_and_kinds(tmp_path):
+    keys = 'Lattice="9 0 0 0 8 0 0 0 7" Properties=species:S:1:pos:R:3:velo:R:3 Time={}'
+    frames = [("2", keys.format(n / 4), f"Na {n} 0 0 4 0 0", "Cl 5 5 5 0 0 0") for n in (0, 1)]
+    tracks = sf.read(lines(tmp_path / "a", *frames[0], *frames[1]))
+    assert (tracks.space.lengths, list(tracks.kind)) == ((9, 8, 7), ["Na", "Cl"] * 2)
+    assert (tracks.time[2], tracks.id[2], list(tracks.states(2)[2])) == (
+        0.25,
+        1,
+        [1, 0, 0, 4, 0, 0],
+    )
+    plain = sf.read(lines(tmp_path / "a", "2", "water", "O 0 0 0", "H 1 2 3"))
+    assert plain.positions.tolist() == [[0, 0, 0], [1, 2, 3]]
+    with pytest.raises(sf.InputError, match="frame at line 5: 2 atoms should follow, and 1 do"):
+        sf.read(lines(tmp_path / "a", *frames[0], *frames[1][:3]))
+
+
+def test_petrack_takes_nothing_from_a_files_name(tmp_path):
+    comments = "# PeTrack project: framerate 50 in m.pet", "# framerate: 25 fps", "# x and y in cm"
+    petrack(tmp_path / "a.txt", *comments, "# id frame x y z")
+    [origin] = sf.read(tmp_path / "a.txt").origins
+    assert (origin.frame_rate, origin.length_unit) == (25, "cm")
+
+
+def test_trex_with_only_smoothed_positions_is_read_with_a_warning(tmp_path, caplog):
+    x, y = POSITIONS[:, 0].T
+    smoothed = {"X#smooth#wcentroid": x, "Y#smooth#wcentroid": y, "SPEED": x}
+    np.savez(tmp_path / "a_id0.npz", frame=FRAME, **smoothed)
+    tracks = sf.read(tmp_path)
+    assert_array_equal(tracks.positions, POSITIONS[:, 0])
+    assert "TRex smoothed" in caplog.text
+    assert sf.inspect(tracks).unused_columns == ["SPEED"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b'<?xml version="1.0"?>\n<gpx version="1.1"></gpx>', "XML, of the type 'gpx'.*CSV"),
+        (b'{"tracks": [[1, 2]]}', "JSON.*CSV"),
+        (b"\0\0\0\x20ftypisom", "a video"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0", "old Excel workbook.*xlsx"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, content, words):
+    (tmp_path / "a").write_bytes(content)
+    with pytest.raises(sf.InputError, match=words):
+        sf.read(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z / 1,1,100,50,20,60,1,-1,-1,-1",
+        "visible,timestamp,location-long,location-lat,individual-local-identifier"
+        " / true,2012-08-01 03:00:00,36.9,0.35,A / false,2012-08-01 03:00:01,38,0.35,A",
+        "ID,TRACK_ID,POSITION_X,POSITION_Y,POSITION_T,FRAME,VISIBILITY"
+        " / 0,0,1,1,0,0,1 / 1,0,2,1,10,1,1 / 2,,2,5,10,1,0",
+        " ,Track n°,Slice n°,X,Y / 1,1,1,10,20 / 2,1,2,11,20",
+    ],
+)
+def test_a_trackers_table_reads_alike_as_a_data_frame_and_as_parquet(read_text, tmp_path, table):
+    expected = read_text(table).to_pandas()
+    (frame := pd.read_csv(tmp_path / "a.csv")).to_parquet(tmp_path / "a.parquet")
+    for source in (frame, tmp_path / "a.parquet"):
+        pd.testing.assert_frame_equal(sf.read(source).to_pandas(), expected)
+
+
+def test_a_dumps_step_is_told_from_the_other_numbers_in_its_name(tmp_path):
+    for step in (0, 10, 20):
+        lines(tmp_path / f"dump_{step}_rho0.5", dump_frame(step, "id x y", [(1, step, 5)]))
+    tracks = sf.read(tmp_path)
+    assert (tracks.trial_count, tracks.time.tolist()) == (1, [0, 10, 20])
+
+
+def test_xyz_files_of_one_step_each_are_one_run(tmp_path):
+    for step in (0, 20, 100):
+        lines(tmp_path / f"run.{step}.xyz", "1", f"Atoms. Timestep: {step}", f"1 {step} 1 1")
+    tracks = sf.read(tmp_path, fps=100)
+    assert (tracks.time.tolist(), list(tracks.id)) == ([0, 0.2, 1], [1, 1, 1])
+
+
+def test_petrack_heeds_the_lines_about_its_rate_and_its_coordinates(tmp_path):
+    comments = "# project: framerate 50", "# framerate: 25 fps", "# coordinates in cm"
+    rows = "# width in m", "# id frame x y z", "1 0 1 1 170", "1 1 2 1 170"
+    tracks = sf.read(lines(tmp_path / "a.txt", *comments, *rows))
+    assert (tracks.time[1], tracks.units.length) == (0.04, "cm")

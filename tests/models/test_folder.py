@@ -42,6 +42,13 @@ def test_models_of_later_formats_open_whole_and_predict_the_same(path, tmp_path)
     assert sf.load(tmp_path / "a.model").record == model.record
 
 
+def test_a_kept_model_with_memory_forecasts_the_same_from_the_same_past():
+    kept = Path(__file__).parent / "format_5"
+    path = pd.read_csv(kept / "memory-path.csv")
+    found = sf.forecast(kept / "memory.model", path[path.time <= 6], until=3, every=1, quiet=True)
+    assert_allclose(found[["x", "y"]], path.loc[path.time > 6, ["x", "y"]], atol=1e-5)
+
+
 def test_a_saved_model_is_the_same_model(noisy_model, tmp_path):
     noisy_model.save(tmp_path / "new" / "a.model")
     again = sf.load(tmp_path / "new" / "a.model")

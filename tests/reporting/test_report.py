@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -12,8 +13,10 @@ import pandas as pd
 import pytest
 
 import swarmfield as sf
+from swarmfield.analysis.realism import Realism
 from swarmfield.cli import main
-from swarmfield.reporting.findings import Findings, verdict
+from swarmfield.reporting.findings import Findings
+from swarmfield.reporting.verdicts import verdict
 from tests.reporting.recordings import FORMS
 from tests.samples import flock_table
 
@@ -56,7 +59,8 @@ def flock_report(flock_model, tmp_path_factory):
 
 def test_one_offline_page_gives_the_verdict_first_and_keeps_text_as_text(flock_report):
     page = Page(flock_report)
-    headings = ["neighbours matter", "Audit", "Scores", "learned law", "disprove", "exclusions"]
+    headings = ["neighbours matter", "and simulation", "disprove", "learned law", "Scores"]
+    headings += ["skill over linear", "energy skill", "ADE", "By kind", "Audit", "exclusions"]
     places = [page.text.index(heading) for heading in headings]
     assert places == sorted(places)
     assert all(text in page.text for text in [*HOSTILE, "<i>flock.csv", "1 exactly repeated row"])
@@ -66,7 +70,9 @@ def test_one_offline_page_gives_the_verdict_first_and_keeps_text_as_text(flock_r
         value for _, each in page.tags for key, value in each.items() if key in ("src", "href")
     ]
     assert len(links) > 30 and all(link.startswith("data:") for link in links)
-    alignment = page.tables()["alignment"].dropna(subset="value")
+    tables = page.tables()
+    assert {"speed-distribution", "velocity_autocorrelation", "fan-1", "leads"} <= tables.keys()
+    alignment = tables["alignment"].dropna(subset="value")
     assert np.allclose(alignment.value, 1 / (1 + alignment.distance**2), rtol=0.05)
 
 
@@ -110,13 +116,23 @@ def test_a_steered_model_on_a_single_frame_says_what_is_left_out(tmp_path):
     assert "single frame" in Page(tmp_path / "a.html").text
 
 
+def gain(value, *interval):
+    return {"skill": 0.5, "social_gain": value, "social_gain_interval": interval}
+
+
 @pytest.mark.parametrize(
     ("scores", "words"),
     [
-        ({"skill": -0.2}, "do not rely on it.*20% more squared error"),
-        ({"skill": 0.1, "skill_interval": (-0.1, 0.3)}, "do not rely on it"),
-        ({"skill": 0.5, "interaction": "not detected"}, "no interaction was detected"),
-        ({"skill": 0.5, "social_gain": -0.05}, "remove none of the error.*-5.0%"),
+        ({"skill": -0.2}, "do not rely on it.* 1 time unit ahead have 20% more squared error"),
+        ({"skill": 0.1, "skill_interval": (-0.1, 0.3)}, "do not rely on it.*chance.*-0.1 to 0.3"),
+        (gain(0.07, 0.002, 0.13), r"^[^\n]*too little data or time.*0.2% to 13.0%.*needs.* 1%"),
+        (gain(0.0, -0.01, 0.01), r"^[^\n]*little or no effect.*at most 1.0%.*needs.* 1%"),
+        (
+            gain(0.3, 0.2, 0.4) | {"linear_skill": -0.3, "linear_skill_interval": (-0.4, -0.2)},
+            r"^[^\n]*1.3 times the error of a linear regression[^\n]*no verdict",
+        ),
+        ({"skill": 0.5, "baseline": "mean of the past"}, "than the mean of the past"),
+        ({"skill": 0.5, "coverage": 0.6, "noise": 1.0}, "60% .* too narrow"),
         ({"skill": 0.999999}, "not tested.*over 99.99% less"),
     ],
 )
@@ -125,11 +141,35 @@ def test_the_verdict_follows_the_scores(scores, words):
     assert re.search(words, verdict(found), re.S)
 
 
+def test_a_fit_that_was_cut_short_cannot_show_that_there_is_no_effect(flock_model):
+    scores = sf.Scores(horizon=1, forecasts=9, **gain(0.0, -0.01, 0.01))
+    record = replace(flock_model.record, scores=scores, still_improving=True)
+    model = sf.Model(replace(flock_model.parts, record=record))
+    said = verdict(Findings(model, sf.read(flock_table(runs=1)), 2))
+    assert re.search(r"^[^\n]*too little data or time.*still improving", said, re.S)
+
+
+def test_the_verdict_names_every_statistic_that_departs_and_for_which_kind():
+    rows = [
+        ("speed", "", "departs"),
+        ("turning_angle", "", "departs"),
+        ("polarisation", "", "may be chance"),
+        ("nearest_distance", "", "alike"),
+        ("nearest_distance", "a\ndog", "departs"),
+    ]
+    table = pd.DataFrame(rows, columns=["quantity", "kind", "finding"])
+    found = Findings(None, sf.read(flock_table(runs=1)), 2, realism=Realism(table, table, 1, 3, 1))
+    _, group, kind, rest = verdict(found).splitlines()
+    assert group.endswith("departs from the recording's speed and turning angle.")
+    assert re.search("'a dog'.*departs in spacing", kind)
+    assert re.search("keeps the recording's spacing.*polarisation.*may be chance", rest)
+
+
 def test_a_gain_that_shuffled_neighbours_give_too_is_put_in_doubt():
-    scores = sf.Scores(horizon=1, skill=0.5, social_gain=0.3, interaction="detected")
+    scores = sf.Scores(horizon=1, **gain(0.3, 0.2, 0.4))
     gains = pd.DataFrame({"social_gain": [0.3, 0.25], "lower": [0.2, 0.15]})
     found = Findings(None, sf.read(flock_table(runs=1)), 2, scores=scores, gains=gains)
-    assert re.search("in doubt.*still gain 25%", verdict(found), re.S)
+    assert re.search("in doubt.*still gain 25%.*middle of the group", verdict(found), re.S)
 
 
 def test_a_report_that_cannot_be_made_touches_nothing(flock_model, tmp_path):

@@ -46,7 +46,7 @@ def test_a_far_probe_of_motsch_tadmor_follows_the_nearest_particle():
 @pytest.mark.parametrize(("width", "dimension"), [(100, 11), (7, 3)])
 def test_two_layer_descends_the_loss_that_autograd_differentiates(width, dimension):
     law = sf.system("two-layer", width=width, dimension=dimension, xi=0.5)
-    neurons = torch.tensor(law.sample(width, np.random.default_rng(0)), requires_grad=True)
+    neurons = torch.tensor(law.default_states(width, np.random.default_rng(0)), requires_grad=True)
     inputs, labels = law.task(neurons)
     loss = (torch.sigmoid(inputs @ neurons[:, 1:].T) @ neurons[:, 0] - labels).square().mean()
     assert loss > 1e-3
@@ -78,3 +78,11 @@ def test_a_weight_of_two_is_two_particles_and_zero_is_none(name):
 def test_bad_names_and_parameters_are_refused(name, parameters, words):
     with pytest.raises(sf.InputError, match=words):
         sf.system(name, **parameters)
+
+
+def test_a_system_draws_steps_and_still_draws_starting_states():
+    law = sf.system("cucker-smale", noise=1)
+    law.step = 0.1
+    states = law.sample(6, np.random.default_rng(0))
+    assert states.shape == (6, 4)
+    assert law.sample(0.0, sf.Cloud(states), seed=0).shape == (1, 6, 2)

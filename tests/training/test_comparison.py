@@ -4,9 +4,9 @@ import pytest
 import swarmfield as sf
 from benchmarks import truths
 from swarmfield.models.record import Settings
-from swarmfield.training import stages
+from swarmfield.training import comparison, stages
 from swarmfield.training.comparison import standings
-from tests.samples import flock_table
+from tests.samples import flock_table, noisy_states
 
 FLOCK = flock_table(runs=8, particles=4, frames=12).iloc[1:]
 
@@ -28,6 +28,27 @@ def test_models_share_one_split_and_a_grid_and_are_ranked_beside_the_baseline(
     assert "the count changes" in table.note[3]
     assert table.skill[:3].tolist() == pytest.approx(1 - table.mse[:3] / table.mse[2])
     assert table.attrs["split"] == "whole trials"
+
+
+def test_a_comparison_leaves_open_what_a_fit_leaves_open(monkeypatch):
+    tried = []
+
+    def refuse(data, settings, *_):
+        tried.append((settings.pooling, settings.memory, settings.own_term))
+        raise sf.InputError("Enough.")
+
+    monkeypatch.setattr(comparison, "train", refuse)
+    sf.compare(FLOCK, models="transformer", seeds=1, quiet=True)
+    assert tried == [("auto", "auto", "auto")]
+
+
+def test_a_grid_may_list_the_memory_and_the_own_term():
+    table = truths.table(noisy_states()[0][:6, :60, :4], every=0.04)
+    grid = {"transformer": {"memory": 2, "own_term": "propulsion", "symmetry": "euclidean"}}
+    options = {"seeds": 1, "steps": 3, "horizon": 0.12, "quiet": True}
+    row = sf.compare(table, models="transformer", grid=grid, **options).set_index("model").T
+    assert (row.transformer.memory, row.transformer.own_term) == ("2", "propulsion")
+    assert np.isfinite(row.transformer.mse)
 
 
 def test_a_setting_is_chosen_on_validation_and_failures_are_counted():

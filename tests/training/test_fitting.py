@@ -6,13 +6,11 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from scipy.ndimage import gaussian_filter1d
 
 import swarmfield as sf
 from benchmarks import truths
 from benchmarks.simulated import field_error
 from swarmfield.core.progress import Monitor
-from swarmfield.dynamics.forecasts import Forecasts
 from swarmfield.training.preparation import prepare_data
 from tests.samples import flock_table, noisy_states, noisy_table, walk
 
@@ -50,16 +48,6 @@ def test_exact_data_without_interaction_is_no_interaction_either():
     assert model.scores.interaction == "not detected"
 
 
-@pytest.mark.extended
-def test_noisy_tracks_that_were_smoothed_are_still_fitted_as_noisy():
-    x = gaussian_filter1d(noisy_states()[0][:8], 3, axis=1)[:, 15:-15]
-    table = truths.table(x, every=0.04)
-    assert prepare_data(sf.read(table), 2, None, seed=0).estimator.smooth
-    summary = sf.fit(table, steps=10, neighbours="all", quiet=True).summary()
-    assert summary["data"] == "noisy"
-    assert summary["noise"] > 0.5
-
-
 @pytest.mark.parametrize("budget", [{"steps": 5}, {"seconds": 1}])
 def test_a_small_budget_does_not_starve_the_non_interacting_baseline_into_a_false_detection(budget):
     model = sf.fit(noisy_table(truths.current), **budget, **FIXED)
@@ -68,10 +56,10 @@ def test_a_small_budget_does_not_starve_the_non_interacting_baseline_into_a_fals
 
 
 def test_a_model_that_fails_its_test_part_is_not_lost(monkeypatch, tmp_path, caplog):
-    def diverge(*_):
+    def diverge(*_, **__):
         raise sf.DivergenceError(1.0, "it blew up")
 
-    monkeypatch.setattr(Forecasts, "run", diverge)
+    monkeypatch.setattr("swarmfield.training.fitting.score", diverge)
     sf.fit(flock_table(runs=5), steps=2, out=tmp_path / "a.model", **FIXED)
     assert sf.load(tmp_path / "a.model").scores.skill is None
     assert "has no scores" in caplog.text

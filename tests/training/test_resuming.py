@@ -7,9 +7,11 @@ import torch
 from pandas.testing import assert_frame_equal
 
 import swarmfield as sf
+from benchmarks import truths
 from swarmfield.training import loop, stages
+from swarmfield.training.checkpoint import beside
 from swarmfield.training.loop import Run
-from tests.samples import flock_table
+from tests.samples import flock_table, noisy_states
 
 FLOCK = sf.read(flock_table(runs=6, particles=4, frames=12))
 OPTIONS = {"steps": 30, "width": 8, "symmetry": "none", "quiet": True}
@@ -104,6 +106,47 @@ def test_a_checkpoint_of_format_1_resumes(steps, tmp_path):
     options = {"model": "cylindrical", "width": 4, "depth": 1, "quiet": True}
     sf.fit(kept / "flock.parquet", out=kept / "a.model", resume=True, **options)
     assert steps.taken == 5
+
+
+def test_a_comparison_of_format_1_resumes(steps, tmp_path, monkeypatch):
+    kept = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "kept")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(kept))
+    options = {"models": "cylindrical", "grid": {"width": 4, "depth": 1}, "steps": 9, "quiet": True}
+    sf.compare(kept / "flock.parquet", seeds=1, **options)
+    one_fit, steps.taken = steps.taken, 0
+    table = sf.compare(kept / "flock.parquet", seeds=2, resume=True, **options)
+    assert steps.taken == one_fit  # the first of the two had finished
+    assert table.seeds[table.model == "cylindrical"].item() == 2
+    assert not any((kept / "swarmfield").iterdir())
+
+
+def test_losses_from_the_release_do_not_bar_the_weights_that_follow(steps, tmp_path):
+    options = OPTIONS | {"model": "cylindrical", "out": tmp_path / "a", "steps": 120}
+    whole = sf.fit(FLOCK, **options)
+    killed(steps, 230, lambda: sf.fit(FLOCK, **options))
+    checkpoint = beside(tmp_path / "a")
+    latest = checkpoint.load("training-3")
+    del latest.facts["earlier_loss"]
+    latest.tensors["losses"] *= 1e-6
+    checkpoint.save("training-3", latest)
+    resumed = sf.fit(FLOCK, resume=True, **options)
+    assert all(map(torch.equal, resumed.field.parameters(), whole.field.parameters()))
+
+
+def test_a_fit_of_noisy_data_resumes_to_the_same_law(steps, tmp_path):
+    table = truths.table(noisy_states()[0][:6, :80, :4], every=0.04)
+    options = {"steps": 8, "horizon": 0.16, "symmetry": "galilean", "memory": 0, "quiet": True}
+    whole, total = sf.fit(table, **options), steps.taken
+    killed(steps, total - 10, lambda: sf.fit(table, out=tmp_path / "a", **options))
+    resumed = sf.fit(table, out=tmp_path / "a", resume=True, **options)
+    assert steps.taken == 11
+    assert resumed.summary() == whole.summary()
+
+
+def test_a_checkpoint_is_not_resumed_under_another_treatment_of_the_data(steps, tmp_path):
+    killed(steps, 3, lambda: sf.fit(FLOCK, out=tmp_path / "a", data="smooth", **OPTIONS))
+    with pytest.raises(sf.InputError, match="`data='smooth'`"):
+        sf.fit(FLOCK, out=tmp_path / "a", resume=True, **OPTIONS)
 
 
 def test_a_killed_comparison_resumes_to_the_same_table(steps):

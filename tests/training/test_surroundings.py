@@ -98,6 +98,7 @@ def test_bounces_are_not_taken_for_noise():
     law = sf.CallableField(lambda t, c, at: 0 * at.states[..., :2], order=2, noise=0.3, step=0.025)
     run = sf.simulate(law, until=5, every=0.05, particles=1, runs=60, arena="box:0,0,3,3")
     assert sf.fit(run, steps=10, quiet=True).noise == pytest.approx(0.3, rel=0.12)
+    law.noise = None  # near a wall, the mean of noisy paths is not the path without noise
     scores = sf.evaluate(law, run, horizon=1)
     assert scores.skill == pytest.approx(scores.coasting_skill)
 

@@ -2,39 +2,43 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from swarmfield.analysis.fans import Fan, fan_origins
+from swarmfield.analysis.long_runs import LongRuns, pairs_in_frame, remembered
+from swarmfield.analysis.realism import Realism
 from swarmfield.analysis.results import Result
 from swarmfield.analysis.statistics import Statistics
-from swarmfield.arrays import Floats
+from swarmfield.arrays import Floats, reordered
 from swarmfield.core import Cloud, Field, Response, choose_device, cut_window, describe
 from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
+from swarmfield.core.next_step import NextStep
+from swarmfield.core.windows import LARGEST_CLOUD
 from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import natural_horizon
+from swarmfield.dynamics.baselines import baselines_for
 from swarmfield.dynamics.forecasts import FEWEST_BLOCKS, Forecasts
-from swarmfield.dynamics.simulation import simulate
-from swarmfield.errors import DivergenceError, InputError, require_positive, require_whole
+from swarmfield.dynamics.paths import quiet_time
+from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.geometry import Flat
 from swarmfield.io.reading import Recording
 from swarmfield.models import LearnedField, Model, model_in
-from swarmfield.notes import note
 from swarmfield.training.scoring import gain_interval
 
 _HORIZONS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 3)  # times the model's own
 _FORECAST_PAIRS = 1e5  # in one evaluation of all origins
-_RUN_PAIRS, _FEWEST_EVALUATIONS = 1.5e7, 150  # in the long run
-_MOST_STEPS, _MOST_OUTPUTS = 2000, 400
-_HISTORY = 10  # frames to take the starting velocities from
+_FEWEST_ORIGINS = 2  # of a large group, where no interval is wanted
+_DRAWS = 4  # behind an expected path, where it takes any
+_FAN_ORIGINS = 60  # to choose from
 
 
 @dataclass(frozen=True, repr=False)
 class Challenges(Result):
-    """What `challenge` returns: the checks `horizons`, `social_gain` and `long_run`.
+    """What `challenge` returns: `horizons`, `social_gain`, `long_run` and `departures`.
 
     Each check is computed when you first ask for it, which can take some seconds. One that does not
     apply to this field or this recording raises an InputError that says why.
@@ -62,9 +66,8 @@ class Challenges(Result):
     def lines(self) -> dict[str, str]:
         """Which checks have been made so far. This starts none of them."""
         lines = {"challenges on": self.tracks.source}
-        for name in ("horizons", "social_gain", "long_run"):
-            done = vars(self).keys() & {name, f"_{name}"}
-            lines[name] = "computed" if done else "computed when you first ask for it"
+        for name in ("horizons", "social_gain", "long_run", "departures"):
+            lines[name] = "computed" if name in vars(self) else "computed when you first ask for it"
         return lines
 
     def __repr__(self) -> str:
@@ -77,17 +80,17 @@ class Challenges(Result):
         The model's forecasts are listed beside those of the baselines, and `forecasts` counts the
         positions that were compared.
         """
-        interval, motion = self.tracks.frame_interval or self.horizon, self._motion
-        baseline = "constant velocity" if self.field.order == 2 else "standing still"
-        rows = []
+        interval, rows = self.tracks.frame_interval or self.horizon, []
         for frames in np.unique(np.ceil(np.array(_HORIZONS) * self.horizon / interval - 0.1)):
-            plan = Forecasts.plan(self.field, motion, max(frames, 1) * interval, self._origins)
+            plan = self._plan_clear_of_the_ends(max(frames, 1) * interval)
             if not len(plan.rows):
                 continue
             moved = {"model": plan.run(self.field, self.device)}
             if self._baseline is not None:
                 moved["without neighbours"] = plan.run(self._baseline, self.device)
-            for name, each in (moved | {baseline: plan.baseline()}).items():
+            rivals = baselines_for(plan, remembered=remembered(self.field))
+            moved |= {name: path[:, -1] for name, path in rivals.paths.items()}
+            for name, each in moved.items():
                 reached = float(np.median(plan.truth()[1]))
                 rows.append((name, reached, plan.errors(each).mean(), len(plan.rows)))
         if not rows:
@@ -106,7 +109,9 @@ class Challenges(Result):
             raise InputError(
                 "Only a fitted model of any count has a non-interacting baseline to beat."
             )
-        plan = Forecasts.plan(model, self._motion, self.horizon, self._origins)
+        plan = Forecasts.plan(
+            model, self._motion, self.horizon, self._origins(self.horizon), self.seed
+        )
         if len(plan.origins) < FEWEST_BLOCKS:
             raise self._too_short()
         alone, blocks = plan.errors(plan.run(baseline, self.device)), plan.blocks(self.horizon)
@@ -124,47 +129,39 @@ class Challenges(Result):
         ]
         return pd.DataFrame(rows, columns=["neighbours", "social_gain", "lower", "upper"])
 
-    @property
+    @cached_property
     def long_run(self) -> dict[str, Statistics]:
         """The Statistics of the largest trial, and of a simulation from that trial's start.
 
         They are under the keys "recording" and "simulation", and are measured in the same way.
         """
-        return self._long_run[0]
+        return self._long_runs.first()
 
     @property
     def diverged(self) -> bool:
         """Whether the simulation in `long_run` blew up before its end."""
-        return self._long_run[1]
+        return bool(self._long_runs.diverged[0, self._long_runs.largest])
 
     @cached_property
-    def _long_run(self) -> tuple[dict[str, Statistics], bool]:
-        trial, field = self._largest_trial(), self.field
-        if (interval := trial.frame_interval) is None:
-            raise InputError(f"{trial.source} has a single frame, so no run can be set beside it.")
-        measured = self._motion.tracks.velocities is not None
-        first = 0 if field.order == 1 or measured else min(_HISTORY, trial.frame_count // 4 + 1)
-        began = float(trial.frame_times[first])
-        until = min(float(trial.time[-1]), field.span[1]) - began
-        if field.step is not None:
-            affordable = np.clip(_RUN_PAIRS / self._pairs(trial), 20, _MOST_STEPS)
-            until = min(until, float(affordable) * field.step)
-        span = int(until / interval / _MOST_OUTPUTS + 1)
-        span = max(span, round((field.step or 0) / interval), 1)
-        every, past = min(span * interval, until), trial.select(trial.time <= began)
-        past, diverged = replace(past, source="The start of the long simulation"), False
-        options: dict[str, Any] = {"seed": self.seed, "device": self.device.type, "quiet": True}
-        try:
-            run = simulate(field, past, until=until, every=every, out=None, **options)
-        except DivergenceError as error:
-            note(f"The long simulation is shown only as far as it went. {error}")
-            run, diverged = error.tracks or past, True
-        recorded = trial.select((trial.time >= began) & (trial.time <= began + until + every / 2))
-        if not measured or field.order == 1:
-            recorded, run = (replace(each, velocities=None) for each in (recorded, run))
-        reach = Statistics(recorded, span).usual_reach
-        real, simulated = Statistics(recorded, span, reach), Statistics(run, 1, reach)
-        return {"recording": real, "simulation": simulated}, diverged
+    def departures(self) -> pd.DataFrame:
+        """How far several long simulations depart from the recording, in each `quantity`.
+
+        The `kind` is empty in the rows for the whole group. `recording` and `simulation` are the
+        mean sizes. `departure` is the W1 distance between the two distributions, over the recorded
+        standard deviation. For the velocity autocorrelation it is the largest gap at any lag, and
+        the two values are those at that lag. `allowed` is the departure that chance could explain,
+        and the `finding` is "alike", "departs" or "may be chance".
+        """
+        return self._realism.departures
+
+    @cached_property
+    def _long_runs(self) -> LongRuns:
+        return LongRuns.simulated(self.field, self._motion, self.seed, self.device)
+
+    @cached_property
+    def _realism(self) -> Realism:
+        horizon = self.given_horizon or natural_horizon(self.tracks, self._motion.segments)
+        return Realism.of(self._long_runs, horizon)
 
     @cached_property
     def horizon(self) -> float:
@@ -183,27 +180,19 @@ class Challenges(Result):
         model = model_in(self.field)
         return None if model is None else model.parts.non_interacting
 
-    @property
-    def _origins(self) -> int:
+    def _plan_clear_of_the_ends(self, horizon: float) -> Forecasts:
+        """The first frames have no past, so they must not be one of only a few origins."""
+        count = self._origins(horizon, _FEWEST_ORIGINS)
+        plan = Forecasts.plan(self.field, self._motion, horizon, 2 * count + 1, self.seed)
+        if len(plan.origins) <= count:
+            return plan
+        return replace(plan, origins=plan.origins[1::2], clouds=plan.clouds[1::2])
+
+    def _origins(self, horizon: float, fewest: int = FEWEST_BLOCKS + 2) -> int:
         most = 200 if self.field.autonomous else 20
-        return int(np.clip(_FORECAST_PAIRS / self._pairs(self.tracks), FEWEST_BLOCKS + 2, most))
-
-    def _pairs(self, tracks: Tracks) -> float:
-        size = int(np.ceil(tracks.frame_sizes.mean()))
-        return size * self.field.keys_per_query(size)
-
-    def _largest_trial(self) -> Tracks:
-        """Under all pairs, only as many of its particles as a long run can afford."""
-        tracks = self.tracks
-        trial = tracks.select(tracks.trial.codes == np.bincount(tracks.trial.codes).argmax())
-        share = np.sqrt(_RUN_PAIRS / _FEWEST_EVALUATIONS / self._pairs(trial))
-        size = int(trial.frame_sizes.mean())
-        if share >= 1 or self.field.local or self.field.keys_per_query(size) < size:
-            return trial
-        note(f"The long run, and the recording beside it, have {share:.0%} of the particles.")
-        rng, ids = np.random.default_rng(self.seed), trial.id.codes
-        by_id = rng.random(len(trial.id.categories) + 1)[ids]
-        return trial.select(np.where(ids >= 0, by_id, rng.random(len(ids))) < share)
+        runs = _DRAWS if horizon > quiet_time(self.field) else 1
+        pairs = runs * pairs_in_frame(self.field, self.tracks)
+        return int(np.clip(_FORECAST_PAIRS / pairs, fewest, most))
 
     def _too_short(self) -> InputError:
         return InputError(
@@ -235,14 +224,14 @@ def challenge(
 
     Returns:
         Challenges, whose `horizons`, `social_gain` and `long_run` answer those three questions.
-        Each is computed when you first ask for it.
+        `departures` puts numbers on the last. Each is computed when you first ask for it.
 
     Examples:
         >>> import swarmfield as sf
         >>> run = sf.simulate("cucker-smale", until=2, every=0.1, particles=8)
         >>> errors = sf.challenge("cucker-smale", run).horizons  # the law that made the run
         >>> errors.groupby("forecast").mse.max().lt(1e-8).to_dict()
-        {'constant velocity': False, 'model': True}
+        {'constant velocity': False, 'linear regression': False, 'model': True}
     """
     require_positive("`horizon`", horizon)
     require_whole("`seed`", seed, least=0)
@@ -274,6 +263,15 @@ class _ShuffledNeighbours(Field):
 
         return respond
 
+    def next_step(
+        self, t: float, cloud: Cloud, at: Cloud | None = None, members: Tensor | None = None
+    ) -> NextStep:
+        assert at is None and members is None
+        half = cloud.size // 2
+        own, others = cloud[:, :half], cloud[:, half:]
+        both = self.model.next_step(t, others, own), self.model.next_step(t, others)
+        return NextStep(*(torch.cat(parts, dim=1) for parts in zip(*both, strict=True)))
+
 
 @torch.no_grad()
 def _with_shuffled_neighbours(model: Model, forecasts: Forecasts, device: torch.device) -> Floats:
@@ -294,3 +292,52 @@ def _with_shuffled_neighbours(model: Model, forecasts: Forecasts, device: torch.
     moved = np.zeros_like(tracks.positions)
     moved[own[own >= 0]] = found[:, : own.shape[1]][own >= 0]
     return moved[forecasts.rows]
+
+
+# The report and the plots show more than the public tables hold.
+
+
+def any_run_diverged(challenges: Challenges) -> bool:
+    return bool(challenges._long_runs.diverged.any())
+
+
+def motion_of(challenges: Challenges) -> Motion:
+    return challenges._motion
+
+
+def realism_of(challenges: Challenges) -> Realism:
+    return challenges._realism
+
+
+def fans_of(challenges: Challenges, most: int) -> list[Fan]:
+    """From moments spread over the recording, and from fewer where each is costly."""
+    field, motion, horizon = challenges.field, challenges._motion, challenges.horizon
+    plan = Forecasts.plan(field, motion, horizon, _FAN_ORIGINS, challenges.seed)
+    if not len(plan.rows):
+        raise challenges._too_short()
+    return [Fan.of(field, plan, each, challenges.device) for each in fan_origins(field, plan, most)]
+
+
+def fan_at(challenges: Challenges, time: float | None, trial: object) -> Fan:
+    if time is None and trial is None:
+        return fans_of(challenges, 1)[0]
+    field, motion, horizon = challenges.field, challenges._motion, challenges.horizon
+    plan = Forecasts.plan(field, motion, horizon, 1, challenges.seed)
+    tracks = motion.tracks
+    frames = np.unique(tracks.frame_of_row[plan.followed])
+    if not len(frames):
+        raise challenges._too_short()
+    labels = np.asarray(tracks.trial[tracks.frame_starts[frames]]).astype(str)
+    if trial is not None and not len(frames := frames[labels == str(trial)]):
+        raise InputError(
+            f"{tracks.source} has no trial '{trial}' that lasts as long as a forecast. Give as "
+            f"`trial` one such as {', '.join(pd.unique(labels)[:5])}."
+        )
+    times = tracks.frame_times[frames]
+    frame = frames[[np.abs(times - (np.median(times) if time is None else time)).argmin()]]
+    rows = tracks.frame_rows(frame)
+    # As few particles as the plan can afford, of which one at least can be followed.
+    order = np.random.default_rng(challenges.seed).random(rows.shape)
+    order[0, plan.followed[rows].argmax()] = -1
+    clouds = rows if field.local else np.sort(reordered(rows, order)[:, :LARGEST_CLOUD])
+    return Fan.of(field, replace(plan, origins=frame, clouds=clouds), 0, challenges.device)

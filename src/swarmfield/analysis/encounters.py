@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from swarmfield.arrays import Floats, Ints, spread_evenly
+from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
 from swarmfield.core import Field, cut_window, first_members, law_of
 from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.data import Motion
@@ -51,6 +51,24 @@ class Encounters:
 
     def states(self, slot: int) -> Floats:
         return self.motion.states[self.rows[:, slot]]
+
+    def spacing(self, own: Flags, other: Flags) -> float:
+        """The median distance from one of the rows `own` to the nearest of the rows `other`.
+
+        It is measured in some of the sampled frames, and is 0 if they have no such pair.
+        """
+        tracks = self.motion.tracks
+        found: list[Floats] = [np.empty(0)]
+        frames = spread_evenly(np.unique(tracks.frame_of_row[self.rows[:, 0]]), _TIMES)
+        for padded in tracks.frame_rows(frames):
+            rows = padded[padded >= 0]
+            if other[rows].any():
+                tree = tracks.space.tree(tracks.positions[rows[other[rows]]])
+                focal = rows[own[rows]][:_FEWEST]
+                two = np.asarray(tree.query(tracks.positions[focal], 2)[0])
+                found.append(np.where(other[focal], two[:, 1], two[:, 0]))  # not itself
+        nearest = np.concatenate(found)
+        return float(np.median(known)) if len(known := nearest[np.isfinite(nearest)]) else 0.0
 
     def shares(self, field: Field) -> Floats:
         """The weight of one neighbour in what each focal particle feels."""

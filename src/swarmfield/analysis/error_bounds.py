@@ -15,7 +15,7 @@ from swarmfield.analysis.flow_distance import flow_distance
 from swarmfield.analysis.regularity import bind_both, regularity, sup_error, visited
 from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, fixed_sample
-from swarmfield.core import Cloud, Field, FieldLike, States, choose_device
+from swarmfield.core import Cloud, Field, FieldLike, States, choose_device, describe
 from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.transport import wasserstein
 from swarmfield.data import Tracks
@@ -112,6 +112,11 @@ def bounds(
     model, truth, states = bind_both(model, truth, initial, where)
     if {model.space, truth.space} != {Flat()}:
         raise InputError("The bounds are about open space. Give fields with no box and no sphere.")
+    if describe(truth).memory:
+        raise InputError(
+            "The bounds are about a true law of the state alone, and `truth` has memory. Give a "
+            "known system, or a model fitted with `memory=0`."
+        )
     precise = ExpectedTransformer(model, lift, samples=samples, seed=seed)
     lifted, flows = ExpectedTransformer(model, lift, seed=seed), [states]
     if until is not None:

@@ -2,7 +2,7 @@
 
 from swarmfield.core import FieldLike, Scores, as_field, bind, choose_device, motion_for
 from swarmfield.data import find_segments
-from swarmfield.data.horizon import natural_horizon, require_reachable, snapshot_horizon
+from swarmfield.data.horizon import default_horizon, require_reachable, snapshot_horizon
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.io.reading import Recording
 from swarmfield.models import model_in
@@ -38,7 +38,8 @@ def evaluate(
 
     Returns:
         The Scores. A `skill` of 1 is a perfect forecast, and 0 is no better than the baseline, in
-        which every particle keeps its velocity (or stands still, at order 1).
+        which every particle keeps its velocity (or stands still, at order 1). The errors of a
+        linear regression on the same past stand beside those of both.
 
     Examples:
         >>> import swarmfield as sf
@@ -57,11 +58,12 @@ def evaluate(
         horizon = horizon or snapshot_horizon(tracks, find_segments(tracks))
         return score_snapshots(field, tracks, horizon, seed, where)
     motion = motion_for(field, tracks)
-    horizon = horizon or natural_horizon(tracks, motion.segments)
+    horizon = horizon or default_horizon(tracks, motion.segments)
     if horizon is not None:
         require_reachable(tracks, motion.segments, horizon)
     non_interacting = model.parts.non_interacting if model else None
-    scores = score(field, non_interacting, motion, horizon, seed, where)
+    unfinished = bool(model and model.record.still_improving)
+    scores = score(field, non_interacting, motion, horizon, seed, where, still_improving=unfinished)
     if not scores.forecasts:
         raise InputError(
             f"{tracks.source}: too little data to score. No particle has both a past to take a "

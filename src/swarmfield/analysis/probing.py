@@ -5,7 +5,7 @@ a difference between two values of the whole field, divided by the neighbour's w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,14 @@ from swarmfield.analysis.encounters import Encounters
 from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, rms, spread_evenly
 from swarmfield.core import Field, FieldLike, as_field, bind, choose_device, describe, motion_for
-from swarmfield.data import Units
+from swarmfield.data import Motion, Tracks, Units
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import model_in
 
-_BINS, _CELLS = 28, 15
+_BINS = 28
+_FEWEST_CELLS, _MOST_CELLS, _USUAL_IN_CELL = 17, 31, 40
+_MAP_SPACINGS = 4  # a map's reach, so that a cell is under half as wide as the particles' spacing
 _FEWEST_IN_BIN, _FEWEST_IN_CELL = 20, 8
 _NEGLIGIBLE = 1e-3  # of the usual relative speed; below it an alignment is rounding error
 _KINDS = ["kind", "neighbour_kind"]
@@ -94,6 +96,7 @@ def probe(
 
     It takes situations from the recording, changes one neighbour in each, and sees how the field's
     answer changes. So it works for any field, and only among states like those that were recorded.
+    For a model with memory, the answer is the mean of the next step, given the recorded past.
 
     Args:
         field: A Field, a known system's name, or a model folder. Give a list of several fits to see
@@ -119,18 +122,38 @@ def probe(
     require_whole("`seed`", seed, least=0)
     where, tracks = choose_device(device), as_tracks(tracks)
     given = field if isinstance(field, Sequence) and not isinstance(field, str) else [field]
-    bound = [bind(as_field(each, where), tracks) for each in given]
+    return probes_of(given, tracks, seed, where)
+
+
+def probes_of(
+    given: Sequence[FieldLike],
+    tracks: Tracks,
+    seed: int,
+    device: torch.device,
+    motion: Motion | None = None,
+) -> Probes:
+    """As `probe`. `motion` is that for the first field, if it has been estimated already."""
+    bound = [bind(as_field(each, device), tracks) for each in given]
     fields = [each for each, _ in bound]
     _require_comparable(fields)
-    motion = motion_for(*bound[0])
+    motion = motion or motion_for(*bound[0])
     encounters = Encounters.sample(fields[0], motion, np.random.default_rng(seed))
-    curves, maps = zip(*(_tables(each, encounters, where) for each in fields), strict=True)
-    shares = tuple(_non_pairwise(each, encounters, where) for each in fields)
+    # Each field is asked about the same encounters, with as much of their past as it remembers.
+    by_past = {_past(fields[0]): encounters}
+    for field, own in bound:
+        if _past(field) not in by_past:
+            by_past[_past(field)] = replace(encounters, motion=motion_for(field, own))
+    curves, maps = zip(*(_tables(f, by_past[_past(f)], device) for f in fields), strict=True)
+    shares = tuple(_non_pairwise(f, by_past[_past(f)], device) for f in fields)
     model = model_in(fields[0])
     known = model.record.units if model else Units()
     units = Units(tracks.units.length or known.length, tracks.units.time or known.time)
     tables = _with_range(curves), _with_range(maps)
     return Probes(*tables, shares, units, motion.order, tracks.dimension)
+
+
+def _past(field: Field) -> tuple[int, float | None] | None:
+    return (steps, field.step) if (steps := describe(field).memory) else None
 
 
 def _require_comparable(fields: list[Field]) -> None:
@@ -165,21 +188,29 @@ def _tables(
     # Mirrored through the focal particle, a neighbour pulls the other way and aligns as before.
     pull = (effect(x + dx - 2 * along, w) / 2 * _unit(along)).sum(axis=1)
     codes, rows = encounters.motion.kinds, encounters.rows[:, :2]
-    names = "" if codes is None or not field.kinds else np.array(field.kinds)[codes[rows]]
-    kinds = pd.DataFrame(np.broadcast_to(names, rows.shape), columns=_KINDS)
+    nameless = np.full(len(encounters.motion.tracks), "")
+    names = nameless if codes is None or not field.kinds else np.array(field.kinds)[codes]
+    kinds = pd.DataFrame(names[rows], columns=_KINDS)
     curves = [_curve("attraction", kinds, distance, pull, np.ones(len(x)))]
-    scales = {"attraction": rms(pull)}
+    scales = {"attraction": rms(pull[:, None])}
     maps = pd.DataFrame(columns=["quantity", *_KINDS, "ahead", "side", "pairs", "value"])
     if field.order == 2:
         dv = space.tangent(x, w) - v
         weights = np.square(dv).sum(axis=1)
         rates = (effect(y, v) * dv).sum(axis=1) / np.where(weights > 0, weights, 1.0)
         curves.append(_curve("alignment", kinds, distance, rates, weights))
-        whole = float(np.hypot(rms(pull), rms(rates * np.sqrt(weights))))
-        scales = {"attraction": whole, "alignment": whole / (rms(np.sqrt(weights)) or np.inf)}
+        whole = rms(np.column_stack([pull, rates * np.sqrt(weights)]))
+        scales = {"attraction": whole, "alignment": whole / (rms(dv) or np.inf)}
     if field.order == 2 and d > 1:
         without = Encounters(encounters.motion, np.delete(encounters.rows, 1, axis=1))
-        maps = _maps(kinds, along, _unit(v), (observed - without.felt(field, device)) / shares)
+        added = (observed - without.felt(field, device)) / shares
+        found = []
+        for at in kinds.groupby(_KINDS).indices.values():
+            own, other = names[rows[at[0]]].tolist()
+            spacing = encounters.spacing(names == own, names == other)
+            grid = _maps(along[at], _unit(v[at]), added[at], spacing)
+            found.append(grid.assign(kind=own, neighbour_kind=other)[maps.columns])
+        maps = pd.concat(found, ignore_index=True)
     table = pd.concat(curves, ignore_index=True)
     return table.assign(scale=table.quantity.map(scales)), maps
 
@@ -202,25 +233,29 @@ def _curve(
     )
 
 
-def _maps(kinds: pd.DataFrame, dx: Floats, heading: Floats, effect: Floats) -> pd.DataFrame:
+def _maps(dx: Floats, heading: Floats, effect: Floats, spacing: float) -> pd.DataFrame:
     """In the plane, `side` and turning are to the left; in space, towards the neighbour."""
     ahead, planar = (dx * heading).sum(axis=1), dx.shape[1] == 2
     across = heading[:, ::-1] * (-1, 1) if planar else _unit(dx - ahead[:, None] * heading)
-    reach = float(np.quantile(np.linalg.norm(dx, axis=1), 0.8)) or rms(dx) or 1.0
+    distances = np.linalg.norm(dx, axis=1)
+    reach = float(np.quantile(distances, 0.8)) or rms(dx) or 1.0
+    reach = min(reach, _MAP_SPACINGS * spacing or reach)
+    filled = np.sqrt((distances < reach).sum() / _USUAL_IN_CELL)
+    count = int(np.clip(filled, _FEWEST_CELLS, _MOST_CELLS)) | 1  # odd, for a cell straight ahead
 
     def cells(coordinate: Floats, lowest: float) -> Any:
-        edges = np.linspace(lowest, reach, _CELLS + 1)
+        edges = np.linspace(lowest, reach, (count if lowest else count // 2) + 1)
         return pd.cut(coordinate, edges.tolist(), labels=((edges[1:] + edges[:-1]) / 2).tolist())
 
-    pairs = kinds.assign(
+    pairs = pd.DataFrame().assign(
         ahead=cells(ahead, -reach),
         side=cells((dx * across).sum(axis=1), -reach * planar),
         turning=(effect * across).sum(axis=1),
         speeding=(effect * heading).sum(axis=1),
     )[heading.any(axis=1)]
-    grid = pairs.groupby([*_KINDS, "ahead", "side"], observed=False)
+    grid = pairs.groupby(["ahead", "side"], observed=False)
     means = grid.mean().where(grid.size() >= _FEWEST_IN_CELL).assign(pairs=grid.size())
-    table = means.reset_index().melt([*_KINDS, "ahead", "side", "pairs"], var_name="quantity")
+    table = means.reset_index().melt(["ahead", "side", "pairs"], var_name="quantity")
     return table.astype({"ahead": float, "side": float})
 
 

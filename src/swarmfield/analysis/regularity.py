@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import spread_evenly
-from swarmfield.core import Cloud, Field, choose_device, cut_window
+from swarmfield.core import Cloud, Field, choose_device, cut_window, describe
 from swarmfield.core.binding import FieldLike, States, as_field, bind
 from swarmfield.data import Motion, Tracks
 from swarmfield.dynamics.state import State
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import as_tracks
-from swarmfield.notes import Tabulated
+from swarmfield.notes import Tabulated, note
 
 _FRAMES = 24
 _PARTICLES = 48  # in a larger cloud, moving one would change the field by less than its rounding
@@ -96,6 +96,7 @@ def regularity(
             "A field of the nearest, of a radius or of an arena jumps where neighbours change or "
             "particles bounce, so it has no Lipschitz constant. Give one of all particles."
         )
+    _note_memory(tracks, field)
     rng = np.random.default_rng(seed)
     vectors = tracks.states(field.order).reshape(len(tracks), field.order, -1)
     spreads = np.sqrt(vectors.var(axis=0).mean(axis=1))
@@ -138,6 +139,7 @@ def sup_error(
     """
     where = choose_device(device)
     one, other, tracks = bind_both(field, reference, states, where)
+    _note_memory(tracks, one, other)
     gaps = (one(t, cloud) - other(t, cloud) for t, cloud in visited(one, tracks, where))
     return float(torch.stack([gap.norm(dim=-1).max() for gap in gaps]).max())
 
@@ -168,6 +170,15 @@ def visited(
     for frame in spread_evenly(np.arange(tracks.frame_count), most):
         window = cut_window(motion, tracks.frame_rows(frame[None]), device)
         yield float(window.times[0]), window.cloud
+
+
+def _note_memory(tracks: Tracks, *fields: Field) -> None:
+    if any(describe(each).memory for each in fields) and "memory" not in tracks.columns:
+        note(
+            "A model with memory is not a field of the state alone, so this describes its mean "
+            "next step for particles whose past is unknown, and does not bound its runs. For a "
+            "field of the state, fit with `memory=0`."
+        )
 
 
 def _rate(field: Field, t: float, cloud: Cloud, at: Cloud | None) -> Tensor:

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from swarmfield.analysis.kinematics import Kinematics
 from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, Ints, fixed_sample, spread_evenly
-from swarmfield.data import Segments, Tracks, find_segments
-from swarmfield.data.estimator import vet_velocities
+from swarmfield.data import Tracks
 from swarmfield.errors import require_positive, require_whole
 from swarmfield.geometry import Space, Walled
 from swarmfield.io.reading import Recording, as_tracks
@@ -54,22 +54,7 @@ class Statistics(Result):
         the group circles its centre, from -1 (clockwise) to 1. `speed` and `nearest_distance` are
         means over the particles, and `radius` is their root mean square distance from the centre.
         """
-        tracks, offsets, velocities = self.tracks, self._offsets, self._velocities
-        headings, outward = _directions(velocities), _directions(offsets)
-        turning = np.full(len(tracks), np.nan)
-        if tracks.dimension in (2, 3):
-            turning = outward[:, 0] * headings[:, 1] - outward[:, 1] * headings[:, 0]
-        columns = {
-            "trial": np.asarray(tracks.trial[tracks.frame_starts]),
-            "time": tracks.frame_times,
-            "particles": tracks.frame_sizes,
-            "polarisation": np.linalg.norm(self._means(headings), axis=1),
-            "rotation": self._means(turning),
-            "speed": self._means(np.linalg.norm(velocities, axis=1)),
-            "nearest_distance": self._means(self._nearest),
-            "radius": np.sqrt(self._means(np.square(offsets).sum(axis=1))),
-        }
-        return pd.DataFrame(columns)
+        return self._motion.frames
 
     @cached_property
     def distances(self) -> pd.DataFrame:
@@ -79,7 +64,8 @@ class Statistics(Result):
         particles. `velocity_correlation` says how similarly two particles at that distance deviate
         from the group's velocity.
         """
-        fluctuations = self._velocities - self._means(self._velocities)[self.tracks.frame_of_row]
+        velocities = self._motion.velocities
+        fluctuations = velocities - self._motion.means(velocities)[self.tracks.frame_of_row]
         return _by_distance(self.tracks, fluctuations, self.reach or self.usual_reach)
 
     @cached_property
@@ -89,7 +75,8 @@ class Statistics(Result):
         `squared_displacement` says how far a particle moves in that time, and
         `velocity_autocorrelation` how similar its velocity remains.
         """
-        segments, time, velocities = self._segments, self.tracks.time, self._velocities
+        segments, velocities = self._motion.segments, self._motion.velocities
+        time = self.tracks.time
         longest, rows = int(segments.after.max()), []
         lags = np.unique(np.geomspace(1, max(longest // 2, 1), _LAGS).round())
         for lag in lags[lags <= longest]:
@@ -123,39 +110,8 @@ class Statistics(Result):
         return self.frames.drop(columns=["trial", "time"]).agg(["mean", "std", "min", "max"]).T
 
     @cached_property
-    def _segments(self) -> Segments:
-        return find_segments(self.tracks)
-
-    @cached_property
-    def _velocities(self) -> Floats:
-        """As given; else over `span` frames onwards, or backwards at the end of a track."""
-        segments, time = self._segments, self.tracks.time
-        given = vet_velocities(self.tracks, segments).velocities
-        velocities = np.full_like(self.tracks.positions, np.nan) if given is None else given.copy()
-        for room, offset in ((segments.after, self.span), (segments.before, -self.span)):
-            rows = np.flatnonzero((room >= self.span) & np.isnan(velocities[:, 0]))
-            velocities[rows] = segments.mean_velocity(time, rows, offset)
-        return velocities
-
-    @cached_property
-    def _offsets(self) -> Floats:
-        """From the frame's centre, which on an axis that wraps is the circular mean."""
-        tracks = self.tracks
-        centres = self._means(tracks.positions)
-        for axis, period in enumerate(tracks.space.periods(tracks.dimension)):
-            if period:
-                angles = 2 * np.pi * tracks.positions[:, axis] / period
-                middle = np.arctan2(self._means(np.sin(angles)), self._means(np.cos(angles)))
-                centres[:, axis] = middle * period / (2 * np.pi)
-        offsets = tracks.space.displacement(centres[tracks.frame_of_row], tracks.positions)
-        return np.asarray(offsets - self._means(offsets)[tracks.frame_of_row])
-
-    @cached_property
-    def _nearest(self) -> Floats:
-        clouds = self.tracks.by_frame(self.tracks.positions)
-        distances = (self.tracks.space.tree(c).query(c, [2])[0] for c in clouds)
-        found = np.concatenate([np.ravel(each) for each in distances])
-        return np.where(np.isfinite(found), found, np.nan)
+    def _motion(self) -> Kinematics:
+        return Kinematics(self.tracks, self.span)
 
     @property
     def usual_reach(self) -> float:
@@ -163,13 +119,6 @@ class Statistics(Result):
         frames = self.frames[self.frames.particles > 1]
         reach = min(10 * frames.nearest_distance.median(), 2 * frames.radius.median())
         return float(reach) if reach > 0 else 1.0
-
-    def _means(self, values: Floats) -> Floats:
-        """Over the finite values of each frame."""
-        known, starts = np.isfinite(values), self.tracks.frame_starts
-        counts = np.add.reduceat(known, starts, dtype=np.int64)
-        sums = np.add.reduceat(np.where(known, values, 0.0), starts)
-        return np.asarray(sums / np.where(counts > 0, counts, np.nan))
 
 
 def statistics(tracks: Recording, *, span: int = 1, reach: float | None = None) -> Statistics:
@@ -198,12 +147,6 @@ def statistics(tracks: Recording, *, span: int = 1, reach: float | None = None) 
     require_whole("span", span)
     require_positive("reach", reach)
     return Statistics(as_tracks(tracks), span, reach)
-
-
-def _directions(vectors: Floats) -> Floats:
-    """NaN for a vector of zero, which points nowhere."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.asarray(vectors / np.where(lengths > 0, lengths, np.nan))
 
 
 def _by_distance(tracks: Tracks, fluctuations: Floats, reach: float) -> pd.DataFrame:

@@ -3,7 +3,11 @@
 The library loads on first use, so that `--help` starts at once.
 """
 
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Annotated
 
 from typer import Context, Exit, Option, Typer
@@ -44,6 +48,7 @@ for command in (
     fitting.fit,
     running.evaluate,
     running.predict,
+    running.forecast,
     running.simulate,
     fitting.compare,
     fitting.distil,
@@ -55,13 +60,24 @@ for command in (
     app.command(cls=ListingCommand)(command)
 
 
+@contextmanager
+def _tidying_when_killed() -> Iterator[None]:
+    """SIGTERM would end Python at once, and leave scratch files behind."""
+    with ExitStack() as stack:
+        # Under torchrun, a process may be waiting for another, where no handler would run.
+        if threading.current_thread() is threading.main_thread() and process_count() == 1:
+            previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, previous)
+        yield
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0, with 2 for bad input, or with 1 for a run that failed."""
     group = get_group(app)
     flags = {flag for each in group.commands.values() for p in each.params for flag in p.opts}
     with_flags = Speller(flags, sys.argv[1:] if arguments is None else arguments)
     try:
-        with printing_notes(with_flags):
+        with _tidying_when_killed(), printing_notes(with_flags):
             group(arguments, prog_name="swarmfield", obj=with_flags)
     except (InputError, DivergenceError, WorkerError) as error:
         message = " ".join([str(error), *getattr(error, "__notes__", [])])

@@ -112,6 +112,7 @@ def _names_in(files: str) -> str:
 
 
 OUT_TABLE = Flag(Path, "TABLE", "The .csv or .parquet file to write.", ...)
+AS_READ = switch("Write positions as the input had them: unscaled, y down, or in degrees.")
 HORIZON = Flag(float, "T", "How far ahead to forecast. The default suits the data.")
 JSON = switch("Print one JSON object.")
 COMPUTING = {

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 import swarmfield as sf
-from swarmfield.cli.flags import JSON, OUT_TABLE, Flag, Given, Group, switch, takes
+from swarmfield.cli.flags import AS_READ, JSON, OUT_TABLE, Flag, Given, Group, switch, takes
 from swarmfield.cli.output import require_no_input, require_output, show, tell
 from swarmfield.errors import InputError
 from swarmfield.notes import counted
@@ -21,6 +21,14 @@ READING = Group(  # the keywords of `read`
         "format": Flag(str, "NAME", "Detected by default. One of: {formats}."),
         "columns": Flag(str, None, "Names in order (id,frame,x,y), or a mapping (x=PosX,id=Fish)."),
         "point": Flag(str, "NAME", "The body point to follow, not the mean of a pose."),
+        "variable": Flag(str, "NAME", "The array of positions, or one for each axis (x,y)."),
+        "axes": Flag(str, "ORDER", "The array's axes, from trial, frame, id, point and xy."),
+        "encoding": Flag(str, "NAME", "Of a text file, such as cp1253."),
+        "dates": Flag(str, "day-first|month-first", "For dates such as 04/03/2024."),
+        "missing": Flag(str, "X,Y", "The position that means lost, such as 0,0."),
+        "resample": Flag(float, "DT", "Put all tracks on one clock with this interval."),
+        "scale": Flag(str, "'PX=LENGTH UNIT'", "Give lengths a unit, as in '412=30 cm'."),
+        "kinds": Flag(str, "ID=KIND,...", "The kind of each id; * is all the rest."),
         "y_down": switch("y points down; negate it."),
         "cut_duplicates": switch("Cut a track that is in two places at once."),
         "periodic": Flag(str, "LX,LY", "Each axis's period, or none."),
@@ -44,12 +52,12 @@ def inspect(paths: Paths, json: bool, reading: Given) -> None:
     show(audit, audit.to_dict(), json)
 
 
-@takes(out=OUT_TABLE, reading=READING)
-def convert(paths: Paths, out: Path, reading: Given) -> None:
+@takes(out=OUT_TABLE, as_read=AS_READ, reading=READING)
+def convert(paths: Paths, out: Path, as_read: bool, reading: Given) -> None:
     """Write recordings as one table with the standard columns."""
     require_output(out, *paths)
     tracks = sf.read(paths, **reading)
-    sf.write(tracks, out)
+    sf.write(tracks, out, as_read=as_read)
     tell(f"Wrote {counted(len(tracks), 'row')} to {out}.")
 
 

@@ -9,6 +9,7 @@ from typer import Argument
 
 import swarmfield as sf
 from swarmfield.cli.flags import (
+    AS_READ,
     COMPUTING,
     HORIZON,
     JSON,
@@ -113,6 +114,26 @@ def predict(
 
 
 @takes(
+    until=Flag(float, "T", "How far to forecast, from each trial's last frame.", ...),
+    every=Flag(float, "DT", "The time between outputs.", ...),
+    out=OUT_TABLE,
+    samples=Flag(int, "K", "Write K random draws in place of the expected path."),
+    as_read=AS_READ,
+    **LONG_WORK,
+    shaping=SHAPING,
+    reading=READING,
+)
+def forecast(
+    field: FieldName, paths: Paths, out: Path, shaping: Given, reading: Given, **keywords: Any
+) -> None:
+    """Continue each trial of a recording, by its expected path or by random draws."""
+    require_output(out, *paths)
+    law = shaped(field, shaping, keywords["seed"])
+    table = sf.forecast(law, sf.read(paths, **reading), out=out, **keywords)
+    tell(f"Wrote {counted(len(table), 'row')} to {out}.")
+
+
+@takes(
     until=Flag(float, "T", "How long to run.", ...),
     every=Flag(float, "DT", "The time between outputs.", ...),
     out=OUT_TABLE,
@@ -120,6 +141,7 @@ def predict(
     particles=Flag(int, "N", "Start from a fresh sample of this size."),
     runs=Flag(int, "R", "How many runs from each start.", 1),
     no_noise=switch("Leave out the field's noise."),
+    as_read=AS_READ,
     **LONG_WORK,
     shaping=SHAPING,
     reading=READING,
@@ -177,7 +199,7 @@ def demo(**keywords: Any) -> None:
     scale=Flag(str, "quick|cpu|paper", "Seconds, minutes, or the published settings.", "cpu"),
     data=Flag(Path, "PATH", "A recording for the fish column of table-1."),
     **LONG_WORK,
-    reading=READING,
+    reading=Group(READING.title, {k: v for k, v in READING.flags.items() if k != "scale"}),
 )
 def reproduce(
     name: Annotated[str, Argument(metavar="NAME", help="One of: {experiments}.")],

@@ -14,9 +14,11 @@ from swarmfield.core.cloud import Cloud
 from swarmfield.core.description import TrainingSet
 from swarmfield.core.expected import ExpectedTransformer, unlifted
 from swarmfield.core.field import Field, describe
+from swarmfield.core.placing import as_fitted, in_dimension
 from swarmfield.data import Motion, Observations, Tracks, assemble, estimate_motion, find_segments
 from swarmfield.data.estimator import choose_estimator, looks_smooth, vet_velocities
 from swarmfield.data.kinds import kind_labels, with_kinds
+from swarmfield.data.memory import with_memory
 from swarmfield.data.tracks import FRAMES, coded
 from swarmfield.errors import InputError, require_whole
 from swarmfield.files import PathLike
@@ -64,12 +66,16 @@ def _named(name: PathLike) -> Field:
 def bind(field: Field, states: States) -> tuple[Field, Tracks]:
     """The field and the tracks in one Space, or an InputError where they cannot be."""
     tracks = _tracks_of(states, field) if isinstance(states, Cloud) else as_tracks(states)
+    fitted_on = describe(field).fitted_on
+    tracks = in_dimension(tracks, field.dimension or (3 if field.space.curved else None), fitted_on)
     if field.dimension not in (None, tracks.dimension):
         raise InputError(
             f"{tracks.source} has {tracks.dimension} dimensions, but the field has "
             f"{field.dimension}. Give {field.dimension}-D data, or fit a model to this data."
         )
-    if (fitted_on := describe(field).fitted_on) and (conflict := _unit_conflict(fitted_on, tracks)):
+    if fitted_on:
+        tracks = as_fitted(tracks, fitted_on)
+    if fitted_on and (conflict := _unit_conflict(fitted_on, tracks)):
         raise InputError(
             f"{tracks.source}: the model measures {conflict}. Convert the data, or read both "
             "with the same `fps`."
@@ -127,7 +133,7 @@ def placed_in(field: Field, space: Space, source: str) -> Field:
 
 def motion_for(field: Field, tracks: Tracks) -> Motion:
     """The states of the tracks, estimated as the field's own training data were where it can be."""
-    segments = find_segments(tracks)
+    segments = find_segments(tracks, describe(field).ordinary)
     if field.order == 2:
         tracks = vet_velocities(tracks, segments)
     if (fitted_on := describe(field).fitted_on) is None:
@@ -138,6 +144,14 @@ def motion_for(field: Field, tracks: Tracks) -> Motion:
             estimator = choose_estimator(tracks, segments, field.order)
             note(f"{tracks.source} is noisy, unlike the data that the model was fitted on.")
     motion = estimate_motion(tracks, field.order, estimator, segments)
+    if (steps := describe(field).memory) and field.step:
+        motion = with_memory(motion, field.step, steps)
+        if (tracks.frame_interval or 0) > 1.2 * field.step:
+            note(
+                f"{tracks.source} has a frame every {tracks.frame_interval:.3g}, and the model "
+                f"remembers steps of {field.step:.3g}. The past between frames is a guess, so fit "
+                "a model at this frame rate if you can."
+            )
     OutOfDistribution(field).add(tracks, motion.states).note(tracks.source)
     return motion
 

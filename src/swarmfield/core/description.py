@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any
 
 import pydantic
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from swarmfield.data import Estimator, Units
+from swarmfield.data.coordinates import Coordinates
 from swarmfield.geometry import SPACES, Flat, Space
 
 
@@ -54,6 +55,7 @@ class TrainingSet:
     seen: Seen
     # Whether the law stays the same when all positions, or all velocities, are shifted.
     invariant: tuple[bool, bool]
+    coordinates: Coordinates | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,9 +82,17 @@ class Description:
     span: tuple[_Time, _Time] = (-math.inf, math.inf)
     trials: tuple[str, ...] = ()
     particles: PositiveInt | None = None  # the one count that the law serves, if it is tied to one
+    memory: NonNegativeInt = 0  # how many earlier steps each particle remembers
+    # For how many steps a run without noise is the expected path, if the law was trained for that.
+    lookahead: NonNegativeInt = 0
     fitted_on: Annotated[TrainingSet | None, _STORED_APART] = None
 
     @property
     def interacting(self) -> bool:
         """False for a law that is known to ignore the other particles."""
         return True
+
+    @property
+    def ordinary(self) -> tuple[float, float]:
+        """A speed and an acceleration that its particles are known to reach without any fault."""
+        return 0.0, 0.0

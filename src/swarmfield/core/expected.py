@@ -88,9 +88,12 @@ class ExpectedTransformer(Field):
             raise InputError(f"{model!r} is no sequence model. Open it with `load` or `system`.")
         if isinstance(model, Field):
             require_choice("order", order, (None, model.order))
+            unlimited = {"neighbours": None, "radius": None, "particles": None}
             self._description = describe(
-                model, neighbours=None, radius=None, particles=None, concurrent=False
+                model, **unlimited, concurrent=False, memory=0, lookahead=0
             )
+            if describe(model).memory:
+                note("Lifted, the model has no memory, and its noise is Gaussian.")
             if model.pooling == "sum":
                 raise InputError(
                     "The model's forces add up, so a sample of the cloud would thin them out. "

@@ -18,6 +18,7 @@ from swarmfield.core.calling import Response, accommodating, in_chunks, met_requ
 from swarmfield.core.cloud import Cloud, first_members, with_finite_padding
 from swarmfield.core.description import Description
 from swarmfield.core.neighbours import require_unambiguous
+from swarmfield.core.next_step import NextStep
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Space
 
@@ -139,6 +140,79 @@ class Field(torch.nn.Module, ABC):
         """The field for some of the cloud's own particles, given by index (batch, chosen)."""
         return self._in_chunks(t, cloud, cloud.take(members), members)
 
+    def sample(self, t: float, cloud: Cloud, seed: int | None = None) -> Tensor:
+        """Draw each particle's next step, which lasts for the field's `step`.
+
+        A model with memory draws from the distribution that it learned. For any other law the
+        distribution is Gaussian, about the field's value and with the field's `noise`.
+
+        Args:
+            t: The time.
+            cloud: The groups. For a model with memory, the column "memory" may hold the latest
+                changes of velocity, (batch, particles, steps, d), with the last one first.
+            seed: For the draw. By default it comes from PyTorch's global generator.
+
+        Returns:
+            The change of velocity, or at order 1 of position, (batch, particles, d), with zero for
+            padding.
+
+        Examples:
+            >>> import swarmfield as sf
+            >>> law = sf.CallableField(lambda t, cloud, at: -at.states, order=1, noise=1, step=0.1)
+            >>> tuple(law.sample(0.0, sf.Cloud([[0.0], [4.0]]), seed=0).shape)
+            (1, 2, 1)
+        """
+        step = self.next_step(t, cloud)
+        rng = None if seed is None else torch.Generator().manual_seed(seed)
+        shape = (*cloud.weights.shape, step.means.shape[-1] + 1)
+        normals = torch.randn(shape, generator=rng, dtype=torch.float64).to(step.means)
+        return (step.drawn(normals) if self.noise else step.mean) * cloud.present[..., None]
+
+    def log_prob(self, t: float, cloud: Cloud, change: Tensor) -> Tensor:
+        """Say how likely each particle was to take a given next step.
+
+        Args:
+            t: The time.
+            cloud: The groups, as for `sample`.
+            change: The step, in the form that `sample` returns.
+
+        Returns:
+            The logarithm of its probability density, (batch, particles), with zero for padding.
+
+        Examples:
+            >>> import torch, swarmfield as sf
+            >>> law = sf.CallableField(lambda t, cloud, at: -at.states, order=1, noise=1, step=1)
+            >>> round(law.log_prob(0.0, sf.Cloud([[4.0]]), torch.tensor([[[-4.0]]])).item(), 4)
+            -0.9189
+        """
+        if not self.noise:
+            raise InputError("A law without noise has no density of steps. Set its `noise`.")
+        step, change = self.next_step(t, cloud), torch.as_tensor(change)
+        if change.shape != step.mean.shape:
+            raise InputError(
+                f"`change` has shape {tuple(change.shape)}. Give {tuple(step.mean.shape)}, which "
+                "is one vector for each particle."
+            )
+        change = change.to(step.means).where(cloud.present[..., None], 0.0)
+        return step.log_prob(change).where(cloud.present, 0.0)
+
+    def next_step(
+        self, t: float, cloud: Cloud, at: Cloud | None = None, members: Tensor | None = None
+    ) -> NextStep:
+        """For the cloud's own particles, for probes, or for those of its `members` in `at`."""
+        if self.step is None:
+            raise InputError("The law has no time step of its own. Set its `step`.")
+        queries = cloud if at is None else at
+        rate = (
+            self.forward(t, cloud, at) if members is None else self.for_members(t, cloud, members)
+        )
+        mean, padded = self.step * rate[:, :, None], with_finite_padding(queries)
+        units = torch.eye(rate.shape[-1]).to(rate)
+        axes = torch.stack([self.shaped_noise(padded, unit.expand_as(rate)) for unit in units], -1)
+        scales = torch.full_like(mean, abs(self.noise or 0.0) * self.step**0.5)
+        means = torch.linalg.solve(axes, mean.mT).mT
+        return NextStep(torch.zeros_like(mean[..., 0]), means, scales, axes, mean)
+
     def keys_per_query(self, size: int) -> int:
         """The work of one query in a cloud of this size, which sets chunk and batch sizes."""
         return max(1, min(size, self.neighbours or size))
@@ -236,28 +310,41 @@ class Field(torch.nn.Module, ABC):
     def _in_chunks(self, t: float, cloud: Cloud, queries: Cloud, members: Tensor | None) -> Tensor:
         if len(self.trials) > 1:
             return self._by_trial(t, cloud, queries, members)
-        dimension = self._dimension_of(cloud)
-        answer = queries.states.new_zeros(len(queries), queries.size, dimension)
+        answer = self._answers(self.prepare, self._dimension_of(cloud), t, cloud, queries, members)
+        if bool(queries.present.all()):
+            return self.space.constrained(queries.states, answer)
+        answer = self.space.constrained(with_finite_padding(queries).states, answer)
+        return torch.where(queries.present[..., None], answer, 0.0)
+
+    def _answers(
+        self,
+        prepare: Callable[[float, Cloud], Response],
+        width: int,
+        t: float,
+        cloud: Cloud,
+        queries: Cloud,
+        members: Tensor | None,
+    ) -> Tensor:
+        """So many numbers for each query. Padding is answered as a copy of a real particle."""
+        answer = queries.states.new_zeros(len(queries), queries.size, width)
         if not answer.numel():
             return answer
         if not cloud.size:
             cloud = queries[:, :1].map(torch.zeros_like)
         given, cloud = cloud, with_finite_padding(cloud)
-        unpadded = cloud is given if queries is given else bool(queries.present.all())
         queries = cloud if queries is given else with_finite_padding(queries)
         self._require_kinds(cloud, queries)
 
         def fill(requirements: frozenset[str]) -> None:
-            prepare = accommodating(partial(self.prepare, t), requirements)
+            suited = accommodating(partial(prepare, t), requirements)
             weights = self.parameters() if self.concurrent else None
-            in_chunks(answer, prepare, cloud, queries, members, self.keys_per_query, weights)
+            in_chunks(answer, suited, cloud, queries, members, self.keys_per_query, weights)
 
         if (met := met_requirements(fill, self._requirements, cloud)) != self._requirements:
             self._requirements = met
             if "float32" in met and self.tolerance < _SINGLE_PRECISION_TOLERANCE:
                 self.tolerance = _SINGLE_PRECISION_TOLERANCE
-        answer = self.space.constrained(queries.states, answer)
-        return answer if unpadded else torch.where(queries.present[..., None], answer, 0.0)
+        return answer
 
     def _require_kinds(self, *clouds: Cloud) -> None:
         for kinds in (cloud.kinds for cloud in clouds) if self.kinds else ():

@@ -1,7 +1,11 @@
 """Neighbour lists: by a KD-tree, the k nearest or those within a radius."""
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from swarmfield.arrays import Floats
@@ -34,7 +38,15 @@ class NeighbourIndex:
         self._size, self._neighbours = positions.shape[1], neighbours
         self._radius = radius or _FAR / 2
         self._slots = np.flatnonzero(present.cpu().numpy())
-        self._tree = space.tree(self._lifted(positions)[self._slots])
+        self._build: Callable[[], KDTree] = lambda: space.tree(self._lifted(positions)[self._slots])
+        self._present = present
+        self._few = bool(neighbours and not radius and self._size <= neighbours + 1)
+        if not self._few:
+            self._tree = self._build()  # now, before several threads ask for it
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return self._build()
 
     def count(self, positions: Tensor) -> int:
         """The most keys that any of these queries has."""
@@ -48,6 +60,11 @@ class NeighbourIndex:
         self, positions: Tensor, members: Tensor | None, count: int | None = None
     ) -> tuple[Tensor, Tensor]:
         """Indices into the flattened batch, (batch, queries, k), and which of them are real."""
+        if self._few and members is not None:  # each feels all the others, so nothing is searched
+            ahead = torch.arange(1, max(self._size, 2), device=members.device)
+            first = self._size * torch.arange(len(members), device=members.device)[:, None, None]
+            others = first + (members[..., None] + ahead) % self._size
+            return others, self._present.flatten()[others] & (ahead < self._size)
         ranks = np.arange((count or self.count(positions)) + (members is not None)) + 1
         points = self._lifted(positions)
         _, hits = self._tree.query(points, ranks, distance_upper_bound=self._radius)

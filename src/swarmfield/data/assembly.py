@@ -10,6 +10,7 @@ import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
 from swarmfield.data.clock import count_ticks
+from swarmfield.data.coordinates import Coordinates
 from swarmfield.data.tracks import Columns, Labels, Origin, Tracks, Units, coded, uniform_labels
 from swarmfield.errors import InputError
 from swarmfield.geometry.space import Space
@@ -35,6 +36,8 @@ class Observations:
         space: The geometry that the source states.
         origins: How each recording was read. `read` fills this in.
         columns: Further numbers by name, each with one entry a row.
+        unused: The headings of the source's columns that were not read.
+        coordinates: What was done to the source's positions. `read` fills this in.
     """
 
     source: str
@@ -51,6 +54,8 @@ class Observations:
     space: Space | None = None
     origins: tuple[Origin, ...] = ()
     columns: Columns = field(default_factory=dict)
+    unused: tuple[str, ...] = ()
+    coordinates: Coordinates = field(default_factory=Coordinates)
 
     @cached_property
     def seen(self) -> Flags:
@@ -60,10 +65,19 @@ class Observations:
         """The rows with these times, in this unit."""
         return replace(self, time=time, units=replace(self.units, time=unit))
 
+    def without(self, rows: Flags, why: str) -> "Observations":
+        """With the positions of these rows missing, and a note that counts them."""
+        if not (count := int((rows & self.seen).sum())):
+            return self
+        note(f"{self.source}: left out {counted(count, 'row')} {why}.")
+        return replace(self, positions=np.where(rows[:, None], np.nan, self.positions))
+
 
 def finite_rows(vectors: Floats) -> Flags:
+    if (finite := np.isfinite(vectors)).all():
+        return np.ones(len(vectors), dtype=bool)
     # Column by column, since NumPy is slow to reduce along a short last axis.
-    return np.asarray(reduce(np.logical_and, np.isfinite(vectors).T))
+    return np.asarray(reduce(np.logical_and, finite.T))
 
 
 def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) -> Tracks:
@@ -104,6 +118,7 @@ def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) 
         has_times=rows.time is not None,
         origins=rows.origins,
         columns={name: values[order] for name, values in rows.columns.items()},
+        coordinates=rows.coordinates,
     )
     return _settle_duplicates(tracks, rows.place, cut_duplicates)
 
@@ -128,7 +143,7 @@ def _factorized(time: Floats) -> tuple[Ints, Floats]:
     """In a table written frame by frame, only the first time of each run needs looking up."""
     starts = run_starts(time)
     if np.count_nonzero(starts) > len(time) / 4:
-        return pd.factorize(time)
+        return pd.factorize(time, size_hint=1 << 16)  # by default, a slot for every row
     rows = np.flatnonzero(starts)
     codes, distinct = pd.factorize(time[rows])
     return np.repeat(codes, np.diff(rows, append=len(time))), distinct

@@ -10,10 +10,12 @@ from swarmfield.arrays import Ints
 from swarmfield.data.estimator import looks_smooth, noisy_estimator, vet_velocities
 from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.tracks import Origin, Tracks
+from swarmfield.data.warning_signs import WarningSigns
 from swarmfield.notes import Tabulated, counted
 
 _MOST_PLACES = 100
 _PLACES_SHOWN = 3
+_COLUMNS_SHOWN = 30
 _PARTS = 10
 _FEWEST_FOR_NOISE = 20
 
@@ -88,6 +90,10 @@ class Audit(Tabulated):
             neighbours.
         places: Where the first hundred "gaps", "jumps", "swaps", "bounces" and points "outside"
             are.
+        warnings: Signs that the recording does not mean what it seems to, each in a sentence with
+            its remedy. Their names are "lost code", "unsynchronised", "unlinked", "coincident",
+            "shuffled" and "still".
+        unused_columns: The headings of the columns that were not read.
 
     Examples:
         >>> import numpy as np
@@ -128,6 +134,8 @@ class Audit(Tabulated):
     bounces: int
     isolated: int
     places: dict[str, list[Place]]
+    warnings: dict[str, str]
+    unused_columns: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the audit as plain values, ready to be saved as JSON.
@@ -172,8 +180,12 @@ class Audit(Tabulated):
         if second is not None and first is not None:
             unit = f" {self.length_unit}" if self.length_unit else ""
             noise = f"{second:.2g}{unit} (at order 1: {first:.2g})"
+        unused = [name[:40] for name in self.unused_columns[:_COLUMNS_SHOWN]]
+        unused += ["..."] * (len(self.unused_columns) > len(unused))
         return {
+            **{f"warning: {name}": words for name, words in self.warnings.items()},
             "read as": "; ".join(dict.fromkeys(map(str, self.sources))) or "made in memory",
+            "columns not used": ", ".join(unused) or "none",
             "observations": f"{self.observations:,}",
             "individuals": f"{self.individuals:,}",
             "trials": f"{self.trials:,}",
@@ -214,6 +226,8 @@ def audit(tracks: Tracks) -> Audit:
         vetted = vet_velocities(tracks, segments)
         smooth = looks_smooth(vetted, segments, order=2)
         noise = {order: _position_noise(vetted, segments, order) for order in (1, 2)}
+        warnings = WarningSigns(tracks).messages()
+    unused = (name for origin in tracks.origins for name in origin.unused_columns)
     kinds = pd.Series(tracks.kind).value_counts()
     return Audit(
         observations=len(tracks),
@@ -242,6 +256,8 @@ def audit(tracks: Tracks) -> Audit:
         duplicates=tracks.clashing,
         isolated=int((segments.before + segments.after == 0).sum()),
         places={name: _places(tracks, rows) for name, rows in events.items()},
+        warnings=warnings,
+        unused_columns=list(dict.fromkeys(unused)),
         **{name: len(rows) for name, rows in events.items()},
     )
 

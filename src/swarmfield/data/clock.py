@@ -44,6 +44,8 @@ def unrounded(time: Floats, frame: Floats) -> Floats:
     exact = [n for n in range(7) if np.array_equal(stamps.round(n), stamps)]
     if len(numbers) < 4 or not exact or np.abs([numbers, stamps]).max() > 2**53:
         return time
+    if (np.diff(stamps) < 0).any():  # rounding never turns a clock back
+        return time
     unit = 10.0 ** -exact[0]
     elapsed = numbers - numbers[0]
     fitted, offset = np.polyfit(elapsed, stamps - stamps[0], 1)

@@ -34,9 +34,11 @@ class Estimator:
         return "from a Kalman filter over past frames"
 
 
-def choose_estimator(tracks: Tracks, segments: Segments, order: int) -> Estimator:
+def choose_estimator(
+    tracks: Tracks, segments: Segments, order: int, treatment: str = "auto"
+) -> Estimator:
     measured = _mostly_measured(tracks)
-    smooth = looks_smooth(tracks, segments, order)
+    smooth = looks_smooth(tracks, segments, order) if treatment == "auto" else treatment == "smooth"
     if smooth or (smooth is None and measured):
         return Estimator(smooth=True, measured=measured)
     return noisy_estimator(tracks, segments, order)

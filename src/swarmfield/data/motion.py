@@ -22,6 +22,7 @@ COLUMNS: dict[str, Callable[["Motion"], NDArray[Any] | None]] = {
     "kind": lambda motion: motion.kinds,
     "id": lambda motion: motion.tracks.id.codes.astype(np.int64),
     "lag": lambda motion: motion.lag if motion.lag.any() else None,
+    "memory": lambda motion: motion.memory,
 }
 
 
@@ -34,6 +35,7 @@ class Motion:
     known: Flags  # false where the velocity is borrowed from neighbours
     settled: Flags  # false also where the history is too short for the estimator
     found_segments: Segments | None = None
+    memory: NDArray[np.float32] | None = None  # see `memory`
 
     @classmethod
     def as_given(cls, tracks: Tracks, order: int) -> "Motion":
@@ -89,13 +91,13 @@ def estimate_motion(
             tracks.time, segments, rows, estimator.noise_ratio
         )
     known = np.isfinite(velocities[:, 0])
-    _borrow_velocities(tracks, velocities, known)
+    borrow_velocities(tracks, velocities, known)
     settled = measured | (segments.before >= (3 if estimator.smooth else 1))
     states = np.hstack([tracks.positions, velocities])
     return Motion(tracks, order, states, lag, known, settled, segments)
 
 
-def _borrow_velocities(tracks: Tracks, velocities: Floats, known: Flags) -> None:
+def borrow_velocities(tracks: Tracks, velocities: Floats, known: Flags) -> None:
     """Give a particle with no past its nearest neighbours' velocity, so that it can be one too."""
     velocities[~known] = 0.0
     for frame in np.intersect1d(tracks.frame_of_row[~known], tracks.frame_of_row[known]):

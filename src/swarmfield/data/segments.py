@@ -50,7 +50,11 @@ class Segments:
         return (self.path[other] - self.path[rows]) / (time[other] - time[rows])[:, None]
 
 
-def find_segments(tracks: Tracks) -> Segments:
+def find_segments(tracks: Tracks, ordinary: tuple[float, float] = (0.0, 0.0)) -> Segments:
+    """`ordinary` is a speed and an acceleration that are known from elsewhere to be usual.
+
+    In a few frames of a few walkers, a first step or a first turn would otherwise stand out.
+    """
     order = np.lexsort((tracks.id.codes, tracks.trial.codes))
     ids, positions = tracks.id.codes[order], tracks.positions[order]
     same_track = ~run_starts(tracks.trial.codes[order], ids) & (ids >= 0)
@@ -59,7 +63,7 @@ def find_segments(tracks: Tracks) -> Segments:
     previous = np.roll(positions, 1, axis=0)
     steps = tracks.space.displacement(previous, positions)
     intervals = np.where(linked, np.diff(tracks.time[order], prepend=0.0), np.nan)
-    cuts = {"gaps": same_track & ~linked, **_breaks(tracks, order, steps, intervals)}
+    cuts = {"gaps": same_track & ~linked, **_breaks(tracks, order, steps, intervals, *ordinary)}
 
     starts = ~linked | cuts["jumps"] | cuts["bounces"]
     age = place_in_run(starts)
@@ -76,7 +80,9 @@ def find_segments(tracks: Tracks) -> Segments:
     )
 
 
-def _breaks(tracks: Tracks, order: Ints, steps: Floats, intervals: Floats) -> dict[str, Any]:
+def _breaks(
+    tracks: Tracks, order: Ints, steps: Floats, intervals: Floats, speed: float, acceleration: float
+) -> dict[str, Any]:
     """Which steps are jumps, which are bounces, and which pairs of the jumps are swaps.
 
     The steps lead to the rows `order`, and their intervals are NaN where a track starts or resumes.
@@ -85,7 +91,7 @@ def _breaks(tracks: Tracks, order: Ints, steps: Floats, intervals: Floats) -> di
     frame, frame_trials = tracks.frame_of_row[order], tracks.frame_trials
     velocities = steps / intervals[:, None]
     speeds = np.linalg.norm(velocities, axis=1)
-    usual_speed = _usual(speeds, frame, frame_trials)
+    usual_speed = np.maximum(_usual(speeds, frame, frame_trials), speed)
 
     # On smooth tracks this finds swaps between close particles. Taking the nearest of the recent
     # velocities keeps the step after a jump from counting as another.
@@ -97,7 +103,7 @@ def _breaks(tracks: Tracks, order: Ints, steps: Floats, intervals: Floats) -> di
     usual_change = np.fmax(
         _usual(changes, frame, frame_trials), _SLIGHT * usual_speed / _TOO_SUDDEN
     )
-    sudden = _stands_out(changes, usual_change, _TOO_SUDDEN)
+    sudden = _stands_out(changes, np.maximum(usual_change, acceleration * intervals), _TOO_SUDDEN)
     # A wall or a collision turns a particle or stops it, whereas an error nearly always adds speed.
     bounces = sudden.copy()
     bounces[sudden] = speeds[sudden] <= _NO_FASTER * np.fmax.reduce(_recent(speeds, sudden), axis=1)

@@ -61,12 +61,15 @@ def _by_trial(tracks: Tracks, trial: Ints, eligible: Ints, seed: int) -> Split:
 def _by_time(tracks: Tracks, trial: Ints, horizon: float) -> Split:
     """Rounds of four blocks; more rounds in a long trial, so that each part sees each regime."""
     parts, shares = map(np.array, zip(*_ROUND, strict=True))
-    clocks = np.split(tracks.frame_times, np.flatnonzero(run_starts(trial))[1:])
     assigned = []
-    for clock in clocks:
+    for frames in np.split(np.arange(len(trial)), np.flatnonzero(run_starts(trial))[1:]):
+        clock, sizes = tracks.frame_times[frames], tracks.frame_sizes[frames]
+        # Sparse frames count for less, or the test part of a crowd that leaves would hold only
+        # stragglers. Full ones count for no more, so each part keeps half its share of the time.
+        weights = np.minimum(sizes, np.median(sizes))
         horizons = (clock[-1] - clock[0]) / horizon if horizon else np.inf
         rounds = int(np.clip(min(horizons / 50, len(clock) / 300), 1, 4))
-        phase = np.arange(len(clock)) * rounds / len(clock) % 1
+        phase = (np.cumsum(weights) - weights) * rounds / weights.sum() % 1
         part = parts[np.searchsorted(np.cumsum(shares)[:-1], phase, side="right")]
         held_out = np.concatenate([[-np.inf], clock[part != _TRAINING], [np.inf]])
         following = np.searchsorted(held_out, clock)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
 from swarmfield.data.clock import REGULAR_GAP, count_ticks
+from swarmfield.data.coordinates import Coordinates
 from swarmfield.errors import InputError
 from swarmfield.geometry.space import Space
 from swarmfield.notes import counted, html_table
@@ -56,11 +57,12 @@ class Origin:
     length_unit: str | None
     time_unit: str | None
     frame_rate: float | None
+    unused_columns: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         point = f"position: {self.point}; " if self.point else ""
         clock = f"time in {self.time_unit or 'no stated unit'}"
-        clock = f"{self.frame_rate:.6g} fps" if self.frame_rate else clock
+        clock = f"{self.frame_rate:.6g} fps" if self.frame_rate and self.time_unit == "s" else clock
         return f"{self.format} ({point}lengths in {self.length_unit or 'no stated unit'}; {clock})"
 
 
@@ -91,6 +93,9 @@ class Tracks:
         repeated: How many rows of the input were exact copies of another, and were left out.
         clashing: How many rows shared an id and a time, and so lost their id.
         columns: Further numbers for each row, by name. See `with_columns`.
+        coordinates: What reading did to the file's positions, as `coordinates.y_down`,
+            `coordinates.scale`, the `coordinates.origin` of a projection, and a constant
+            `coordinates.z` that was left out.
 
     Examples:
         >>> import numpy as np
@@ -120,6 +125,7 @@ class Tracks:
     repeated: int = 0
     clashing: int = 0
     columns: Columns = field(default_factory=dict)
+    coordinates: Coordinates = field(default_factory=Coordinates)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -395,13 +401,18 @@ class Tracks:
                 )
         return replace(self, columns={**self.columns, **arrays})
 
-    def to_pandas(self) -> pd.DataFrame:
+    def to_pandas(self, *, as_read: bool = False) -> pd.DataFrame:
         """Return the table that `write` saves.
+
+        Args:
+            as_read: Whether to give the positions in the terms of the file that they were read
+                from: unscaled, with y down again, or in degrees alone.
 
         Returns:
             A DataFrame with the positions, and with the trials, times, ids, velocities, kinds and
             further columns that the tracks have. Time that counts frames appears as both `time`
-            and `frame`.
+            and `frame`. Scaled or projected positions have their `length_unit` beside them, and
+            projected ones also their `lon` and `lat`.
 
         Examples:
             >>> import numpy as np
@@ -420,15 +431,58 @@ class Tracks:
             columns["frame"] = self.time
         if (self.id.codes >= 0).any():
             columns["id"] = _as_column(self.id)
-        columns.update(zip(axis_names("x", self.dimension), self.positions.T, strict=True))
-        if self.velocities is not None:
-            columns.update(zip(axis_names("v", self.dimension), self.velocities.T, strict=True))
+        columns |= self._vector_columns(as_read)
         if self.kind is not None:
             columns["kind"] = _as_column(self.kind)
         for name, values in self.columns.items():
             for index in np.ndindex(values.shape[1:]):
                 columns["_".join([name, *map(str, index)])] = values[:, *index]
         return pd.DataFrame(columns)
+
+    def _vector_columns(self, as_read: bool) -> dict[str, object]:
+        coordinates, vectors = self.coordinates, {"x": self.positions, "v": self.velocities}
+        columns: dict[str, object] = {}
+        for letter, values in vectors.items():
+            if values is None:
+                continue
+            if as_read and coordinates.z is not None:
+                z = coordinates.z if letter == "x" else 0.0
+                values = np.column_stack([values, np.full(len(self), z)])
+            values = coordinates.unscaled(values) if as_read else values
+            columns.update(zip(axis_names(letter, values.shape[1]), values.T, strict=True))
+        if coordinates.origin:
+            columns["lon"], columns["lat"] = coordinates.to_file(self.positions)[:, :2].T
+        if coordinates.origin and as_read:
+            del columns["x"], columns["y"]
+        if (coordinates.origin or coordinates.scale) and not as_read:
+            columns["length_unit"] = self.units.length
+        return columns
+
+
+def without_z(tracks: Tracks) -> Tracks | None:
+    """3-D tracks in 2-D, if they lie in one horizontal plane and do not move out of it."""
+    z, velocities = tracks.positions[:, 2], tracks.velocities
+    if np.ptp(z) or (velocities is not None and np.nan_to_num(velocities[:, 2]).any()):
+        return None
+    return replace(
+        tracks,
+        positions=tracks.positions[:, :2].copy(),
+        velocities=None if velocities is None else velocities[:, :2].copy(),
+        coordinates=replace(tracks.coordinates, z=float(z[0])),
+    )
+
+
+def with_z(tracks: Tracks) -> Tracks:
+    """Undo `without_z`, if it was done."""
+    if (z := tracks.coordinates.z) is None:
+        return tracks
+    velocities = tracks.velocities
+    return replace(
+        tracks,
+        positions=np.insert(tracks.positions, 2, z, axis=1),
+        velocities=None if velocities is None else np.insert(velocities, 2, 0.0, axis=1),
+        coordinates=replace(tracks.coordinates, z=None),
+    )
 
 
 def axis_names(quantity: str, dimension: int) -> list[str]:

@@ -53,6 +53,19 @@ def is_unit(unit: str) -> bool:
     return canonical_unit(unit) in {*_METRES, *_SECONDS, *_WORDS}
 
 
+def is_length(unit: str) -> bool:
+    """Whether it has a fixed size, as a pixel has not."""
+    return canonical_unit(unit) in _METRES
+
+
+def ratio(old: str | None, new: str | None) -> float | None:
+    """How many of the new unit make one of the old, if both are known lengths or known times."""
+    for sizes in (_METRES, _SECONDS):
+        if old in sizes and new in sizes:
+            return float(Fraction(sizes[old]) / Fraction(sizes[new]))
+    return None
+
+
 def converted(tracks: Rows, units: Units) -> Rows:
     """The rows in other units. A unit that either side leaves unstated stays as it is."""
     own = tracks.units
@@ -81,12 +94,11 @@ def converted(tracks: Rows, units: Units) -> Rows:
 
 
 def _factor(source: str, quantity: str, old: str | None, new: str | None) -> float:
-    sizes = _METRES if quantity == "length" else _SECONDS
     if old is None or new is None or old == new:
         return 1.0
-    if old not in sizes or new not in sizes:
+    if (found := ratio(old, new)) is None:
         raise InputError(
             f"{source} has {quantity} in {old}, not {new}, and no factor between them is known. "
             "Convert them to one unit, or pass `fps` if one counts frames."
         )
-    return float(Fraction(sizes[old]) / Fraction(sizes[new]))
+    return found

@@ -23,10 +23,14 @@ def foresee(
     noisy: bool,
     device: torch.device,
     group: ProcessGroup,
+    draws: int | None = None,
 ) -> None:
-    """From one evaluation of part of the largest cloud, scaled by the number of pairs."""
+    """From one evaluation of part of the largest cloud, scaled by the number of pairs.
+
+    `draws` is for a forecast, which runs the start so many times.
+    """
     fewest = _FEWEST_FIXED if noisy or field.space.walled else _FEWEST_ADAPTIVE
-    evaluations = fewest if field.step is None else until / field.step + 1
+    evaluations = (fewest if field.step is None else until / field.step + 1) * (draws or 1)
     sizes, counts = np.unique(start.frame_sizes, return_counts=True)
     pairs = evaluations * sum(_pairs(field, n) * int(k) for n, k in zip(sizes, counts, strict=True))
     if pairs * _SLOWEST_PAIR < _LONG:
@@ -42,6 +46,9 @@ def foresee(
     else:
         cause = f"it moves {len(start):,} particles at least {evaluations:,.0f} times"
         remedy = "Lower `until`, `runs` or `particles`, or use a GPU or more processes"
+    if draws:
+        fewer = f", ask for fewer `samples` than {draws:,}" if draws > 1 else ""
+        remedy = f"Lower `until`{fewer}, or use a GPU"
     if seconds > _LONG:
         message = f"This run would take {_in_words(seconds)} or more, since {cause}. {remedy}."
         if seconds > _TOO_LONG:

@@ -12,9 +12,9 @@ from scipy.integrate import RK45
 from torch import Tensor
 
 from swarmfield.arrays import Floats
-from swarmfield.dynamics.solver import NOT_FINITE, Piece, Solver, Step
+from swarmfield.dynamics.solver import MOST_STEPS, NOT_FINITE, Piece, Solver, Step
 from swarmfield.dynamics.state import State
-from swarmfield.errors import DivergenceError
+from swarmfield.errors import DivergenceError, StepLimitError
 
 _SAFETY, _LEAST_FACTOR, _GREATEST_FACTOR = 0.9, 0.2, 10.0
 _FIRST_STEP = 1e-3  # at most, for a field that may be still at first and act later
@@ -111,7 +111,14 @@ class _Watch:
         if self._tiny_steps > _TINY_STEPS or step < max(4e-16 * now, 1e-30):
             reason = "the steps shrank to nothing, as they do where a solution blows up"
         elif self._steps % _STALL_STEPS == 0:
-            if now - self._milestone < 1e-5:
+            progress = now - self._milestone
+            if progress < _STALL_STEPS / MOST_STEPS:
+                if progress > now / 10:  # the steps have not shrunk, and the run is simply long
+                    length = progress * self._piece.duration / _STALL_STEPS
+                    raise StepLimitError(
+                        self._piece.time(now * self._piece.duration),
+                        f"its steps are about {length:.3g}, and the limit is {MOST_STEPS:,} steps",
+                    )
                 reason = "the steps have stalled, as they do where a field is stiff or jumps"
             self._milestone = now
         if reason:

@@ -33,12 +33,13 @@ class Heun(Solver):
         self._noise, self._rng = noise, rng or torch.Generator()
 
     def begin(self, piece: Piece, state: State) -> State:
-        self._bridges = torch.Generator()
-        self._bridges.manual_seed(int(torch.randint(2**62, (), generator=self._rng)))
+        # Halving has a generator of its own, so that runs on one seed keep the same whole kicks.
+        seed = int(torch.randint(2**62, (), generator=self._rng))
+        self._bridges, self._halves = (torch.Generator().manual_seed(seed + n) for n in (0, 1))
         slope, usual = piece.slope(0.0, state.cloud), _usual_size(piece, state)
         longest = piece.field.step or _safe_step(piece, state, slope, usual, self._noise)
         self._whole = piece.duration / max(1, math.ceil(piece.duration / longest - 1e-6))
-        self._usual, self._taken = usual + self._noise * math.sqrt(piece.duration), 0
+        self._usual, self._taken = usual + abs(self._noise) * math.sqrt(piece.duration), 0
         self._waiting: list[tuple[float, float, Tensor]] = []
         return state.with_slope(slope)
 
@@ -62,7 +63,7 @@ class Heun(Solver):
             if length < self._whole / 2**_MOST_HALVINGS:
                 fast = f"the field changes faster than steps of {length:.3g} can follow"
                 raise DivergenceError(piece.time(began), fast if finite else NOT_FINITE)
-            early, half = kick / 2 + self._kick(piece, slope, length / 4, self._rng), length / 2
+            early, half = kick / 2 + self._kick(piece, slope, length / 4, self._halves), length / 2
             self._waiting += [(began + half, half, kick - early), (began, half, early)]
         fraction, kicked = 0.0, torch.zeros_like(kick)
 

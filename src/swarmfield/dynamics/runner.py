@@ -16,7 +16,7 @@ from swarmfield.data import Motion, Tracks
 from swarmfield.dynamics.sharding import Shard
 from swarmfield.dynamics.spool import Spool, storage
 from swarmfield.dynamics.step import advance, solver_for
-from swarmfield.errors import DivergenceError
+from swarmfield.errors import DivergenceError, StepLimitError
 from swarmfield.io.writing import write_blocks
 
 _ADVICE = "A shorter run would stay nearer."
@@ -40,7 +40,7 @@ class Runner:
         OutOfDistribution(self.field).add(tracks).note(tracks.source, _ADVICE)
         return tracks
 
-    def to_file(self, start: Tracks, elapsed: Floats, out: Path) -> int:
+    def to_file(self, start: Tracks, elapsed: Floats, out: Path, as_read: bool) -> int:
         rows, outliers = len(start) * len(elapsed), OutOfDistribution(self.field)
 
         def blocks(spool: Spool) -> Iterator[Tracks]:
@@ -58,7 +58,7 @@ class Runner:
         with storage(out) as file, self.monitor.watching(orderly=False):
             spool = Spool(start, elapsed, self.field.order, file)
             failure = self._run(start, elapsed, spool.put)
-            write_blocks(blocks(spool), out)
+            write_blocks(blocks(spool), out, as_read)
         if failure is not None:
             failure.add_note(f"The finite part is in {out}.")
             raise failure
@@ -85,6 +85,8 @@ class Runner:
                 for index, state in enumerate(run, start=1):
                     found = shard.whole(state.cloud.states)
                     keep(index, real, found.cpu().numpy()[rows >= 0])
+            except StepLimitError:
+                raise
             except DivergenceError as error:
                 if len(frames) > 1:  # find the trial at fault, and let the others finish
                     keep(0, real, motion.states[real])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.core import ALONE, Cloud, Field, ProcessGroup, replaced
+from swarmfield.core.next_step import NextStep
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class Shard:
         members = self._slots(cloud.states.device).clamp_max(self.particles - 1)
         answers = field.for_members(t, cloud.map(self.whole), members.expand(len(cloud), -1))
         return answers * cloud.present[..., None]
+
+    def next_step(self, field: Field, t: float, cloud: Cloud) -> NextStep:
+        """As `slope`, for the distribution of the next step."""
+        if self.group.size == 1:
+            return field.next_step(t, cloud)
+        members = self._slots(cloud.states.device).clamp_max(self.particles - 1)
+        return field.next_step(t, cloud.map(self.whole), cloud, members.expand(len(cloud), -1))
 
     @torch.no_grad()
     def spread(self, vectors: Tensor, cloud: Cloud) -> float:

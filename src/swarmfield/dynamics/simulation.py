@@ -16,14 +16,13 @@ from swarmfield.core.binding import FieldLike, States, as_field, bind, note_grou
 from swarmfield.data import Tracks
 from swarmfield.dynamics.cost import foresee
 from swarmfield.dynamics.runner import Runner
+from swarmfield.dynamics.solver import MOST_STEPS
 from swarmfield.dynamics.spool import require_room
 from swarmfield.dynamics.starts import default_size, fresh_states, last_states, repeated
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Periodic, Space, Sphere, Walled, walled
 from swarmfield.io.writing import require_table_path
-
-MOST_STEPS = 100_000_000
 
 
 class _Flags(TypedDict, total=False):
@@ -39,6 +38,7 @@ class _Flags(TypedDict, total=False):
     seed: int
     device: str
     quiet: bool
+    as_read: bool
 
 
 @overload
@@ -66,6 +66,7 @@ def simulate(
     seed: int = 0,
     device: str = "auto",
     quiet: bool = False,
+    as_read: bool = False,
 ) -> Tracks | int:
     """Run a field forward in time, from given states or from a fresh sample.
 
@@ -86,6 +87,8 @@ def simulate(
         seed: For fresh samples and for the noise.
         device: "auto", "cpu" or "cuda".
         quiet: Show no progress.
+        as_read: Whether to write `out` in the terms of the recording's file: unscaled, with
+            y down again, or in degrees.
 
     Returns:
         Tracks of the start and of every `every` after it. With `out`, the number of rows written.
@@ -118,6 +121,8 @@ def simulate(
     path = None if out is None else Path(out)
     if path is not None:
         group.on_rank_0(lambda: require_table_path(path))
+    elif as_read:
+        raise InputError("`as_read` is for `out`. Give that, or call to_pandas(as_read=True).")
 
     def require_room_for(count: int, width: int) -> None:
         group.on_rank_0(lambda: require_room(count * runs, outputs, width, path))
@@ -145,9 +150,9 @@ def simulate(
 
     elapsed = output_times(every, outputs)
     runner = Runner(field, noise, where, group, Monitor(shown=not quiet))
-    return (
-        runner.in_memory(start, elapsed) if path is None else runner.to_file(start, elapsed, path)
-    )
+    if path is None:
+        return runner.in_memory(start, elapsed)
+    return runner.to_file(start, elapsed, path, as_read)
 
 
 def _space(

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from swarmfield.core import Cloud, Field
+from swarmfield.core.next_step import NextStep
 from swarmfield.dynamics.sharding import Shard
 from swarmfield.dynamics.state import State
 
+MOST_STEPS = 100_000_000  # in one run
 NOT_FINITE = "the field or a state is no longer finite"
 
 
@@ -41,6 +43,10 @@ class Piece:
     def slope(self, elapsed: float, cloud: Cloud) -> Tensor:
         self.watch(self.time(elapsed))
         return self.shard.slope(self.field, self.time(elapsed), cloud)
+
+    def next_step(self, elapsed: float, cloud: Cloud) -> NextStep:
+        self.watch(self.time(elapsed))
+        return self.shard.next_step(self.field, self.time(elapsed), cloud)
 
     @torch.no_grad()
     def fastest_rate(self, cloud: Cloud, slope: Tensor, size: float, duration: float) -> float:

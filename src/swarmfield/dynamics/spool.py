@@ -61,7 +61,9 @@ class Spool:
         self._file.seek(8 * self._width * (output * len(self.start) + row))
 
     def _tracks(self, rows: range, outputs: range) -> Tracks:
-        start = self.start
+        # The memory is that of the start, and a table holds the past in its earlier rows.
+        lasting = {name: v for name, v in self.start.columns.items() if name != "memory"}
+        start = replace(self.start, columns=lasting)
         states = np.empty((len(outputs), len(rows), self._width))
         for output, part in zip(outputs, states, strict=True):
             self._seek(output, rows.start)

@@ -9,8 +9,11 @@ import torch
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core import Field, cut_window, describe, law_of, motion_for
 from swarmfield.core.binding import OutOfDistribution
-from swarmfield.data import Observations, Tracks, Units, assemble, axis_names, coded
+from swarmfield.core.windows import frame_batches
+from swarmfield.data import Motion, Observations, Tracks, Units, assemble, axis_names, coded
+from swarmfield.data.coordinates import Coordinates
 from swarmfield.data.kinds import kind_labels
+from swarmfield.data.motion import borrow_velocities
 from swarmfield.dynamics.resampling import resample
 from swarmfield.dynamics.step import starting_state
 from swarmfield.errors import InputError
@@ -22,7 +25,7 @@ _RECENT_FRAMES = 5
 
 @torch.no_grad()
 def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
-    """Each trial's last frame, with the velocities that the field's order needs."""
+    """Each trial's last frame, with the velocities and the memory that the field needs."""
     last_frames = tracks.last_frames()
     last = np.isin(tracks.frame_of_row, last_frames)
     states = _within_walls(_with_ids(tracks.select(last)))
@@ -31,7 +34,7 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
         OutOfDistribution(field).add(states).note(states.source)
         return replace(states, velocities=None)
 
-    motion = motion_for(field, tracks)
+    motion = _across_cuts(motion_for(field, tracks), last_frames)
     known = np.logical_or.reduceat(motion.known[last], states.frame_starts)
     if not known.all():
         row = states.frame_starts[np.argmin(known)]
@@ -46,13 +49,40 @@ def last_states(field: Field, tracks: Tracks, device: torch.device) -> Tracks:
             f"{tracks.source}: {counted(borrowed, 'particle')} had no past to take a velocity "
             "from, and will start with that of their nearest neighbours."
         )
-    velocities = []
-    for frame in last_frames:
-        window = cut_window(motion, tracks.frame_rows(frame[None]), device)
-        law = law_of(field, tracks, window.rows)
+    velocities = np.empty_like(states.positions)
+    for frames in frame_batches(field, states):
+        window = cut_window(motion, tracks.frame_rows(last_frames[frames]), device)
+        law, rows = law_of(field, tracks, window.rows), states.frame_rows(frames)
         state = starting_state(law, float(window.times[0]), window.cloud)
-        velocities.append(state.velocity[0].cpu().numpy())
-    return replace(states, velocities=np.concatenate(velocities))
+        velocities[rows[rows >= 0]] = state.velocity.cpu().numpy()[rows >= 0]
+    remembered = {} if motion.memory is None else {"memory": motion.memory[last]}
+    return replace(states, velocities=velocities, columns={**states.columns, **remembered})
+
+
+def _across_cuts(motion: Motion, last_frames: Ints) -> Motion:
+    """Velocities for the last frames in which every track has just been cut, as a lone one may be.
+
+    A bounce is real, so its step counts. A jump is not, so the velocity before it is kept.
+    """
+    tracks, cuts, d = motion.tracks, motion.segments.cuts, motion.tracks.dimension
+    frames = np.setdiff1d(last_frames, tracks.frame_of_row[motion.known])
+    cut = np.union1d(cuts["jumps"], cuts["bounces"])
+    rows = cut[np.isin(tracks.frame_of_row[cut], frames)]
+    if not len(rows):
+        return motion
+    note(
+        f"{tracks.source}: {counted(len(rows), 'particle')} jumped or turned abruptly in the last "
+        "step, with no neighbour to take a velocity from. Their starting velocities are a guess."
+    )
+    earlier = pd.Series(np.arange(len(tracks))).groupby(tracks.individual_of_row).shift()
+    before = earlier.to_numpy()[rows].astype(np.int64)
+    steps = tracks.space.displacement(tracks.positions[before], tracks.positions[rows])
+    stepped = steps / (tracks.time[rows] - tracks.time[before])[:, None]
+    states, known = motion.states.copy(), motion.known.copy()
+    jumped = np.isin(rows, cuts["jumps"])[:, None]
+    states[rows, d:], known[rows] = np.where(jumped, states[before, d:], stepped), True
+    borrow_velocities(tracks, states[:, d:], known)
+    return replace(motion, states=states, known=known)
 
 
 def _note_losses(tracks: Tracks, last_frames: Ints) -> None:
@@ -108,6 +138,7 @@ def fresh_states(
         velocities=states[:, d:] if field.order == 2 else None,
         kind=None if kinds is None else kind_labels(kinds, field.kinds),
         units=fitted_on.units if fitted_on else Units(),
+        coordinates=(fitted_on and fitted_on.coordinates) or Coordinates(),
     )
     return assemble(rows, field.space)
 
@@ -156,5 +187,6 @@ def rows_like(tracks: Tracks, parents: Ints, states: Floats) -> Observations:
         velocities=states[:, d:] if states.shape[1] > d else None,
         kind=None if tracks.kind is None else tracks.kind[parents],
         units=tracks.units,
+        coordinates=tracks.coordinates,
         columns={name: values[parents] for name, values in tracks.columns.items()},
     )

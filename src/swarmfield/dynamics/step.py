@@ -5,6 +5,7 @@ noise and switches alike. Gradients flow through it wherever they are being reco
 """
 
 import bisect
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,8 +13,9 @@ from itertools import pairwise
 
 import torch
 
-from swarmfield.core import Cloud, Field
+from swarmfield.core import Cloud, Field, describe
 from swarmfield.dynamics.dormand_prince import DormandPrince
+from swarmfield.dynamics.draws import Draws
 from swarmfield.dynamics.heun import Heun
 from swarmfield.dynamics.sharding import WHOLE, Shard
 from swarmfield.dynamics.solver import Piece, Solver
@@ -59,6 +61,8 @@ def solver_for(field: Field, rng: torch.Generator | None = None, tolerance: floa
     The field's noise is drawn from `rng`, and is left out without one.
     """
     noise = (field.noise or 0.0) if rng is not None else 0.0
+    if describe(field).memory:
+        return Draws(math.copysign(1.0, noise), rng if noise else None)
     if noise or field.step is not None or field.space.walled:
         return Heun(noise, rng)
     return DormandPrince(tolerance)

@@ -1,7 +1,8 @@
 """The Spaces, and the table that names them in a model folder. Imports no torch."""
 
-from swarmfield.geometry.arenas import Box, Circle, Polygon, walled
+from swarmfield.geometry.arenas import walled
 from swarmfield.geometry.periodic import Periodic
+from swarmfield.geometry.shapes import Box, Circle, Polygon
 from swarmfield.geometry.space import Flat, Space
 from swarmfield.geometry.sphere import Sphere
 from swarmfield.geometry.walls import Walled

@@ -1,251 +1,40 @@
-"""The shapes of arena, and the way from the value of `arena` to one of them."""
+"""From the value of `arena` to a Space with walls."""
 
-import hashlib
 import math
 import os
-import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from swarmfield.arrays import Flags, Floats
-from swarmfield.errors import InputError, require_positive
-from swarmfield.geometry.periodic import Periodic
+from swarmfield.arrays import Floats
+from swarmfield.errors import InputError
+from swarmfield.geometry.shapes import Box, Circle, Polygon
 from swarmfield.geometry.space import Space
-from swarmfield.geometry.walls import MARGIN, Walled
+from swarmfield.geometry.walls import Walled
 from swarmfield.notes import note
 
 _FORMS = "Give 'box:X0,Y0,X1,Y1', 'circle:CX,CY,R', or a .wkt file that holds one POLYGON."
 _LARGEST_FILE = 10_000_000
-MOST_CORNERS = 5000
-_PAIRS_AT_ONCE = 2**18  # of a point and an edge
-_SAME_WALL = 0.7  # the cosine between two normals above which they belong to one wall
-_ONE_AT_A_TIME = threading.Lock()  # a prepared shape builds its index as it is asked
 
 
-@dataclass(frozen=True)
-class Box(Walled, Periodic):
-    """A rectangular arena. An axis that wraps round has no walls, which makes a corridor."""
+class Placement(NamedTuple):
+    """How a file's coordinates, in which an arena is given, become those of its tracks."""
 
-    low: Sequence[float]
-    high: Sequence[float]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if len(self.low) != len(self.high) or not np.less(self.low, self.high).all():
-            raise InputError(
-                f"The arena's corners are {tuple(self.low)} and {tuple(self.high)}. Give the "
-                "lowest corner first and the highest second, as in `arena='box:0,0,10,5'`."
-            )
-        if not len(self._walled_axes):
-            raise InputError("Every axis of the arena wraps, so it has no wall. Drop `arena`.")
-
-    @property
-    def bounds(self) -> tuple[Floats, Floats]:
-        return np.array(self.low), np.array(self.high)
-
-    @property
-    def _walled_axes(self) -> list[int]:
-        return [axis for axis in range(len(self.low)) if not self.lengths[axis]]
-
-    @property
-    def _normals(self) -> Floats:
-        inward = np.eye(self.axes)[self._walled_axes]
-        return np.vstack([inward, -inward])
-
-    def outlines(self) -> list[Floats]:
-        (left, bottom), (right, top) = self.bounds
-        sides = [
-            [[(x, bottom), (x, top)] for x in (left, right)],
-            [[(left, y), (right, y)] for y in (bottom, top)],
-        ]
-        return [np.array(line) for axis in self._walled_axes for line in sides[axis]]
-
-    def _walls(self, points: Floats) -> tuple[Floats, Floats]:
-        (low, high), axes, normals = self.bounds, self._walled_axes, self._normals
-        depths = np.hstack([(points - low)[:, axes], (high - points)[:, axes]])
-        return depths, np.broadcast_to(normals, (len(points), *normals.shape))
-
-    def _exits(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
-        along = steps[:, self._walled_axes]
-        approach = np.hstack([-along, along])
-        fractions = np.full_like(approach, np.inf)
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.divide(self._walls(points)[0].clip(0), approach, out=fractions, where=approach > 0)
-        return fractions.min(axis=1), self._normals[fractions.argmin(axis=1)]
-
-    def _nearest_inside(self, points: Floats) -> Floats:
-        walled = np.isin(np.arange(self.axes), self._walled_axes)
-        return np.where(walled, points.clip(*self.bounds), points)
-
-    def __str__(self) -> str:
-        corners = ",".join(f"{value:.12g}" for value in (*self.low, *self.high))
-        return f"the arena box:{corners}" + f" in {Periodic.__str__(self)}" * self.wraps
+    points: Callable[[Floats], Floats] = np.array
+    scale: float = 1.0
+    keeps_boxes: bool = True  # as a map's projection does not
 
 
-@dataclass(frozen=True)
-class Circle(Walled):
-    """A round arena: a disc, or with a centre of three coordinates a ball."""
-
-    centre: Sequence[float]
-    radius: float
-
-    def __post_init__(self) -> None:
-        require_positive("The arena's radius", self.radius)
-
-    @property
-    def bounds(self) -> tuple[Floats, Floats]:
-        return np.array(self.centre) - self.radius, np.array(self.centre) + self.radius
-
-    @property
-    def curvature(self) -> float:
-        return 1 / self.radius
-
-    def outlines(self) -> list[Floats]:
-        angles = np.linspace(0, 2 * np.pi, 97)
-        return [self.radius * np.column_stack([np.cos(angles), np.sin(angles)]) + self.centre]
-
-    def _walls(self, points: Floats) -> tuple[Floats, Floats]:
-        inward = np.array(self.centre) - points
-        with np.errstate(over="ignore", invalid="ignore"):
-            distances = np.linalg.norm(inward, axis=1, keepdims=True)
-            normals = inward / np.where(distances > 0, distances, 1.0)
-        return self.radius - distances, normals[:, None]
-
-    def _exits(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
-        """The larger root of |p + t s| = 1, for p and s in units of the radius."""
-        p, s = (points - np.array(self.centre)) / self.radius, steps / self.radius
-        with np.errstate(all="ignore"):
-            a, b, room = (s * s).sum(1), (p * s).sum(1), (1 - (p * p).sum(1)).clip(0)
-            fractions = np.nan_to_num((np.sqrt(b * b + a * room) - b) / a, nan=np.inf)
-            return fractions, self._walls(points + fractions.clip(0, 1)[:, None] * steps)[1][:, 0]
-
-    def _nearest_inside(self, points: Floats) -> Floats:
-        inward = self._walls(points)[1][:, 0]
-        return np.asarray(np.array(self.centre) - (self.radius - MARGIN * self.size) * inward)
-
-    def __str__(self) -> str:
-        return "the arena circle:" + ",".join(f"{n:.12g}" for n in (*self.centre, self.radius))
-
-
-@dataclass(frozen=True)
-class Polygon(Walled):
-    """An arena with any outline, and with holes for obstacles.
-
-    `rings` holds the outline and then each hole, as corners (x, y).
-    """
-
-    rings: Sequence[Sequence[Sequence[float]]]
-
-    def __post_init__(self) -> None:
-        import shapely
-
-        if (corners := sum(map(len, self.rings))) > MOST_CORNERS:
-            raise InputError(
-                f"The arena has {corners:,} corners. Simplify it to {MOST_CORNERS:,} or fewer."
-            )
-        if not self._shape.is_valid or not self._shape.area > 0:
-            raise InputError(
-                f"The arena is not a sound polygon ({shapely.is_valid_reason(self._shape)}). "
-                "Give an outline that encloses an area and does not cross itself or a hole."
-            )
-
-    @cached_property
-    def _shape(self) -> Any:
-        import shapely
-
-        shape = shapely.orient_polygons(shapely.Polygon(self.rings[0], self.rings[1:]))
-        shapely.prepare(shape)
-        return shape
-
-    @cached_property
-    def _edges(self) -> tuple[Floats, Floats, Floats]:
-        """Their starts, their vectors and their inward normals, each (edges, 2)."""
-        rings = self.outlines()
-        starts = np.vstack([ring[:-1] for ring in rings])
-        vectors = np.vstack([np.diff(ring, axis=0) for ring in rings])
-        starts, vectors = starts[vectors.any(axis=1)], vectors[vectors.any(axis=1)]
-        left = vectors[:, ::-1] * (-1, 1)
-        return starts, vectors, left / np.linalg.norm(left, axis=1, keepdims=True)
-
-    @property
-    def bounds(self) -> tuple[Floats, Floats]:
-        return self._edges[0].min(axis=0), self._edges[0].max(axis=0)
-
-    def outlines(self) -> list[Floats]:
-        return [np.array(ring.coords) for ring in (self._shape.exterior, *self._shape.interiors)]
-
-    def outside(self, points: Floats) -> Flags:
-        import shapely
-
-        with _ONE_AT_A_TIME:
-            return np.asarray(~shapely.intersects_xy(self._shape, points[:, 0], points[:, 1]))
-
-    def _walls(self, points: Floats) -> tuple[Floats, Floats]:
-        return self._in_parts(self._nearest_walls, points)
-
-    def _exits(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
-        return self._in_parts(self._first_edges, points, steps)
-
-    def _in_parts(
-        self, find: Callable[..., tuple[Floats, Floats]], *arrays: Floats
-    ) -> tuple[Floats, Floats]:
-        count = len(arrays[0]) * len(self._edges[0]) // _PAIRS_AT_ONCE + 1
-        with np.errstate(all="ignore"):
-            parts = list(map(find, *(np.array_split(each, count) for each in arrays)))
-        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
-
-    def _nearest_walls(self, points: Floats) -> tuple[Floats, Floats]:
-        """The nearest point of the boundary, and the nearest that lies in another direction.
-
-        So a corner or a corridor has two walls, however many edges it is drawn with.
-        """
-        starts, vectors, inward = self._edges
-        offsets = points[:, None] - starts
-        along = (offsets * vectors).sum(-1) / np.square(vectors).sum(-1)
-        away = offsets - along.clip(0, 1)[..., None] * vectors
-        distances = np.linalg.norm(away, axis=-1)
-        sign = np.where(self.outside(points), -1.0, 1.0)[:, None]
-        clear = distances[..., None] > MARGIN * self.size
-        normals = np.where(clear, sign[..., None] * away / distances[..., None], inward)
-
-        each, first = np.arange(len(points)), distances.argmin(axis=1)
-        apart = (normals * normals[each, first, None]).sum(-1) < _SAME_WALL
-        second = np.where(apart, distances, np.inf).argmin(axis=1)
-        depths = [sign[:, 0] * distances[each, first], distances[each, second]]
-        return np.stack(depths, 1), np.stack([normals[each, first], normals[each, second]], 1)
-
-    def _first_edges(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
-        starts, vectors, inward = self._edges
-        offsets, slack = points[:, None] - starts, MARGIN * self.size
-        depths, approach = (offsets * inward).sum(-1), -steps @ inward.T
-        fractions = depths.clip(0) / approach
-        met = offsets + fractions[..., None] * steps[:, None]
-        along = (met * vectors).sum(-1) / np.square(vectors).sum(-1)
-        crosses = (approach > 0) & (depths > -slack) & (np.abs(along - 0.5) <= 0.5 + MARGIN)
-        fractions = np.where(crosses, fractions, np.inf)
-        return fractions.min(axis=1), inward[fractions.argmin(axis=1)]
-
-    def _nearest_inside(self, points: Floats) -> Floats:
-        import shapely
-
-        if not len(points):
-            return points
-        inner = self._shape.buffer(-MARGIN * self.size, join_style="mitre")
-        lines = shapely.shortest_line(inner, shapely.points(points))
-        return np.asarray(shapely.get_coordinates(lines)[::2])
-
-    def __str__(self) -> str:
-        digest = hashlib.sha256(self._edges[0].tobytes()).hexdigest()[:6]
-        return f"the polygon arena {digest}, of {len(self._edges[0])} corners"
+_AS_GIVEN = Placement()
 
 
 def walled(
-    space: Space, arena: str | os.PathLike[str], dimension: int | None, y_down: bool = False
+    space: Space,
+    arena: str | os.PathLike[str],
+    dimension: int | None,
+    placed: Placement = _AS_GIVEN,
 ) -> Space:
     """An open or periodic space, with walls. `arena` is in the file's own coordinates.
 
@@ -253,7 +42,7 @@ def walled(
     """
     text = os.fspath(arena) if isinstance(arena, os.PathLike) else str(arena)
     shape, _, numbers = text.partition(":")
-    shape, flip = shape.strip().lower(), -1.0 if y_down else 1.0
+    shape = shape.strip().lower()
     if space.curved or (space.wraps and shape != "box"):
         raise InputError(
             f"The arena {text} cannot be in {space}. Only a box can have an axis that wraps, and "
@@ -261,14 +50,14 @@ def walled(
         )
     found: Walled
     if shape == "box":
-        found = _box(text, _numbers(text, numbers), space, dimension, flip)
+        found = _box(text, _numbers(text, numbers), space, dimension, placed)
     elif shape == "circle":
         *centre, radius = _numbers(text, numbers)
         if len(centre) < 2:
             raise InputError(f"`arena` is {text!r}, which has too few numbers. {_FORMS}")
-        found = Circle((centre[0], flip * centre[1] + 0.0, *centre[2:]), radius)
+        found = Circle(tuple(placed.points(np.array([centre]))[0].tolist()), radius * placed.scale)
     else:
-        found = _polygon(Path(text), flip)
+        found = _polygon(Path(text), placed)
     _require_axes(text, found.axes, dimension)
     if found.axes < (dimension or 0):
         note(f"The arena has {found.axes} axes and the data {dimension}, so the rest are open.")
@@ -292,13 +81,20 @@ def _numbers(text: str, numbers: str) -> list[float]:
     return values
 
 
-def _box(text: str, numbers: list[float], space: Space, dimension: int | None, flip: float) -> Box:
+def _box(
+    text: str, numbers: list[float], space: Space, dimension: int | None, placed: Placement
+) -> Walled:
     if len(numbers) % 2:
         raise InputError(f"`arena` is {text!r}, which is not two corners. {_FORMS}")
     corners = np.reshape(numbers, (2, -1))
     _require_axes(text, corners.shape[1], dimension)
-    if flip < 0 and corners.shape[1] > 1:
-        corners[:, 1] = 0.0 - corners[::-1, 1]
+    if not placed.keeps_boxes and corners.shape[1] == 2:
+        (west, south), (east, north) = corners
+        return _outline([[(west, south), (east, south), (east, north), (west, north)]], placed)
+    if not placed.keeps_boxes:
+        raise InputError(f"`arena` is {text!r}. On a map, give box:WEST,SOUTH,EAST,NORTH.")
+    rising, corners = corners[0] <= corners[1], placed.points(corners)
+    corners = np.where(rising == (corners[0] <= corners[1]), corners, corners[::-1])
     lengths = [length or None for length in space.periods(dimension or corners.shape[1]).tolist()]
     for axis, (length, (low, high)) in enumerate(zip(lengths, corners.T, strict=False)):
         if length and not math.isclose(high - low, length, rel_tol=1e-6):
@@ -310,7 +106,7 @@ def _box(text: str, numbers: list[float], space: Space, dimension: int | None, f
     return Box(lengths, tuple(corners[0].tolist()), tuple(corners[1].tolist()))
 
 
-def _polygon(path: Path, flip: float) -> Polygon:
+def _polygon(path: Path, placed: Placement) -> Polygon:
     import shapely
 
     try:
@@ -326,8 +122,11 @@ def _polygon(path: Path, flip: float) -> Polygon:
         raise InputError(f"{path} holds {shape.wkt[:40]!r}, not one polygon. {_FORMS}")
     rings = (parts[0].exterior, *parts[0].interiors)
     try:
-        return Polygon(
-            tuple(tuple((x, flip * y + 0.0) for x, y, *_ in ring.coords) for ring in rings)
-        )
+        return _outline([ring.coords[:-1] for ring in rings], placed)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _outline(rings: Sequence[Sequence[Sequence[float]]], placed: Placement) -> Polygon:
+    closed = (placed.points(np.array([*ring, ring[0]])[:, :2]).tolist() for ring in rings)
+    return Polygon(tuple(tuple(map(tuple, ring)) for ring in closed))

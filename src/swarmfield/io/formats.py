@@ -11,6 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from swarmfield.arrays import Flags, Floats
 from swarmfield.data import FRAMES, Observations
 from swarmfield.errors import InputError
 from swarmfield.notes import note
@@ -18,6 +21,8 @@ from swarmfield.notes import note
 Parsed = TypeVar("Parsed")
 Columns = str | Sequence[str] | Mapping[str, str]
 MOST_ROWS = 200_000_000
+MOST_COLUMNS = 100_000
+MOST_DIMENSIONS = 10_000
 MOST_BYTES = 20_000_000_000
 MOST_EXPANSION = 200  # tracks compress 2 to 20 times
 SMALL_BYTES = 500_000_000  # up to here any expansion is allowed, as for an array that is mostly NaN
@@ -29,12 +34,14 @@ class File:
 
     name: Path
     path: Path  # where the bytes are: a scratch file, if they had to be unpacked
+    encoding: str | None = None  # as the user states it
     from_workbook: bool = False
+    sheet: str | None = None  # if the workbook has several tables
     companions: list["File"] = field(default_factory=list)  # more files of the same recording
     parsed: dict[object, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return str(self.name)
+        return f"{self.name}, sheet {self.sheet!r}" if self.sheet else str(self.name)
 
     @cached_property
     def start(self) -> bytes:
@@ -55,6 +62,24 @@ class ReadOptions:
     headings: Mapping[str, str] = field(default_factory=dict)  # our name to the file's
     point: str | None = None
     space_given: bool = False  # so a box that the file states is not needed
+    encoding: str | None = None
+    dates: str | None = None
+    missing: tuple[float, ...] = ()  # the position that means lost
+    variable: str | None = None
+    axes: str | None = None
+
+    def lost(self, source: str, points: Floats) -> Flags:
+        """Which of the points (..., d) are at the position that means lost."""
+        if not self.missing:
+            return np.zeros(points.shape[:-1], bool)
+        if len(self.missing) > points.shape[-1]:
+            raise InputError(
+                f"{source} has {points.shape[-1]} dimensions, and `missing` has "
+                f"{len(self.missing)} numbers. Give one for each axis."
+            )
+        given = points[..., : len(self.missing)] if len(self.missing) > 1 else points
+        # The file may hold it in single precision.
+        return np.asarray(np.isclose(given, self.missing, rtol=1e-7, atol=0).all(axis=-1))
 
     def with_columns(self, columns: Columns | None) -> "ReadOptions":
         if isinstance(columns, Mapping):
@@ -76,7 +101,7 @@ class ReadOptions:
         if rows.time is None:
             return rows
         if rows.units.time != FRAMES:
-            if self.fps is not None:
+            if self.fps not in (None, rows.frame_rate):
                 note(
                     f"{rows.source}: `fps` is not used, since there are times and no frame "
                     "numbers. If a table's times count frames, pass `columns='frame=NAME'`."
@@ -107,6 +132,8 @@ class Format:
         files_in: Given a folder, returns the files to read, if the tracker saves folders.
         recording: If several files make one trial, returns the same path for each of them. The
             reader is then called on the first, and finds the rest in `file.companions`.
+        variables: Whether the reader obeys the `variable` and `axes` keywords.
+        data_frames: Whether it also reads a DataFrame or a Parquet table that has its headings.
     """
 
     priority: int
@@ -115,6 +142,8 @@ class Format:
     columns: bool = False
     files_in: Callable[[Path], list[Path]] | None = None
     recording: Callable[[File], Path] | None = None
+    variables: bool = False
+    data_frames: bool = False
 
 
 def once_per_file(parse: Callable[[File], Parsed]) -> Callable[[File], Parsed]:
@@ -152,6 +181,14 @@ def require_rows(source: object, rows: int) -> None:
         raise InputError(
             f"{source} claims {rows:,} rows, and the limit is {MOST_ROWS:,}. If it is not "
             "damaged, split it into shorter recordings."
+        )
+
+
+def require_dimensions(source: object, dimensions: int) -> None:
+    if dimensions > MOST_DIMENSIONS:
+        raise InputError(
+            f"{source} has {dimensions:,} dimensions, and the limit is {MOST_DIMENSIONS:,}. If "
+            "they are frames or particles, give those rows or an axis of their own."
         )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from swarmfield.arrays import Floats
 from swarmfield.data import Observations
+from swarmfield.data.coordinates import DEGREES
 from swarmfield.data.tracks import FRAMES, Labels, Units, coded, uniform_labels
 from swarmfield.data.units import converted
 from swarmfield.errors import InputError
@@ -90,6 +91,8 @@ def _require_alike(first: Observations, second: Observations) -> None:
         fault = "only one of them has times. Give both a time column"
     elif (first.units.time == FRAMES) != (second.units.time == FRAMES):
         fault = "one counts frames and the other has times. Pass `fps`"
+    elif (first.units.length == DEGREES) != (second.units.length == DEGREES):
+        fault = "only one of them holds longitude and latitude. Read them separately"
     else:
         return
     raise InputError(f"{second.source} cannot join {first.source}: {fault}.")

@@ -9,13 +9,27 @@ from numpy.typing import ArrayLike
 
 from swarmfield.data import FRAMES, Observations, Tracks, assemble
 from swarmfield.data.audit import Audit, audit
+from swarmfield.data.synchronising import resampled
+from swarmfield.data.warning_signs import QUICK_ROWS, WarningSigns
 from swarmfield.errors import InputError, require_choice, require_positive
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled
+from swarmfield.geometry.arenas import Placement
 from swarmfield.io import FORMATS
+from swarmfield.io.calibration import (
+    Kinds,
+    calibrated,
+    in_its_plane,
+    parse_kinds,
+    parse_missing,
+    parse_scale,
+    with_given_kinds,
+)
+from swarmfield.io.decoding import require_encoding
 from swarmfield.io.formats import Columns, ReadOptions
 from swarmfield.io.merging import merge
 from swarmfield.io.sources import read_sources
+from swarmfield.io.tables.dates import DATE_ORDERS
 from swarmfield.notes import note
 
 Source = PathLike | pd.DataFrame | ArrayLike | Mapping[str, ArrayLike]
@@ -37,6 +51,14 @@ def read(
     arena: str | None = None,
     sphere: bool = False,
     normalise: bool = False,
+    encoding: str | None = None,
+    dates: str | None = None,
+    missing: str | float | Sequence[float] | None = None,
+    resample: float | None = None,
+    scale: str | None = None,
+    variable: str | Sequence[str] | None = None,
+    axes: str | Sequence[str] | None = None,
+    kinds: Kinds | None = None,
 ) -> Tracks:
     """Read one or more recordings as Tracks.
 
@@ -65,6 +87,19 @@ def read(
         arena: The walls, as "box:X0,Y0,X1,Y1", "circle:CX,CY,R" or the path of a WKT file.
         sphere: Whether the points lie on the unit sphere.
         normalise: Whether to scale every point onto the unit sphere.
+        encoding: The encoding of a text file, such as "cp1253". UTF-8, UTF-16 and Windows-1252
+            need not be named.
+        dates: "day-first" or "month-first", for dates such as 04/03/2024 that could be either.
+        missing: The position that the tracker writes for a lost particle, as in (0, 0) or "0,0".
+        resample: Put all tracks on one clock with this interval, in the recording's unit of time.
+            No long gap is bridged.
+        scale: A length in the file's unit and what it measures, as in "412=30 cm". `arena` and
+            `periodic` stay in the file's unit.
+        variable: The array that holds the positions, in a file of several. It may also be one
+            array for each coordinate, as in "x,y".
+        axes: The array's axes in order, from trial, frame, id, point and xy, as in "id,xy,frame".
+        kinds: The kind of each id, with "*" for all the rest, as in {"15": "dog", "*": "sheep"}
+            or "15=dog,*=sheep".
 
     Returns:
         The Tracks, sorted by trial, time and id, without the rows that have no position.
@@ -90,9 +125,25 @@ def read(
         <Tracks: 165 observations in 2-D, 33 frames, 3 trials>
     """
     require_positive("`fps`", fps)
-    options = ReadOptions(fps, point=point, space_given=periodic is not None).with_columns(columns)
+    require_positive("`resample`", resample)
     if format is not None:
         require_choice("`format`", format, FORMATS)
+    if dates is not None:
+        require_choice("`dates`", dates, DATE_ORDERS)
+    if encoding is not None:
+        require_encoding(encoding)
+    options = ReadOptions(
+        fps,
+        point=point,
+        space_given=periodic is not None,
+        encoding=encoding,
+        dates=dates,
+        missing=() if missing is None else parse_missing(missing),
+        variable=_listed(variable),
+        axes=_listed(axes),
+    ).with_columns(columns)
+    calibration = None if scale is None else parse_scale(scale)
+    kind_of = None if kinds is None else parse_kinds(kinds)
     if arena is not None and (sphere or normalise):
         raise InputError("An arena cannot lie on the sphere. Drop `arena` or `sphere`.")
     sources = source if isinstance(source, list | tuple) else [source]
@@ -102,16 +153,23 @@ def read(
             note(
                 f"{rows.source} states no frame rate, so time is in frames. Pass `fps` for seconds."
             )
-        if y_down:
-            rows = _y_upwards(rows)
+        rows = calibrated(with_given_kinds(rows, kind_of) if kind_of else rows, y_down, calibration)
+        if not (sphere or normalise or _asks_for_z(rows, options) or _is_solid(periodic, arena)):
+            rows = in_its_plane(rows)
         space = _space(rows, periodic)
         if arena is not None:
-            space = walled(space, arena, rows.positions.shape[1], y_down)
+            space = walled(space, arena, rows.positions.shape[1], _placement(rows))
         tracks = assemble(rows, space, cut_duplicates=cut_duplicates)
     _require_plausible(tracks, rows)
     if arena is not None:
         _report_outside(tracks, rows)
-    return on_sphere(tracks, normalise) if sphere or normalise else tracks
+    with np.errstate(all="ignore"):
+        tracks = tracks if resample is None else resampled(tracks, resample)
+        if sphere or normalise:
+            tracks = on_sphere(tracks, normalise)
+        for words in WarningSigns(tracks, QUICK_ROWS).messages().values():
+            note(f"{tracks.source}: {words}")
+    return tracks
 
 
 def inspect(tracks: Recording) -> Audit:
@@ -158,6 +216,10 @@ def as_tracks(recording: Recording) -> Tracks:
     return tracks
 
 
+def _listed(names: str | Sequence[str] | None) -> str | None:
+    return names if names is None or isinstance(names, str) else ",".join(map(str, names))
+
+
 def _with_positions(parts: list[Observations]) -> list[Observations]:
     empty = [part.source for part in parts if not part.seen.any()]
     if len(empty) == len(parts):
@@ -168,25 +230,37 @@ def _with_positions(parts: list[Observations]) -> list[Observations]:
     return [part for part in parts if part.seen.any()]
 
 
-def _y_upwards(rows: Observations) -> Observations:
-    dimension = rows.positions.shape[1]
-    if dimension < 2:
-        raise InputError(f"{rows.source} has no y axis. Drop `y_down`.")
-    signs = np.where(np.arange(dimension) == 1, -1.0, 1.0)
-    velocities = None if rows.velocities is None else rows.velocities * signs
-    return replace(rows, positions=rows.positions * signs, velocities=velocities)
+def _asks_for_z(rows: Observations, options: ReadOptions) -> bool:
+    """PeTrack's z is left out unless it is named."""
+    petrack = rows.origins[0].format == "petrack"
+    return "z" in options.headings or (petrack and "z" in options.names)
+
+
+def _is_solid(periodic: str | Sequence[float | None] | None, arena: str | None) -> bool:
+    """Whether the user describes three axes. A ball takes four numbers, and such a box six."""
+    shape, _, numbers = str(arena).lower().partition(":")
+    walls = numbers.count(",") + 1 == {"box": 6, "circle": 4}.get(shape.strip())
+    return walls or (periodic is not None and Periodic.parse(periodic).dimension == 3)
 
 
 def _space(rows: Observations, periodic: str | Sequence[float | None] | None) -> Space:
-    if periodic is None:
-        return rows.space or Flat()
-    space = Periodic.parse(periodic)
+    space = rows.space if periodic is None else Periodic.parse(periodic)
+    if not isinstance(space, Periodic):
+        return space or Flat()
     if space.dimension != rows.positions.shape[1]:
         raise InputError(
             f"{rows.source} has {rows.positions.shape[1]} dimensions, but `periodic` gives "
             f"{space.dimension}. Give a length for each axis, or none for an open one."
         )
-    return space if any(space.lengths) else Flat()
+    if rows.coordinates.origin:
+        raise InputError(f"{rows.source} is projected from the globe. Drop `periodic`.")
+    scale = rows.coordinates.scale or 1
+    return Periodic([n and n * scale for n in space.lengths]) if any(space.lengths) else Flat()
+
+
+def _placement(rows: Observations) -> Placement:
+    done = rows.coordinates
+    return Placement(done.from_file, done.scale or 1.0, keeps_boxes=done.origin is None)
 
 
 def _require_plausible(tracks: Tracks, rows: Observations) -> None:
@@ -206,7 +280,9 @@ def _report_outside(tracks: Tracks, rows: Observations) -> None:
     if not len(outside):
         return
     first = int(tracks.input_row[outside].min())
-    coordinates = ", ".join(f"{value:.6g}" for value in rows.positions[first])
+    coordinates = ", ".join(
+        f"{value:.6g}" for value in rows.coordinates.to_file(rows.positions[[first]])[0]
+    )
     words = (
         f"{rows.source}: {len(outside):,} of {len(tracks):,} points lie outside {tracks.space}; "
         f"the first is ({coordinates}), at {rows.place(first)}."

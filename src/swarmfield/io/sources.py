@@ -1,9 +1,11 @@
 """From what the user names (files, folders, objects in memory) to the rows of each recording."""
 
 import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +15,11 @@ from swarmfield.data import Observations
 from swarmfield.data.tracks import Origin
 from swarmfield.errors import InputError
 from swarmfield.io import FORMATS
-from swarmfield.io.arrays import dense, movement
-from swarmfield.io.formats import File, ReadOptions
-from swarmfield.io.tables import data_frame
+from swarmfield.io.arrays import dense, movement, variables
+from swarmfield.io.formats import File, Format, ReadOptions
+from swarmfield.io.tables import data_frame, parquet
 from swarmfield.io.unpacking import unpacked
+from swarmfield.io.unread import refuse_if_known, refuse_if_markup
 from swarmfield.notes import note
 
 _GENERAL = ("csv", "xlsx", "parquet", "pandas", "numpy")  # they assume nothing worth a note
@@ -34,17 +37,28 @@ def read_sources(
                 continue
             for path in _files(Path(source), format):
                 with _accessing(path), ExitStack() as scratch:
-                    file = unpacked(path, scratch)
-                    name = format or _detect(file, options)
+                    files = unpacked(path, scratch, options.encoding)
+                    name = format or _detect(files[0], options)
                     if (recording := FORMATS[name].recording) is None:
-                        parts.append(_from_file(name, file, options))
+                        parts.append(_from_file(name, _only(files), options))
                         continue
-                    cleanup.push(scratch.pop_all())  # it waits for the rest of its recording
-                    if (first := recordings.setdefault(recording(file).resolve(), file)) is file:
-                        parts.append((name, file))
-                    else:
-                        first.companions.append(file)
+                    cleanup.push(scratch.pop_all())  # they wait for the rest of their recording
+                    for file in files:
+                        first = recordings.setdefault(recording(file).resolve(), file)
+                        if first is file:
+                            parts.append((name, file))
+                        else:
+                            first.companions.append(file)
         return [_from_file(*part, options) if isinstance(part, tuple) else part for part in parts]
+
+
+def _only(sheets: list[File]) -> File:
+    if len(sheets) > 1:
+        raise InputError(
+            f"{sheets[0].name}: the sheets {sheets[0].sheet!r} and {sheets[1].sheet!r} both hold a "
+            "table. Save each as a file of its own, or join them with a trial column."
+        )
+    return sheets[0]
 
 
 @contextmanager
@@ -64,49 +78,81 @@ def _files(path: Path, format: str | None) -> list[Path]:
         for name, each in FORMATS.items():
             if format in (None, name) and each.files_in and (found := each.files_in(path)):
                 return found
-    savers = " or ".join(name for name, each in FORMATS.items() if each.files_in)
+    savers = ", ".join(name for name, each in FORMATS.items() if each.files_in)
     raise InputError(
-        f"{path} is a folder, with no export of {savers} in it. Name the files themselves, such "
-        f"as those that match {path}/*.csv."
+        f"{path} is a folder, with no export of these formats in it: {savers}. Name the files "
+        f"themselves, such as those that match {path}/*.csv."
     )
 
 
 def _detect(file: File, options: ReadOptions) -> str:
-    """With `columns`, a tracker's table that has fixed names is read as a plain table."""
+    """With `columns` or `variable`, a tracker's file with fixed names is read as a plain one."""
+    refuse_if_known(file)
     fitting = (name for name, each in FORMATS.items() if each.recognises(file))
     if (first := next(fitting, None)) is None:
         raise InputError(
             f"{file} is in no format that swarmfield reads ({', '.join(FORMATS)}). Export it as "
             "one of them, such as CSV."
         )
-    if FORMATS[first].columns or not (options.names or options.headings):
-        return first
-    return next((name for name in fitting if FORMATS[name].columns), first)
+    if first == "csv":
+        refuse_if_markup(file)
+    return next((name for name in chain([first], fitting) if _obeys(FORMATS[name], options)), first)
+
+
+def _obeys(format: Format, options: ReadOptions) -> bool:
+    columns, variables = options.names or options.headings, options.variable or options.axes
+    return (format.columns or not columns) and (format.variables or not variables)
 
 
 def _from_file(name: str, file: File, options: ReadOptions) -> Observations:
     if not FORMATS[name].columns:
         _refuse_columns(file, options)
+    if not FORMATS[name].variables:
+        _refuse_variables(file, options)
     with _accessing(file.name):
+        if name == "parquet":
+            return _from_data_frame(file.name, parquet.load(file), name, options)
         return _with_origin(FORMATS[name].read(file, options), name, options)
 
 
 def _in_memory(source: object, number: str, options: ReadOptions) -> Observations:
     if isinstance(source, pd.DataFrame):
-        rows = data_frame.read(f"DataFrame{number}", source, options)
-        return _with_origin(rows, "pandas", options)
+        _refuse_variables(name := f"DataFrame{number}", options)
+        return _from_data_frame(Path(name), source, "pandas", options)
     if isinstance(source, np.ndarray) or dense.is_tensor(source):
         source = {"positions": source}
     if movement.recognises(source):
         _refuse_columns(name := f"dataset{number}", options)
+        _refuse_variables(name, options)
         return _with_origin(movement.read(name, source, options), "movement", options)
-    if isinstance(source, Mapping) and "positions" in source:
+    wanted = [each.strip() for each in (options.variable or "positions").split(",")]
+    if isinstance(source, Mapping) and all(each in source for each in wanted):
         _refuse_columns(name := f"array{number}", options)
-        return _with_origin(dense.from_arrays(name, source, options), "numpy", options)
+        rows = variables.oriented(name, [source[each] for each in wanted], source, options)
+        return _with_origin(rows, "numpy", options)
     raise InputError(
         f"A {type(source).__name__} cannot be read. Give a path, a DataFrame, an array, a tensor, "
-        "a dict with the array 'positions', a movement dataset, or a list of those."
+        f"a dict with the array {wanted[0]!r}, a movement dataset, or a list of those."
     )
+
+
+def _from_data_frame(
+    name: Path, frame: pd.DataFrame, format: str, options: ReadOptions
+) -> Observations:
+    """A tracker's table goes through its CSV, so that one set of rules reads both."""
+    frame = data_frame.with_index_as_columns(frame)
+    with tempfile.TemporaryDirectory(prefix="swarmfield-") as folder:
+
+        def saved(rows: pd.DataFrame) -> File:
+            headed = not isinstance(frame.columns, pd.RangeIndex)
+            rows.to_csv(Path(folder, "a"), header=headed, index=False, errors="replace")
+            return File(name, Path(folder, "a"))
+
+        top = saved(frame.iloc[:10, :200])
+        for tracker, each in () if options.names or "x" in options.headings else FORMATS.items():
+            if each.data_frames and each.recognises(top):
+                return _with_origin(each.read(saved(frame), options), tracker, options)
+    return _with_origin(data_frame.read(str(name), frame, options), format, options)
 
 
 def _refuse_columns(source: object, options: ReadOptions) -> None:
@@ -114,12 +160,20 @@ def _refuse_columns(source: object, options: ReadOptions) -> None:
         raise InputError(f"{source} has no columns to name. Drop `columns`.")
 
 
+def _refuse_variables(source: object, options: ReadOptions) -> None:
+    if options.variable or options.axes:
+        raise InputError(f"{source} has no arrays to choose from. Drop `variable` and `axes`.")
+
+
 def _with_origin(rows: Observations, format: str, options: ReadOptions) -> Observations:
     rows = options.in_seconds(rows)
+    if options.missing:
+        rows = rows.without(options.lost(rows.source, rows.positions), "at the `missing` position")
     if options.point not in (None, rows.point):
         note(f"{rows.source}: `point` is not used, since each particle has only one point.")
     units = rows.units
-    origin = Origin(rows.source, format, rows.point, units.length, units.time, rows.frame_rate)
+    stated = (units.length, units.time, rows.frame_rate)
+    origin = Origin(rows.source, format, rows.point, *stated, rows.unused)
     if format not in _GENERAL:
         note(f"{rows.source} is read as {origin}.")
     return replace(rows, origins=(origin,), space=None if options.space_given else rows.space)

@@ -9,12 +9,13 @@ import pyarrow
 from pyarrow.parquet import ParquetWriter
 
 from swarmfield.data import Tracks
+from swarmfield.errors import InputError
 from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.io.tables.cells import escaped
 
 
-def write(table: Recording, out: PathLike) -> None:
+def write(table: Recording, out: PathLike, *, as_read: bool = False) -> None:
     """Save tracks or a table as CSV or Parquet, at full precision.
 
     Args:
@@ -22,6 +23,8 @@ def write(table: Recording, out: PathLike) -> None:
             returns, is saved with the columns that it has.
         out: The path to write, which ends in ".csv" or ".parquet". An earlier file of that name is
             replaced only once the new one is whole.
+        as_read: Whether to write the positions in the terms of the recording's file: unscaled, with
+            y down again, or in degrees.
 
     Returns:
         Nothing. The result is the file.
@@ -37,16 +40,20 @@ def write(table: Recording, out: PathLike) -> None:
         <Tracks: 30 observations in 2-D, 10 frames, 1 trial>
     """
     whole = table if isinstance(table, Tracks | pd.DataFrame) else as_tracks(table)
-    write_blocks([whole], Path(out))
+    if as_read and isinstance(whole, pd.DataFrame):
+        raise InputError(
+            "A DataFrame does not know how it was read. Give Tracks, or drop `as_read`."
+        )
+    write_blocks([whole], Path(out), as_read)
 
 
-def write_blocks(blocks: Iterable[Tracks | pd.DataFrame], path: Path) -> int:
+def write_blocks(blocks: Iterable[Tracks | pd.DataFrame], path: Path, as_read: bool = False) -> int:
     """One table from blocks with the same columns, each held only in its turn. Counts the rows."""
     require_table_path(path)
     rows, parquet = 0, None
     with replacing(path) as scratch, ExitStack() as stack:
         for index, block in enumerate(blocks):
-            frame = block.to_pandas() if isinstance(block, Tracks) else block
+            frame = block.to_pandas(as_read=as_read) if isinstance(block, Tracks) else block
             rows += len(frame)
             if path.suffix.lower() == ".parquet":
                 table = pyarrow.Table.from_pandas(frame, parquet and parquet.schema, False)

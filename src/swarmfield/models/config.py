@@ -13,6 +13,7 @@ OWN_TERMS = ("none", "propulsion", "walls", "full")
 POOLINGS = ("mean", "sum")
 
 LARGEST = {"width": 4096, "depth": 256, "heads": 64}
+MOST_MEMORY = 256  # frames
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ class ModelConfig(Description):
     times: tuple[float, ...] = ()  # between which controls are constant
     crowd: PositiveFloat = 1.0  # how many others the radius usually holds
     noise_shape: tuple[tuple[float, ...], ...] = ()  # see `noise_features`; none for even noise
+
+    @property
+    def ordinary(self) -> tuple[float, float]:
+        return (self.scales.speed, self.scales.output) if self.memory else super().ordinary
 
     @property
     def interacting(self) -> bool:

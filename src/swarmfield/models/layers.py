@@ -41,6 +41,11 @@ def dot(first: Tensor, second: Tensor) -> Tensor:
     return (first * second).sum(0, keepdim=True)
 
 
+def no_longer_than(vectors: Tensor, length: float) -> Tensor:
+    """For vectors on the last axis."""
+    return vectors * (vectors / length).square().sum(-1, keepdim=True).clamp_min(1).rsqrt()
+
+
 def compressed(values: Tensor) -> Tensor:
     """Linear over the range of the data and slow beyond it, where a network has learned nothing."""
     return values * (1 + values.square() / 8).rsqrt().sqrt()

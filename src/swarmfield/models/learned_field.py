@@ -14,12 +14,13 @@ from swarmfield.errors import InputError
 from swarmfield.geometry import Space
 from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.features import shaped
-from swarmfield.models.layers import Dense
+from swarmfield.models.layers import Dense, no_longer_than
 from swarmfield.models.own_term import own_terms
 from swarmfield.notes import note
 
 ARCHITECTURES: dict[str, type["LearnedField"]] = {}
 MODELS: dict[str, type["LearnedField"]] = {}  # those of them that `fit` offers
+WITH_MEMORY = "transformer with memory"  # the architecture of any config that has memory
 
 
 class LearnedField(Field):
@@ -36,13 +37,13 @@ class LearnedField(Field):
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
             ARCHITECTURES[name] = cls
-            if hasattr(cls, "traits"):
+            if hasattr(cls, "traits") and name != WITH_MEMORY:
                 MODELS[name] = cls
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self._description = replace(config, tolerance=config.tolerance or self.usual_tolerance)
-        self.own = own_terms(config)
+        self.own = nn.ModuleDict() if config.memory else own_terms(config)
 
     @property
     def config(self) -> ModelConfig:
@@ -60,7 +61,8 @@ class LearnedField(Field):
 
     def rebuilt(self, **entries: Any) -> "LearnedField":
         """A field of another config, with whichever of these weights it has a place for."""
-        other = build(replace(self.config, **entries)).to(next(self.parameters()).device)
+        device = next(self.parameters(), torch.empty(0)).device  # no own term has no weights
+        other = build(replace(self.config, **entries)).to(device)
         other.load_state_dict(self.state_dict(), strict=False)
         return other
 
@@ -129,7 +131,7 @@ class LearnedField(Field):
                 total = total + term(limited)
             total = total.movedim(0, -1) * self.config.scales.output
             if self.config.force_limit is not None:
-                total = _no_longer_than(total, self.config.force_limit)
+                total = no_longer_than(total, self.config.force_limit)
             if limit is None:
                 return total
             return total - limit.rate * (queries.states - limited.states)[..., d:]
@@ -146,7 +148,7 @@ class LearnedField(Field):
         if limit is None:
             return cloud
         positions, velocities = cloud.states.chunk(2, dim=-1)
-        slowed = _no_longer_than(velocities, limit.speed)
+        slowed = no_longer_than(velocities, limit.speed)
         return cloud.with_states(torch.cat([positions, slowed], dim=-1))
 
 
@@ -156,8 +158,5 @@ def build(config: ModelConfig, seed: int = 0) -> LearnedField:
         raise ValueError(f"the model is {config.model!r}")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return (LearnedField if config.model is None else ARCHITECTURES[config.model])(config)
-
-
-def _no_longer_than(vectors: Tensor, length: float) -> Tensor:
-    return vectors * (vectors / length).square().sum(-1, keepdim=True).clamp_min(1).rsqrt()
+        name = WITH_MEMORY if config.memory else config.model
+        return (LearnedField if name is None else ARCHITECTURES[name])(config)

@@ -12,6 +12,7 @@ from swarmfield.arrays import Floats, Ints
 from swarmfield.core import Cloud, Field, Response, Scores, TrainingSet, describe, replaced
 from swarmfield.core.expected import unlifted
 from swarmfield.core.field import ATTRIBUTES
+from swarmfield.core.next_step import NextStep
 from swarmfield.dynamics.resampling import resample
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space
@@ -47,7 +48,9 @@ class Model(Field):
         field, record = parts.field, parts.record
         invariant = (isinstance(field, System),) * 2  # a known law holds wherever the group is
         invariant = field.config.invariant if isinstance(field, LearnedField) else invariant
-        fitted_on = TrainingSet(record.units, record.estimator, record.seen, invariant)
+        fitted_on = TrainingSet(
+            record.units, record.estimator, record.seen, invariant, record.coordinates
+        )
         self._description = describe(field, fitted_on=fitted_on)
         self.requires_grad_(False)
 
@@ -75,6 +78,11 @@ class Model(Field):
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         return self.field.prepare(t, cloud)
+
+    def next_step(
+        self, t: float, cloud: Cloud, at: Cloud | None = None, members: Tensor | None = None
+    ) -> NextStep:
+        return self.field.next_step(t, cloud, at, members)
 
     def keys_per_query(self, size: int) -> int:
         return self.field.keys_per_query(size)
@@ -139,6 +147,7 @@ class Model(Field):
             **({} if record.parameters is None else {"parameters": estimates}),
             "formula": self.formula(),
             "interrupted": record.interrupted,
+            "still_improving": record.still_improving,
             **self.scores.to_dict(),
         }
 
@@ -153,6 +162,9 @@ class Model(Field):
         social = learned if learned and learned.interacting else None
         model = MODELS.get(settings.model if settings else "")
         followed = model is None or model.traits.needs_ids
+        remembers = bool(learned and learned.memory)
+        velocities = "the mean over the last step" if remembers else str(estimator)
+        varies = learned and (remembers or bool(learned.noise_shape))
         return {
             "model": self._name,
             "order": self.order,
@@ -164,11 +176,17 @@ class Model(Field):
             "pairwise": social and social.pairwise,
             "gradient_flow": (learned and learned.gradient) or None,
             "own_term": None if isinstance(field, SequenceField) else learned and learned.own_term,
+            "memory": self._frames_remembered if learned else None,
             "data": ("smooth" if estimator.smooth else "noisy") if followed else "snapshots",
-            "velocities": str(estimator) if self.order == 2 else None,
-            "noise_varies": bool(learned.noise_shape) if learned and self.noise else None,
+            "velocities": velocities if self.order == 2 else None,
+            "noise_varies": varies if self.noise else None,
             "split": self.record.split,
         }
+
+    @property
+    def _frames_remembered(self) -> int:
+        steps = describe(self).memory
+        return steps and round(steps * (self.step or 0) / (self.record.seen.frame_interval or 1))
 
     @property
     def _name(self) -> str:

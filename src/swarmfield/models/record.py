@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core import Field, Scores, Seen
 from swarmfield.data import Estimator, Units
+from swarmfield.data.coordinates import Coordinates
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.notes import Tabulated
 
@@ -35,6 +36,9 @@ class Settings:
     learning_rate: float | None = None
     pooling: str = "mean"
     radius: float | None = None
+    memory: int | str = 0
+    data: str = "auto"
+    own_term: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -129,9 +133,11 @@ class Distillation(Tabulated):
 @dataclass(frozen=True, kw_only=True)
 class FitRecord:
     units: Units
+    coordinates: Coordinates | None = None  # unknown for a model of an older format
     seen: Seen
     split: str
     interrupted: bool
+    still_improving: bool = False  # when its time or its steps ran out
     estimator: Estimator = _EXACT
     horizon: float | None = None
     scores: Scores = _UNSCORED

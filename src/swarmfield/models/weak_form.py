@@ -44,7 +44,8 @@ class WeakForm(PairKernel, name="weak-form"):
 
     @torch.no_grad()
     def set_terms(self, amounts: Tensor, force: Tensor) -> None:
-        next(self.own.parameters()).copy_(force)
+        for coefficients in self.own.parameters():
+            coefficients.copy_(force)
         self.amounts.copy_(amounts)
         self.coefficients.copy_(amounts @ self.dictionary())
 

@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import swarmfield as sf
+from swarmfield.analysis.challenges import any_run_diverged, fans_of, motion_of, realism_of
+from swarmfield.analysis.probing import probes_of
 from swarmfield.core import FieldLike, Monitor
 from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import model_in
 from swarmfield.notes import collected, once_each, printable
-from swarmfield.reporting import sections
-from swarmfield.reporting.findings import Findings, Verdict, verdict
+from swarmfield.reporting import sections, tables
+from swarmfield.reporting.findings import Findings
+from swarmfield.reporting.plots.axes import duration
+from swarmfield.reporting.verdicts import Verdict, verdict
 
+_FANS = 3
 _TEMPLATES = Environment(
     loader=PackageLoader("swarmfield.reporting", "assets"),
     autoescape=True,
@@ -67,13 +73,15 @@ def report(
         recorded = as_tracks(tracks)
         checks = sf.challenge(model, recorded, horizon=horizon, seed=seed, device=device)
         field, tracks = checks.field, checks.tracks
-        found = Findings(model_in(field), tracks, field.order)
+        found, fields = Findings(model_in(field), tracks, field.order), [field, *also]
         work: dict[str, Callable[[], object]] = {
-            "probes": lambda: sf.probe([field, *also], tracks, seed=seed, device=device),
             "scores": lambda: sf.evaluate(field, tracks, horizon=horizon, seed=seed, device=device),
+            "probes": lambda: probes_of(fields, tracks, seed, checks.device, motion_of(checks)),
             "horizons": lambda: checks.horizons,
             "gains": lambda: checks.social_gain,
+            "fans": lambda: fans_of(checks, _FANS),
             "runs": lambda: checks.long_run,
+            "realism": lambda: found.runs and realism_of(checks),
         }
         for done, (part, find) in enumerate(work.items(), start=1):
             try:
@@ -84,12 +92,16 @@ def report(
                     raise
                 left_out[part] = printable(str(error))
             monitor.update("reporting", done / (len(work) + 1))
-        found.diverged = found.runs is not None and checks.diverged
+        found.diverged = found.runs is not None and any_run_diverged(checks)
         said = verdict(found)
-        scores = {"held out from the fit": found.held_out, "on this recording": found.scores}
         content = {
             "audit": sf.inspect(tracks).lines(),
-            "scores": {name: each.lines() for name, each in scores.items() if each is not None},
+            "scores": tables.scores(found),
+            "by_kind": tables.by_kind(found),
+            "departures": tables.departures(found, of_kinds=False),
+            "departures_by_kind": tables.departures(found, of_kinds=True),
+            "distributions": sections.distributions(found, checks),
+            "fans": sections.fans(found),
             "law": sections.law(found),
             "checks": sections.checks(found, checks),
             "groups": sections.groups(found),
@@ -102,6 +114,7 @@ def report(
         **content,
         verdict=said.splitlines(),
         found=found,
+        duration=partial(duration, units=tracks.units),
         left_out={part: why.replace(folder, "") for part, why in left_out.items()},
         notes=[note.replace(folder, "") for note in notes],
         name=printable(name.partition("\n")[0]),

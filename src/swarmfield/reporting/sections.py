@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,14 +14,21 @@ from matplotlib.figure import Figure
 
 from swarmfield import plots
 from swarmfield.analysis.challenges import Challenges
+from swarmfield.analysis.distributions import AUTOCORRELATION
+from swarmfield.analysis.realism import ALIKE, DEPARTS, UNCLEAR
 from swarmfield.arrays import Floats, spread_evenly
+from swarmfield.data import Tracks
 from swarmfield.io.writing import with_inert_labels
+from swarmfield.notes import printable
 from swarmfield.reporting.findings import Findings
 from swarmfield.reporting.plots.axes import SERIES
+from swarmfield.reporting.plots.distributions import COMPARED
+from swarmfield.reporting.plots.forecasts import draw_fan, draw_leads
 from swarmfield.reporting.plots.groups import QUANTITIES
 from swarmfield.reporting.plots.scenes import Film, View
 
 _MOST_MAPS = 4  # pairs of kinds
+_FINDINGS = {ALIKE: "is kept", DEPARTS: "departs", UNCLEAR: "differs, perhaps by chance"}
 _MOST_FRAMES, _MOST_DOTS = 240, 1000  # at 10 bytes a dot, two films take at most 6.5 MB
 
 
@@ -32,15 +40,19 @@ class Picture:
     caption: str
     svg: str
     csv: str
+    alarming: bool = False
 
     @classmethod
-    def of(cls, name: str, caption: str, draw: Callable[..., Axes]) -> "Picture":
-        figure, svg = Figure(figsize=(4.4, 3.3), layout="constrained"), io.BytesIO()
+    def of(
+        cls, name: str, caption: str, draw: Callable[..., Axes], alarming: bool = False
+    ) -> "Picture":
+        figure, svg = Figure(figsize=(4.4, 3.3), layout="compressed"), io.BytesIO()
         table = with_inert_labels(plots.numbers(draw(ax=figure.add_subplot())))
         with rc_context({"svg.hashsalt": name}):  # so that one input gives one page
-            figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
+            figure.savefig(svg, format="svg", metadata={"Date": None})
         files = (svg.getvalue(), table.to_csv(index=False).encode())
-        return cls(name, caption, *(base64.b64encode(each).decode() for each in files))
+        picture, numbers = (base64.b64encode(each).decode() for each in files)
+        return cls(name, caption, picture, numbers, alarming)
 
 
 def law(found: Findings) -> list[Picture]:
@@ -56,7 +68,8 @@ def law(found: Findings) -> list[Picture]:
         if probes.curves.value[probes.curves.quantity == name].notna().any()
     ]
     known = probes.maps.dropna(subset="value")
-    pairs = list(dict.fromkeys(zip(known.kind, known.neighbour_kind, strict=True)))
+    filled = Counter(zip(known.kind, known.neighbour_kind, strict=True))
+    pairs = [kinds for kinds, _ in filled.most_common()]
     for number, kinds in enumerate(pairs[:_MOST_MAPS], start=1):
         for draw in (plots.turning, plots.speeding):
             caption = f"The {draw.__name__} that a neighbour adds. The particle heads upwards."
@@ -65,10 +78,42 @@ def law(found: Findings) -> list[Picture]:
     return pictures
 
 
+def distributions(found: Findings, challenges: Challenges) -> list[Picture]:
+    """Of the whole group. The table beside them has the kinds too."""
+    if found.realism is None:
+        return []
+    rows = found.realism.departures.query("kind == ''")
+    return [
+        Picture.of(
+            name if name == AUTOCORRELATION else f"{name}-distribution",
+            f"The {COMPARED[name][0]} {_FINDINGS[finding]}.",
+            partial(plots.distribution, challenges, name),
+            alarming=finding == DEPARTS,
+        )
+        for name, finding in zip(rows.quantity, rows.finding, strict=True)
+    ]
+
+
+def fans(found: Findings) -> list[Picture]:
+    tracks, pictures = found.tracks, []
+    for number, fan in enumerate(found.fans or (), start=1):
+        trial = f" of trial {tracks.trial[fan.rows[0]]}" if tracks.trial_count > 1 else ""
+        began = (
+            f"{_on_the_clock(tracks.time[fan.rows[0]], tracks)} {tracks.units.time or ''}".strip()
+        )
+        caption = printable(f"From time {began}{trial}.")
+        pictures.append(Picture.of(f"fan-{number}", caption, partial(draw_fan, fan, tracks)))
+    return pictures
+
+
 def checks(found: Findings, challenges: Challenges) -> list[Picture]:
     pictures = []
+    if (scores := found.deciding) and len(scores.by_lead or ()) > 1:
+        data = "on data held out from the fit" if found.held_out else "on this recording"
+        draw = partial(draw_leads, scores, found.tracks.units)
+        pictures.append(Picture.of("leads", f"Error on the way to the horizon, {data}.", draw))
     if found.horizons is not None:
-        caption = "Forecast error. A useful model stays below the baselines."
+        caption = "Error on this recording. A useful model stays below the baselines."
         pictures.append(Picture.of("horizons", caption, partial(plots.forecast_error, challenges)))
     if found.gains is not None:
         caption = "With neighbours shuffled in from another time, the gain should be zero or less."
@@ -79,11 +124,13 @@ def checks(found: Findings, challenges: Challenges) -> list[Picture]:
 def groups(found: Findings) -> list[Picture]:
     if found.runs is None:
         return []
-    recorded = found.runs["recording"]
+    recorded, drawn = found.runs["recording"], {"particles"}
+    if found.realism is not None:
+        drawn |= {AUTOCORRELATION} & set(found.realism.departures.quantity)
     return [
         Picture.of(name, f"{label.capitalize()}.", partial(plots.statistic, found.runs, name))
         for name, (table, label, *_) in QUANTITIES.items()
-        if name != "particles" and getattr(recorded, table)[name].notna().any()
+        if name not in drawn and getattr(recorded, table)[name].notna().any()
     ]
 
 
@@ -121,7 +168,7 @@ def films(found: Findings) -> dict[str, object] | None:
     kinds = [] if recorded.kind is None else list(map(str, recorded.kind.categories))
     shape = (high - low)[1] / (high - low)[0] if view.to_scale else 0.6
     return {
-        "times": [f"{time:.6g}" if abs(time) < 1e4 else f"{time:.2f}" for time in times],
+        "times": [_on_the_clock(time, recorded) for time in times],
         "unit": recorded.units.time or "",
         "shape": float(shape),
         "colours": SERIES,
@@ -129,3 +176,9 @@ def films(found: Findings) -> dict[str, object] | None:
         "outlines": [fractions(line).round(4).tolist() for line in view.outlines()],
         "films": list(map(packed, both)),
     }
+
+
+def _on_the_clock(time: float, tracks: Tracks) -> str:
+    """With as many decimals as tell one frame from the next."""
+    decimals = np.ceil(-np.log10(tracks.frame_interval or 1.0) - 0.01)
+    return f"{time:.{max(int(decimals), 0)}f}"

@@ -51,11 +51,17 @@ class System(Field):
     def sample_start(
         self, size: int, runs: int, rng: np.random.Generator
     ) -> tuple[Floats, Ints | None]:
-        return self.sample(runs * size, rng), None
+        return self.default_states(runs * size, rng), None
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+    def default_states(self, count: int, rng: np.random.Generator) -> Floats:
         """States to start from when the user gives none."""
         return uniform_states(self, self.dimension or self.usual_dimension, count, rng)
+
+    def sample(self, *args: Any, **keywords: Any) -> Any:
+        """As `Field.sample`. Released programs may also call `sample(count, rng)` for states."""
+        if any(isinstance(each, np.random.Generator) for each in (*args, *keywords.values())):
+            return self.default_states(*args, **keywords)
+        return super().sample(*args, **keywords)
 
     def extra_repr(self) -> str:
         with torch.no_grad():

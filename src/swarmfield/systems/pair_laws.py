@@ -129,8 +129,8 @@ class Vicsek(PairLaw):
         d = kicks.shape[-1]
         return math.sqrt(d / max(d - 1, 1)) * _across(cloud.states[..., d:], kicks)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        positions = np.split(super().sample(count, rng), 2, axis=1)[0]
+    def default_states(self, count: int, rng: np.random.Generator) -> Floats:
+        positions = np.split(super().default_states(count, rng), 2, axis=1)[0]
         headings = self.space.tangent(positions, rng.standard_normal(positions.shape))
         lengths = np.linalg.norm(headings, axis=1, keepdims=True)
         return np.hstack([positions, self.constants["speed"] * headings / lengths])

@@ -41,7 +41,7 @@ class TwoLayer(System):
         self.examples = whole("examples", self.constants["examples"])
         self.teacher = whole("teacher", self.constants["teacher"], least=0)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+    def default_states(self, count: int, rng: np.random.Generator) -> Floats:
         neurons = _neurons(count, self.dimension or self.usual_dimension, self.width, rng)
         return self.space.shift(neurons, np.zeros_like(neurons))
 

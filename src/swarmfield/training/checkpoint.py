@@ -8,7 +8,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,13 +20,15 @@ from torch import Tensor
 from swarmfield.data import Tracks
 from swarmfield.errors import InputError
 from swarmfield.files import replacing, require_writable
+from swarmfield.models import Settings
 from swarmfield.notes import note
 
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
-_IMPLIED = {"pooling": "mean"}  # by a checkpoint from before there was such a setting
+# A checkpoint from before there was such a setting implies these.
+_IMPLIED: dict[str, Any] = {"pooling": "mean", "memory": 0, "own_term": "auto", "data_as": "auto"}
 _PRECIOUS = 600.0  # seconds of work that are not thrown away unasked
 
 
@@ -131,6 +133,37 @@ def beside(out: Path) -> Checkpoint:
     return Checkpoint(path.with_name(f"{path.name}.partial"))
 
 
+def stored_settings(settings: Settings) -> dict[str, Any]:
+    """As entries of a checkpoint's work, in which "data" is the name of the fingerprint."""
+    entries = asdict(settings)
+    entries["data_as"] = entries.pop("data")
+    return entries
+
+
+def released_settings(settings: Settings) -> dict[str, Any]:
+    """As `stored_settings` was before those choices. A comparison's folder is named after them."""
+    entries = stored_settings(without_new_choices(settings))
+    added = _IMPLIED.keys() - {"pooling"}
+    return {k: v for k, v in entries.items() if k not in added or v != _IMPLIED[k]}
+
+
+def as_begun(settings: Settings, earlier: Mapping[str, Any]) -> Settings:
+    """The settings to resume a fit with: what they leave open is as it was."""
+    if not (settings.seconds or settings.steps):
+        settings = replace(settings, seconds=earlier.get("seconds"), steps=earlier.get("steps"))
+    return without_new_choices(settings) if predates_choices(earlier) else settings
+
+
+def predates_choices(work: Mapping[str, Any]) -> bool:
+    """Whether the work began before a fit could choose its memory and its pooling."""
+    return "memory" not in work
+
+
+def without_new_choices(settings: Settings) -> Settings:
+    names = [name for name in ("pooling", "memory") if getattr(settings, name) == "auto"]
+    return replace(settings, **{name: _IMPLIED[name] for name in names})
+
+
 def fingerprint(tracks: Tracks) -> str:
     digest = hashlib.sha256(str(tracks.space).encode())
     labels = (tracks.trial.codes.astype(np.int64), tracks.id.codes.astype(np.int64))
@@ -151,8 +184,9 @@ def _require_same(
     folder: Path, earlier: Mapping[str, Any], work: Mapping[str, Any], free: tuple[str, ...]
 ) -> None:
     for name, value in work.items():
-        if name not in free and earlier.get(name, _IMPLIED.get(name)) != value:
-            difference = "other data" if name == "data" else f"`{name}={earlier.get(name)!r}`"
+        if name not in free and (was := earlier.get(name, _IMPLIED.get(name))) != value:
+            setting = f"`{name.removesuffix('_as')}={was!r}`"
+            difference = "other data" if name == "data" else setting
             raise InputError(
                 f"{folder} holds work that began with {difference}, so it cannot be resumed. "
                 "Repeat the first run's data and settings, or delete that folder."

@@ -5,8 +5,8 @@ import json
 import math
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -24,7 +24,15 @@ from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.io.writing import require_table_path, write
 from swarmfield.models import MODELS, Settings
 from swarmfield.notes import counted, once_each
-from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
+from swarmfield.training.checkpoint import (
+    Checkpoint,
+    beside,
+    fingerprint,
+    predates_choices,
+    released_settings,
+    stored_settings,
+    without_new_choices,
+)
 from swarmfield.training.fitting import train
 from swarmfield.training.preparation import Data, as_snapshots, prepare_data, snapshots_of
 from swarmfield.training.scoring import score
@@ -41,7 +49,8 @@ Grid = PathLike | Mapping[str, Any]
 Points = dict[str, list[Settings]]  # the settings to try, by model
 
 _SIZES = ("depth", "width", "heads", "learning_rate")
-_KEYS = (*_SIZES, "neighbours", "symmetry", "pooling", "radius")
+_KEYS = (*_SIZES, "neighbours", "symmetry", "pooling", "radius", "memory", "own_term")
+_WORDED = ("neighbours", "symmetry", "pooling", "memory", "own_term")  # each may be "auto"
 _MOST_POINTS = 10_000
 
 
@@ -98,7 +107,8 @@ def compare(
     """
     names = _names(_MODELS if models is None else models)
     require_whole("`seeds`", seeds)
-    base = checked(Settings(names[0], order, seconds, steps, horizon, "auto", "auto", seed))
+    given = (names[0], order, seconds, steps, horizon, "auto", "auto", seed)
+    base = checked(Settings(*given, pooling="auto", memory="auto"))
     points, where = _grid_points(grid, base, names), choose_device(device)
     if out is not None:
         require_table_path(Path(out))
@@ -108,10 +118,13 @@ def compare(
     fits = int(seeds) * sum(map(len, points.values()))
     each_fit = None if steps else base.seconds / fits if base.seconds else _SECONDS_A_FIT
 
-    work = {"data": fingerprint(tracks), **asdict(base), "model": None, "models": ",".join(names)}
-    grid_digest = _digest([[asdict(each) for each in tried] for tried in points.values()])
-    work |= {"seeds": int(seeds), "grid": grid_digest}
-    checkpoint = _in_cache(work) if out is None else beside(Path(out))
+    shared = {"data": fingerprint(tracks), "models": ",".join(names), "seeds": int(seeds)}
+    work = shared | _settings_entries(base, points, stored_settings)
+    released = shared | _settings_entries(base, points, released_settings)
+    if resume and (earlier := _checkpoint(released, out).work()) and predates_choices(earlier):
+        work = released
+        points = {name: list(map(without_new_choices, each)) for name, each in points.items()}
+    checkpoint = _checkpoint(work, out)
     checkpoint.begin(work, resume)
     monitor = Monitor(shown=not quiet)
     length = f", up to {each_fit:.3g} s each" if each_fit else ""
@@ -185,7 +198,16 @@ def _outcome(
     return {**scores.to_dict(), "validation_mse": checks.mse if checks else None}
 
 
-def _in_cache(work: dict[str, object]) -> Checkpoint:
+def _settings_entries(
+    base: Settings, points: Points, stored: Callable[[Settings], dict[str, Any]]
+) -> dict[str, Any]:
+    grid = [[stored(each) for each in tried] for tried in points.values()]
+    return {**stored(base), "model": None, "grid": _digest(grid)}
+
+
+def _checkpoint(work: dict[str, Any], out: PathLike | None) -> Checkpoint:
+    if out is not None:
+        return beside(Path(out))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "swarmfield")
     return Checkpoint(cache / f"compare-{_digest(work)}.partial")
 
@@ -209,7 +231,7 @@ def standings(
     table = table.fillna({"note": ""})
     table = table.astype(dict.fromkeys([*_MEASURES, "learning_rate", "radius"], float))
     table = table.astype(dict.fromkeys(["seeds", "depth", "width", "heads"], "Int64"))
-    table = table.astype(dict.fromkeys(["neighbours", "symmetry", "pooling"], "string"))
+    table = table.astype(dict.fromkeys(_WORDED, "string"))
     for reference in ("transformer", "paper-transformer"):
         if not (skill := table.skill[table.model == reference]).empty:
             better = table.skill > skill.iloc[0]
@@ -236,9 +258,7 @@ def _row(settings: Settings, outcomes: list[Outcome]) -> dict[str, object]:
         "skill_sd": scores.skill.std(),
         "seeds": len(outcomes) - len(failures),
         **{name: getattr(settings, name) or getattr(traits, name) or None for name in _SIZES},
-        "neighbours": None if settings.neighbours == "auto" else str(settings.neighbours),
-        "symmetry": None if settings.symmetry == "auto" else settings.symmetry,
-        "pooling": settings.pooling if settings.radius else None,
+        **{name: str(v) for name in _WORDED if (v := getattr(settings, name)) != "auto"},
         "radius": settings.radius,
         "note": f"{count} {failures[0]}" if failures else "",
     }

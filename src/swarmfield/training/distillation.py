@@ -136,6 +136,11 @@ class _Teacher:
                 "The field feels only those nearby, which a summary of the whole cloud cannot "
                 "express, and its cost is already close to linear. Simulate it as it is."
             )
+        if describe(field).memory:
+            raise InputError(
+                "The model's particles have memory, which a linear-attention model cannot copy. "
+                "Distil a model that was fitted with `memory=0`."
+            )
         start = None  # what its runs imitate, in place of the field's own fresh samples
         if initial is not None:
             field, tracks = bind(field, initial)

@@ -15,7 +15,7 @@ from swarmfield.models.config import ModelConfig, Scales, SpeedLimit
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.training.examples import Examples
 from swarmfield.training.preparation import Data
-from swarmfield.training.selection import Design
+from swarmfield.training.selection import Design, own_terms_to_try
 
 _SAMPLE_FRAMES = 48
 _SAMPLE_QUERIES = 16
@@ -24,9 +24,10 @@ _STARTING_STATES = 4000
 
 
 def draft(data: Data, settings: Settings, design: Design, social: bool) -> LearnedField:
-    """A field with every optional term; if not `social`, the own term alone."""
+    """A field with every optional term that is allowed; if not `social`, the own term alone."""
     motion, model = data.training.motion, MODELS[settings.model]
-    radius = settings.radius if social else None
+    radius = (design.sum_within or settings.radius) if social else None
+    summed = social and (design.sum_within or settings.pooling == "sum")
     scales, crowd = measure_scales(data.training, data.estimator.smooth, design.neighbours, radius)
     if radius and not crowd:
         raise InputError(
@@ -42,14 +43,14 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
         scales=scales,
         symmetry=design.symmetry,
         neighbours=design.neighbours,
-        own_term="full",
+        own_term=own_terms_to_try(settings, motion.tracks.space)[-1],
         force_limit=_force_limit(data),
         speed_limit=_speed_limit(data, step),
         step=step,
         gradient=design.gradient,
         polynomial=social and issubclass(model, PairKernel),
         kinds=data.kinds if model.traits.most_kinds > 1 else (),
-        pooling=settings.pooling if social else "mean",
+        pooling="sum" if summed else "mean",
         radius=radius,
         crowd=max(crowd, 1.0) if radius else 1.0,
     )
@@ -64,7 +65,7 @@ def for_model(config: ModelConfig, settings: Settings, particles: int) -> ModelC
     return replace(
         config,
         model=settings.model,
-        own_term="none" if issubclass(model, SequenceField) else "full",
+        own_term="none" if issubclass(model, SequenceField) else config.own_term,
         pairwise=config.polynomial or config.gradient or config.pooling == "sum",
         width=settings.width or model.traits.width,
         depth=settings.depth or model.traits.depth,

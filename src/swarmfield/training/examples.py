@@ -98,10 +98,18 @@ def skipped_frames(motion: Motion, estimator: Estimator) -> int:
     An error in a position is also one in the step from it, and would pass for a pull towards the
     crowd. At order 2 the Kalman filter sees to that.
     """
+    return int(motion.order == 1 and relative_blur(motion, estimator) > _BLURRED)
+
+
+def relative_blur(motion: Motion, estimator: Estimator) -> float:
+    """The variance of position noise, over that of the random forcing, with time in frames."""
+    if motion.order == 2:
+        return estimator.noise_ratio / (motion.tracks.frame_interval or 1.0) ** 3
     rows = fixed_sample(np.flatnonzero(motion.segments.after > 1), 20_000)
-    if motion.order == 2 or not len(rows):
-        return 0
-    return int(estimator.position_noise**2 > _BLURRED * np.square(motion.moved(rows, 1)[0]).mean())
+    if not (len(rows) and (blur := estimator.position_noise**2)):
+        return 0.0
+    step = float(np.square(motion.moved(rows, 1)[0]).mean())
+    return blur / max(step - 2 * blur, _BLURRED * blur)
 
 
 def _smooth_labels(motion: Motion) -> Floats:

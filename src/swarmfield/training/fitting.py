@@ -1,7 +1,8 @@
 """`fit`: Tracks to a scored Model."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from swarmfield.errors import DivergenceError, InputError, WorkerError, require_
 from swarmfield.files import PathLike
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import MODELS, Model
+from swarmfield.models.memory_transformer import MemoryTransformer
 from swarmfield.models.record import FitRecord, Parts, Settings
 from swarmfield.models.store.folder import require_model_path
 from swarmfield.models.store.schema import require_storable
@@ -18,16 +20,26 @@ from swarmfield.notes import note
 from swarmfield.systems import SYSTEMS
 from swarmfield.systems.known import System
 from swarmfield.training.budget import Budget
-from swarmfield.training.checkpoint import Checkpoint, beside, fingerprint
+from swarmfield.training.checkpoint import (
+    Checkpoint,
+    as_begun,
+    beside,
+    fingerprint,
+    stored_settings,
+)
 from swarmfield.training.drafting import describe_range, starting_rows
 from swarmfield.training.given_law import Law
+from swarmfield.training.kernels.summing import one_size
 from swarmfield.training.loop import Trainer
+from swarmfield.training.memory_choice import wants_memory
 from swarmfield.training.methods import METHODS
+from swarmfield.training.methods.memory import MemoryStages
 from swarmfield.training.methods.parametric import ParametricStages
-from swarmfield.training.preparation import Data, as_snapshots, prepare_data
+from swarmfield.training.preparation import Data, as_noisy, as_snapshots, prepare_data
 from swarmfield.training.scoring import score
 from swarmfield.training.settings import checked, require_suited, traits_of
-from swarmfield.training.stages import Fitted
+from swarmfield.training.smoothing import was_smoothed
+from swarmfield.training.stages import Fitted, Stages
 
 
 def fit(
@@ -42,8 +54,11 @@ def fit(
     horizon: float | None = None,
     symmetry: str = "auto",
     neighbours: int | str = "auto",
-    pooling: str = "mean",
+    pooling: str = "auto",
     radius: float | None = None,
+    memory: int | str = "auto",
+    data: str = "auto",
+    own_term: str = "auto",
     depth: int | None = None,
     width: int | None = None,
     heads: int | None = None,
@@ -71,8 +86,14 @@ def fit(
         horizon: How far ahead to forecast. By default, about the time in which velocities change.
         symmetry: Of the interaction: "auto", "none", "translation", "euclidean" or "galilean".
         neighbours: "auto", "all", or how many of the nearest each particle feels.
-        pooling: "mean", or "sum" for forces that add up, which needs a `radius`.
+        pooling: "mean", or "sum" for forces that add up, which needs a `radius`. With "auto", a sum
+            is kept if it clearly does better on the validation data.
         radius: The distance beyond which a particle feels nobody.
+        memory: "auto", or how many earlier frames each particle remembers. With 0, the law depends
+            on the present states alone.
+        data: "smooth" or "noisy", in place of the fit's own judgement of the recording.
+        own_term: What a particle may do without neighbours. "none" is nothing, "propulsion" depends
+            on its own motion, "walls" also on an arena, and "full" also on its position.
         depth: The number of layers, in place of the model's own.
         width: The size of each layer, in place of the model's own.
         heads: The number of attention heads, in place of the model's own.
@@ -103,21 +124,25 @@ def fit(
     name = law.name if law else str(model)
     order = law.field.order if law else 2 if order is None else order
     given = (name, order, seconds, steps, horizon, symmetry, neighbours, seed)
-    settings = checked(Settings(*given, depth, width, heads, learning_rate, pooling, radius))
+    sizes = (depth, width, heads, learning_rate)
+    settings = checked(Settings(*given, *sizes, pooling, radius, memory, data, own_term))
     where, group = choose_device(device), ProcessGroup.launched()
     checkpoint = group.on_rank_0(lambda: _checkpoint(out, resume))
-    if resume and not (seconds or steps) and (earlier := group.on_rank_0(checkpoint.work)):
-        settings = replace(settings, seconds=earlier.get("seconds"), steps=earlier.get("steps"))
+    if resume and (earlier := group.on_rank_0(checkpoint.work)):
+        settings = as_begun(settings, earlier)
     tracks = as_tracks(tracks)
+    if law and settings.memory != "auto":
+        raise InputError("A law that is given keeps the memory that it has. Drop `memory`.")
     if law:
         law, tracks = law.placed(bind(model if isinstance(model, Model) else law.field, tracks)[1])
     require_suited(settings, tracks)
     if law or traits_of(name).needs_ids:
         kinds = law.field.kinds if law else ()
-        data = prepare_data(tracks, settings.order, settings.horizon, settings.seed, kinds)
+        given_data = (settings.order, settings.horizon, settings.seed, kinds, settings.data)
+        prepared = prepare_data(tracks, *given_data)
     else:
-        data = as_snapshots(tracks, settings.horizon, settings.seed)
-    work = {"data": fingerprint(tracks), **asdict(settings)}
+        prepared = as_snapshots(tracks, settings.horizon, settings.seed)
+    work = {**stored_settings(settings), "data": fingerprint(tracks)}
     group.require_same(work)
     group.on_rank_0(lambda: checkpoint.begin(work, resume, free=("seconds", "steps")))
 
@@ -125,7 +150,7 @@ def fit(
     # A signal reaches each process at another step, so it simply ends them all.
     with monitor.watching(orderly=group.size == 1):
         try:
-            fitted = train(data, settings, checkpoint, monitor, where, group, law)
+            fitted = train(prepared, settings, checkpoint, monitor, where, group, law)
         except WorkerError as error:
             if out is not None:
                 error.add_note(f"`resume` continues the fit from {checkpoint.folder}.")
@@ -137,6 +162,7 @@ def fit(
         if out is not None:
             group.on_rank_0(lambda: result.save(out))
     if not monitor.interrupted:
+        _note_doubts(fitted, settings)
         group.on_rank_0(checkpoint.discard)
     elif out is not None:
         note(f"`resume` would continue this fit from {checkpoint.folder}.")
@@ -154,9 +180,48 @@ def train(
 ) -> Fitted:
     trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate, group)
     budget = Budget(settings.seconds, settings.steps, trainer.clock)
-    if law:
-        return ParametricStages(law, data, settings, budget, trainer, device).run()
-    return METHODS[traits_of(settings.model).method](data, settings, budget, trainer, device).run()
+    # Only a law that depends on time could explain what no function of the states can.
+    judged = traits_of(settings.model).needs_ids and (not law or law.field.autonomous)
+    if (
+        judged
+        and data.estimator.smooth
+        and settings.data == "auto"
+        and not data.exact
+        and was_smoothed(data, settings, trainer, device)
+    ):
+        monitor.say("The tracks are smooth, but their states explain little: they were smoothed.")
+        data = as_noisy(data) or data
+    method: Callable[..., Stages] = METHODS.get(traits_of(settings.model).method, Stages)
+    if law and isinstance(law.field, MemoryTransformer):
+        method, data = partial(MemoryStages, law.field), _as_noisy(data)
+    elif law:
+        method = partial(ParametricStages, law)
+    elif wants_memory(data, settings, trainer, device):
+        method, data = partial(MemoryStages, None), _as_noisy(data)
+    fitted = method(data, settings, budget, trainer, device).run()
+    return replace(fitted, still_improving=trainer.still_improving)
+
+
+def _as_noisy(data: Data) -> Data:
+    """A law with memory takes random steps, however smooth the tracks are."""
+    if (noisy := as_noisy(data) if data.estimator.smooth else data) is None:
+        raise InputError(
+            f"{data.test.tracks.source}: too little data for a law with memory. Give more frames, "
+            "or `memory=0`."
+        )
+    return noisy
+
+
+def _note_doubts(fitted: Fitted, settings: Settings) -> None:
+    if fitted.still_improving:
+        limit = "steps" if settings.steps else "seconds"
+        note(f"The fit was still improving when its training ended. Allow more `{limit}`.")
+    chosen = settings.pooling == "auto" and not settings.radius and settings.model in MODELS
+    if chosen and fitted.field.pooling == "sum" and one_size(fitted.data.training):
+        note(
+            "The forces have a short range, and are taken to add up. Groups of one size cannot "
+            "show whether they weaken in a larger group; if they do, give `pooling='mean'`."
+        )
 
 
 def _checkpoint(out: PathLike | None, resume: bool) -> Checkpoint:
@@ -173,7 +238,16 @@ def _checkpoint(out: PathLike | None, resume: bool) -> Checkpoint:
 def _test_scores(fitted: Fitted, seed: int, device: torch.device) -> Scores:
     data = fitted.data
     try:
-        scores = score(fitted.field, fitted.non_interacting, data.test, data.horizon, seed, device)
+        scores = score(
+            fitted.field,
+            fitted.non_interacting,
+            data.test,
+            data.horizon,
+            seed,
+            device,
+            training=data.training.motion,
+            still_improving=fitted.still_improving,
+        )
     except DivergenceError as error:
         note(f"The model is kept but has no scores: it failed to forecast the test part. {error}")
         return Scores(horizon=data.horizon)
@@ -189,6 +263,7 @@ def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bo
     kinds = motion.kinds[rows] if fitted.field.kinds and motion.kinds is not None else None
     record = FitRecord(
         units=data.test.tracks.units,
+        coordinates=data.test.tracks.coordinates,
         estimator=data.estimator,
         horizon=data.horizon,
         parameters=fitted.parameters,
@@ -197,6 +272,7 @@ def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bo
         scores=scores,
         settings=settings,
         interrupted=interrupted,
+        still_improving=fitted.still_improving,
     )
     parts = Parts(fitted.field, fitted.non_interacting, record, motion.states[rows], kinds)
     return Model(parts).cpu()

@@ -28,6 +28,9 @@ _SAVE_EVERY = 3.0  # seconds
 _SAVING_SHARE = 0.01  # of the time, at most
 _NARROW = 64  # the width up to which a step is no faster on several threads
 _TIE = 0.005  # of the loss, at most
+_LAST_STRETCH = 0.4  # of a training, over which it may be found to be still improving
+_NOTABLE = 0.02  # a gain, as a share of what is explained or of what is left, whichever is less
+NEGLIGIBLE = 0.002  # of the loss of no force
 _ALIGN_EVERY = 50  # steps; unlike processors round differently, and their weights would drift apart
 
 
@@ -39,6 +42,8 @@ class Progress:
     seconds_per_check: float = 0.0
     usual_gradient: float = 0.0
     finished: bool = False
+    earlier_loss: float = math.inf  # the lowest before the last stretch of the training
+    still_improving: bool = False
 
 
 class Run(Generic[M]):
@@ -104,13 +109,23 @@ class Run(Generic[M]):
         if np.isfinite(losses).all() and not beaten(losses, self.losses, _TIE):
             self.best.load_state_dict(self.average.state_dict())
 
+    def improving(self) -> bool:
+        """Whether the last stretch gained notably, or there were too few steps to have settled."""
+        loss = float(self.losses.mean())
+        if self.progress.steps < _FEWEST_BETWEEN_CHECKS:
+            return abs(loss) > NEGLIGIBLE
+        notable = _NOTABLE * min(abs(loss), abs(1 - loss))
+        return self.progress.earlier_loss - loss > max(notable, NEGLIGIBLE)
+
     def snapshot(self) -> Snapshot:
         tensors = {str(n): tensor for n, tensor in enumerate(self._state())}
         return Snapshot(asdict(self.progress), tensors | {"losses": torch.tensor(self.losses)})
 
     @torch.no_grad()
     def restore(self, snapshot: Snapshot) -> None:
-        self.progress = Progress(**{name: snapshot.facts[name] for name in asdict(self.progress)})
+        self.progress = Progress(
+            **{k: snapshot.facts.get(k, v) for k, v in asdict(Progress()).items()}
+        )
         self.losses = snapshot.tensors["losses"].numpy()
         for n, tensor in enumerate(self._state()):
             tensor.copy_(snapshot.tensors[str(n)])
@@ -153,6 +168,8 @@ class Trainer:
         self.monitor, self.group, self.clock = monitor, group, Clock(group)
         self.rng = np.random.default_rng(seed)
         self.steps = 0  # over all trainings
+        # Whether the latest main training, one that validates as it goes, was cut short.
+        self.still_improving = False
         self._checkpoint, self._rate = checkpoint, learning_rate
         self._count, self._replaying = 0, True
 
@@ -177,14 +194,17 @@ class Trainer:
             run.check()
         if not run.progress.finished:
             begun_in_order = not self.monitor.interrupted
-            allowance = allowance.at_most(objective.useful_steps(model))
-            self._advance(run, allowance, stage, checks, label)
+            useful = objective.useful_steps(model)
+            self._advance(run, allowance.at_most(useful), stage, checks, label)
             run.progress.finished = not self.monitor.interrupted
             if begun_in_order and not run.progress.finished:
                 self._save(run, label)
             run.check()
+            run.progress.still_improving = run.progress.steps < useful and run.improving()
             if run.progress.finished:
                 self._save(run, label)
+        if checks > 1:
+            self.still_improving = run.progress.still_improving
         self.steps += run.progress.steps
         model.load_state_dict(run.best.state_dict())
         model.zero_grad()
@@ -205,6 +225,8 @@ class Trainer:
             if done >= 1:
                 return
             loss = float(run.losses.mean())
+            if done <= 1 - _LAST_STRETCH:
+                progress.earlier_loss = loss
             self.monitor.update(stage, done, loss if math.isfinite(loss) else None)
             cost = progress.seconds_per_check * (progress.checks + 1)
             due = min(int(done * checks), progress.steps // _FEWEST_BETWEEN_CHECKS)
@@ -226,6 +248,9 @@ class Trainer:
             self._replaying = False
             return False
         run.restore(snapshot)
+        if "earlier_loss" not in snapshot.facts and np.isfinite(run.losses).all():
+            # The release that wrote it measured forecasts in another way.
+            run.losses = self.validate(run.best, run.objective)
         self.rng.bit_generator.state = snapshot.facts["rng"]
         self.clock.set(snapshot.facts["clock"])
         self._replaying = run.progress.finished

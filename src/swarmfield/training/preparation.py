@@ -9,6 +9,7 @@ from swarmfield.arrays import rms
 from swarmfield.data import Motion, Segments, Tracks, estimate_motion, find_segments
 from swarmfield.data.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
 from swarmfield.data.horizon import (
+    default_horizon,
     frames_ahead,
     natural_horizon,
     require_reachable,
@@ -16,9 +17,10 @@ from swarmfield.data.horizon import (
 )
 from swarmfield.data.kinds import kinds_in, with_kinds
 from swarmfield.data.splits import Split, candidate_splits
+from swarmfield.data.warning_signs import QUICK_ROWS, WarningSigns
 from swarmfield.errors import InputError
 from swarmfield.notes import counted, note
-from swarmfield.training.examples import Examples, make_examples, skipped_frames
+from swarmfield.training.examples import Examples, make_examples, relative_blur, skipped_frames
 from swarmfield.training.objectives.rollouts import Schedule
 
 _FEWEST_FRAMES = 4  # with labels, to train on
@@ -43,7 +45,8 @@ class Data:
             return None
         parts = (self.training.motion, self.validation.motion)
         skipped = skipped_frames(parts[0], self.estimator)
-        return Schedule.suited(self.horizon, self.natural_horizon, parts, skipped)
+        blur = relative_blur(parts[0], self.estimator)
+        return Schedule.suited(self.horizon, self.natural_horizon, parts, skipped, blur)
 
     @cached_property
     def kinds(self) -> tuple[str, ...]:
@@ -58,7 +61,7 @@ class Data:
 
     def __str__(self) -> str:
         words = ["The data is smooth" if self.estimator.smooth else "The data is noisy"]
-        if self.test.order == 2:
+        if self.test.order == 2 and self.test.memory is None:
             words.append(f"velocities are {self.estimator}")
         if self.horizon is not None:
             unit = self.test.tracks.units.time or ""
@@ -67,23 +70,35 @@ class Data:
 
 
 def prepare_data(
-    tracks: Tracks, order: int, horizon: float | None, seed: int, kinds: tuple[str, ...] = ()
+    tracks: Tracks,
+    order: int,
+    horizon: float | None,
+    seed: int,
+    kinds: tuple[str, ...] = (),
+    treatment: str = "auto",
 ) -> Data:
-    """Kinds are numbered as in `kinds`, for a law that already has its own."""
+    """Kinds are numbered as in `kinds`, for a law that already has its own.
+
+    The `treatment` is "smooth", "noisy", or "auto" to go by the look of the tracks.
+    """
     kinds = kinds or kinds_in(tracks)
     tracks = with_kinds(tracks, kinds) if kinds else replace(tracks, kind=None)
     segments = find_segments(tracks)
     tracks = vet_velocities(tracks, segments)
     _require_tracks(tracks, segments, order)
+    if (signs := WarningSigns(tracks, QUICK_ROWS)).mostly_copies:
+        raise InputError(f"{tracks.source}: {signs.messages()['coincident']}")
     natural = natural_horizon(tracks, segments)
     if horizon is not None:
         require_reachable(tracks, segments, horizon)
-    horizon = horizon or natural
+    horizon = horizon or default_horizon(tracks, segments)
 
     for split in candidate_splits(tracks, horizon or 0.0, seed):
         if not (len(split.training) and len(split.validation) and len(split.test)):
             continue
-        estimator = choose_estimator(split.training, find_segments(split.training), order)
+        estimator = choose_estimator(
+            split.training, find_segments(split.training), order, treatment
+        )
         if data := _examples_of(split, order, estimator, horizon, natural):
             _require_motion(data.training)
             _note_limits(tracks, segments)
@@ -159,7 +174,7 @@ def _require_tracks(tracks: Tracks, segments: Segments, order: int) -> None:
     else:
         fault = (
             "no id appears in two successive frames. Check that the id column names tracks, and "
-            "that the particles of a frame share one time"
+            "that the particles of a frame share one time, as they do after `resample`"
         )
     raise InputError(f"{tracks.source}: no particle can be followed, since {fault}.")
 

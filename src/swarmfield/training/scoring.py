@@ -1,23 +1,26 @@
 """Score a field on held-out data: its forecast skill, the gain from neighbours, and intervals."""
 
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import torch
 from scipy import stats
 
-from swarmfield.arrays import Floats, Ints, spread_evenly
-from swarmfield.core import Cloud, Field, replaced
-from swarmfield.core.scores import DETECTION_THRESHOLD, Scores
+from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
+from swarmfield.core import Cloud, Field, describe, replaced
+from swarmfield.core.scores import IN_PLACE, KindScores, LeadScores, Scores, verdict_of
 from swarmfield.core.transport import wasserstein
 from swarmfield.core.windows import LARGEST_CLOUD, cut_window, law_of
 from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import frames_ahead
+from swarmfield.data.kinds import kinds_in
+from swarmfield.dynamics.baselines import USUAL, Baselines, baselines_for
 from swarmfield.dynamics.forecasts import FEWEST_BLOCKS, Forecasts
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.notes import note
 
 _RESAMPLES = 4000
+_DRAWS = 19  # a twentieth lies within their range nine times in ten
 # For snapshots.
 _ORIGINS = 8
 _UNCONFIRMED = 0.9
@@ -33,60 +36,207 @@ def score(
     seed: int,
     device: torch.device,
     most_origins: int | None = None,
+    training: Motion | None = None,
+    still_improving: bool = False,
 ) -> Scores:
-    """With `most_origins`, every field is scored on the same frames, whatever it costs."""
+    """With `most_origins`, every field is scored on the same frames, whatever it costs.
+
+    The linear regression is fitted on `training`, or without it is cross-fitted. A fit that was
+    `still_improving` when it ended is no evidence that the neighbours have no effect.
+    """
     if not motion.segments.before.any():
         return score_snapshots(field, motion.tracks, horizon, seed, device)
     scores = Scores(horizon=horizon, noise=field.noise)
     if horizon is None:
         return scores
-    forecasts = Forecasts.plan(field, motion, horizon, most_origins)
+    forecasts = Forecasts.plan(field, motion, horizon, most_origins, seed)
     if not len(forecasts.rows):
         return scores
-    duration, errors = forecasts.truth()[1], forecasts.errors
-    blocks, independent = forecasts.blocks(horizon)
     if len(forecasts.origins) < FEWEST_BLOCKS:
         note(f"Fewer than {FEWEST_BLOCKS} frames can be forecast from, too few for an interval.")
-
-    if abs((reached := float(np.median(duration))) / horizon - 1) > 0.05:
+    if abs((reached := float(np.median(forecasts.truth()[1]))) / horizon - 1) > 0.05:
         note(f"The horizon {horizon:g} falls between frames, so the forecasts reach {reached:.4g}.")
         scores = replace(scores, horizon=reached)
 
-    def gain(own: Floats, reference: Floats) -> float:
-        return float(1 - own.sum() / reference.sum())
-
-    own, baseline = errors(forecasts.run(field, device)), errors(forecasts.baseline())
+    memory = describe(field).memory
+    rivals = baselines_for(forecasts, training, (memory + 1) * (field.step or 0) if memory else 0)
+    errors = _Errors.of(forecasts, rivals, field, non_interacting, device)
+    overall = errors.summary(np.ones(len(forecasts.rows), dtype=bool))
     scores = replace(
-        scores, forecasts=len(own), mse=float(own.mean()), baseline_mse=float(baseline.mean())
+        scores,
+        **asdict(overall),
+        baseline=rivals.chosen,
+        by_lead=errors.by_lead(forecasts.recorded[1]),
+        by_kind=errors.by_kind(motion.tracks, forecasts.rows),
     )
-    if baseline.mean() <= motion.rounding_error**2:
+    if scores.skill is None:
         note(
             "The baseline forecast is already exact on these tracks, so there is no skill to score."
         )
         return scores
-    coasted, space = motion.coasted(forecasts.rows, duration), motion.tracks.space
+    if rivals.chosen != (usual := USUAL[motion.order]):
+        mse = forecasts.errors(rivals.paths[usual][:, -1]).mean()
+        still = rivals.chosen == IN_PLACE
+        cause = "nothing moves but for jitter" if still else "steps are mostly noise or sway"
+        note(
+            f"Skill is measured against the baseline '{rivals.chosen}'. {usual.capitalize()} has "
+            f"{mse / overall.baseline_mse:.3g} times its error (an MSE of {mse:.4g}), as happens "
+            f"where {cause}."
+        )
+    _note_outliers(forecasts, errors.baseline[:, -1])
+
+    def interval(gain: float | None, rival: Floats | None) -> tuple[float, float] | None:
+        if gain is None or rival is None:
+            return None
+        return gain_interval(errors.own[:, -1], rival[:, -1], *forecasts.blocks(horizon), seed)
+
+    energy_skill, coverage = _score_draws(forecasts, field, errors, device)
+    scores = replace(
+        scores,
+        skill_interval=interval(scores.skill, errors.baseline),
+        linear_skill_interval=interval(scores.linear_skill, errors.linear),
+        social_gain_interval=interval(scores.social_gain, errors.alone),
+        coasting_skill=float(1 - _coasting_errors(forecasts).mean() / overall.baseline_mse),
+        energy_skill=energy_skill,
+        coverage=coverage,
+    )
+    return _with_verdict(scores, still_improving)
+
+
+@dataclass(frozen=True)
+class _Errors:
+    """Squared, (rows, leads)."""
+
+    own: Floats
+    baseline: Floats
+    linear: Floats | None
+    alone: Floats | None  # of the non-interacting baseline
+    rounding: float  # an error this small is none
+
+    @classmethod
+    def of(
+        cls,
+        forecasts: Forecasts,
+        rivals: Baselines,
+        field: Field,
+        non_interacting: Field | None,
+        device: torch.device,
+    ) -> "_Errors":
+        def squared(paths: Floats) -> Floats:
+            return np.asarray(np.square(paths - forecasts.recorded[0]).sum(axis=-1))
+
+        return cls(
+            squared(forecasts.paths(field, device)),
+            squared(rivals.baseline),
+            None if rivals.linear is None else squared(rivals.linear),
+            None if non_interacting is None else squared(forecasts.paths(non_interacting, device)),
+            forecasts.motion.rounding_error**2,
+        )
+
+    def summary(self, rows: Flags) -> KindScores:
+        def means(errors: Floats) -> tuple[float, float, float]:
+            distances = np.sqrt(errors[rows])
+            mse = float(errors[rows, -1].mean())
+            return mse, float(distances.mean()), float(distances[:, -1].mean())
+
+        own, baseline = means(self.own), means(self.baseline)
+        linear = (None, None, None) if self.linear is None else means(self.linear)
+        alone = None if self.alone is None else means(self.alone)[0]
+
+        def gain(rival: float | None, least: float) -> float | None:
+            if rival is None or rival <= least or baseline[0] <= self.rounding:
+                return None
+            return 1 - own[0] / rival
+
+        return KindScores(
+            forecasts=int(rows.sum()),
+            mse=own[0],
+            baseline_mse=baseline[0],
+            linear_mse=linear[0],
+            skill=gain(baseline[0], self.rounding),
+            linear_skill=gain(linear[0], self.rounding),
+            social_gain=gain(alone, 0.0),
+            ade=own[1],
+            baseline_ade=baseline[1],
+            linear_ade=linear[1],
+            fde=own[2],
+            baseline_fde=baseline[2],
+            linear_fde=linear[2],
+        )
+
+    def by_lead(self, durations: Floats) -> tuple[LeadScores, ...]:
+        return tuple(
+            LeadScores(
+                lead=float(f"{np.median(durations[:, n]):.6g}"),
+                mse=float(self.own[:, n].mean()),
+                baseline_mse=float(self.baseline[:, n].mean()),
+                linear_mse=None if self.linear is None else float(self.linear[:, n].mean()),
+            )
+            for n in range(durations.shape[1])
+        )
+
+    def by_kind(self, tracks: Tracks, rows: Ints) -> dict[str, KindScores] | None:
+        if tracks.kind is None or not kinds_in(tracks):
+            return None
+        names, codes = tracks.kind.categories, tracks.kind.codes[rows]
+        return {str(names[n]): self.summary(codes == n) for n in np.unique(codes[codes >= 0])}
+
+
+def _note_outliers(forecasts: Forecasts, errors: Floats) -> None:
+    """A few tracking errors can ruin the baseline, and then any law that ignores them shines."""
+    worst = np.argsort(-errors)[: len(errors) // 1000]
+    if (share := errors[worst].sum() / errors.sum()) < 0.5:
+        return
+    tracks, row = forecasts.motion.tracks, forecasts.rows[worst[0]]
+    trial = f" of trial '{tracks.trial[row]}'" if tracks.has_trials else ""
+    note(
+        f"{tracks.source}: {len(worst):,} of {len(errors):,} forecasts hold {share:.0%} of the "
+        f"baseline's squared error, so the skill rests on them. Check id '{tracks.id[row]}'{trial} "
+        f"near time {tracks.time[row]:g} for a tracking error, or go by the ADE and FDE."
+    )
+
+
+def _coasting_errors(forecasts: Forecasts) -> Floats:
+    motion, space = forecasts.motion, forecasts.motion.tracks.space
+    coasted = motion.coasted(forecasts.rows, forecasts.truth()[1])
     if space.walled:  # forecasts bounce, and that is no merit of the field
         began = motion.tracks.positions[forecasts.rows]
         coasted += space.displacement(began + coasted, space.shift(began, coasted))
-    scores = replace(
-        scores,
-        skill=gain(own, baseline),
-        skill_interval=gain_interval(own, baseline, blocks, independent, seed),
-        coasting_skill=gain(errors(coasted), baseline),
-    )
-    if non_interacting is None:
+    return forecasts.errors(coasted)
+
+
+def _score_draws(
+    forecasts: Forecasts, field: Field, errors: _Errors, device: torch.device
+) -> tuple[float | None, float | None]:
+    """The energy skill and the coverage. Without noise, the energy score is the distance."""
+    missed = np.sqrt(errors.baseline[:, -1])
+    if not field.noise:
+        return float(1 - np.sqrt(errors.own[:, -1]).sum() / missed.sum()), None
+    few = forecasts.thinned(_DRAWS)
+    draws, truth = few.draws(field, device, _DRAWS), few.truth()[0]
+    coverage = float(((draws.min(axis=1) <= truth) & (truth <= draws.max(axis=1))).mean())
+    reference = missed[np.searchsorted(forecasts.rows, few.rows)].sum()
+    return float(1 - energy_score(draws, truth).sum() / reference) if reference else None, coverage
+
+
+def energy_score(draws: Floats, truth: Floats) -> Floats:
+    """E|X - y| - E|X - X'| / 2 for each row, from draws (rows, count, d).
+
+    Only distinct draws are paired, so the estimate is unbiased whatever their count.
+    """
+    count = draws.shape[1]
+    gaps = (np.linalg.norm(draws[:, n:] - draws[:, :-n], axis=-1) for n in range(1, count))
+    spread = sum(each.sum(axis=1) for each in gaps) / (count * (count - 1))
+    return np.asarray(np.linalg.norm(draws - truth[:, None], axis=-1).mean(axis=1) - spread)
+
+
+def _with_verdict(scores: Scores, still_improving: bool) -> Scores:
+    verdict = verdict_of(scores, still_improving)
+    if verdict.outcome == "not tested":
         return scores
-    if own.sum() > 1.05 * baseline.sum():
-        note("The model forecasts worse than the baseline here, so its social gain says little.")
-    alone = errors(forecasts.run(non_interacting, device))
-    interval = gain_interval(own, alone, blocks, independent, seed)
-    detected = interval is not None and interval[0] > DETECTION_THRESHOLD
-    return replace(
-        scores,
-        social_gain=gain(own, alone),
-        social_gain_interval=interval,
-        interaction="detected" if detected else "not detected",
-    )
+    if verdict.outcome == "loses":
+        note(verdict.reason)
+    return replace(scores, interaction=verdict.interaction, interaction_reason=verdict.reason)
 
 
 def gain_interval(

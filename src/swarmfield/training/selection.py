@@ -1,19 +1,21 @@
 """Settle the neighbours and the symmetry on validation data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
-from swarmfield.geometry import Flat
+from swarmfield.geometry import Flat, Space
 from swarmfield.models import MODELS, LearnedField, Settings
+from swarmfield.models.config import OWN_TERMS
 from swarmfield.training.budget import Budget
 from swarmfield.training.loop import Trainer
 from swarmfield.training.objectives.objective import first_good_enough
 from swarmfield.training.objectives.regression import Regression
 from swarmfield.training.objectives.whole_clouds import WholeClouds
 from swarmfield.training.preparation import Data
+from swarmfield.training.roaming import handicapped, roams
 
 _SHARE = 0.24  # of the budget
 _FEWEST_STEPS = 50  # below this a comparison is a coin toss
@@ -24,14 +26,18 @@ class Design:
     neighbours: int | None
     symmetry: str
     gradient: bool = False
+    sum_within: float | None = None  # the radius of a sum that takes the place of the mean
 
     @classmethod
     def of(cls, field: LearnedField) -> "Design":
-        return cls(field.neighbours, field.config.symmetry, field.config.gradient)
+        summed = field.radius if field.pooling == "sum" else None
+        return cls(field.neighbours, field.config.symmetry, field.config.gradient, summed)
 
     def __str__(self) -> str:
         form = ", as a gradient flow" if self.gradient else ""
-        return f"neighbours {self.neighbours or 'all'}, symmetry {self.symmetry}{form}"
+        felt = f"neighbours {self.neighbours or 'all'}"
+        felt = f"a sum within {self.sum_within:.3g}" if self.sum_within else felt
+        return f"{felt}, symmetry {self.symmetry}{form}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,14 @@ class Options:
     neighbours: list[int | None]
     symmetries: list[str]
     gradient: list[bool]
+    roaming: bool = False  # whether a law that depends on position is handicapped
+    sum_within: float | None = None  # the radius of a sum to try
+
+    def neighbourhoods(self, symmetry: str) -> list[Design]:
+        """A sum wins a tie with the nearest few, which imitate it only at the recorded density."""
+        first, *nearest = (Design(count, symmetry) for count in self.neighbours)
+        sums = [Design(None, symmetry, sum_within=self.sum_within)] if self.sum_within else []
+        return [first, *sums, *nearest]
 
 
 def choose(
@@ -52,8 +66,11 @@ def choose(
     budget: Budget,
 ) -> LearnedField:
     """Train each option briefly, the neighbours first, and return the winner partly trained."""
-    neighbours, symmetries = choices.neighbours, choices.symmetries
-    total = len(neighbours) + len(symmetries) * len(choices.gradient) - 1
+    symmetries = choices.symmetries
+    neighbourhoods = choices.neighbourhoods(
+        "euclidean" if "euclidean" in symmetries else symmetries[0]
+    )
+    total = len(neighbourhoods) + len(symmetries) * len(choices.gradient) - 1
     until = budget.spent() + _SHARE
     fields: dict[Design, LearnedField] = {}
 
@@ -67,13 +84,23 @@ def choose(
                 allowance = budget.share(until, total - len(fields), _SHARE / total, _FEWEST_STEPS)
                 field = fields[design] = make(design)
                 losses[design] = trainer.train(field, objective, allowance, f"trying {design}", 1)
+        if choices.roaming:
+            losses |= {d: handicapped(each) for d, each in losses.items() if d.symmetry == "none"}
         return first_good_enough(losses, objective.seed_variance)
 
-    neutral = "euclidean" if "euclidean" in symmetries else symmetries[0]
-    design = contest([Design(count, neutral) for count in neighbours])
+    design = contest(neighbourhoods)
     forms = product(choices.gradient, symmetries)
-    design = contest([Design(design.neighbours, name, gradient) for gradient, name in forms])
+    design = contest(
+        [replace(design, symmetry=name, gradient=gradient) for gradient, name in forms]
+    )
     return fields[design]
+
+
+def own_terms_to_try(settings: Settings, space: Space) -> list[str]:
+    """From the simplest."""
+    if settings.own_term != "auto":
+        return [settings.own_term]
+    return [name for name in OWN_TERMS if name != "walls" or space.walled]
 
 
 def options(settings: Settings, data: Data) -> Options:
@@ -85,9 +112,12 @@ def options(settings: Settings, data: Data) -> Options:
         neighbours = [count for count in traits.neighbours if not count or count < most]
     possible = ((space.wraps or space.curved) and traits.confined_symmetries) or traits.symmetries
     symmetries = [name for name in possible if name != "galilean" or settings.order == 2]
+    if "full" not in own_terms_to_try(settings, space) and len(symmetries) > 1:
+        symmetries.remove("none")  # or the position would come back in through the interaction
     gradient = traits.gradient_form and settings.order == 1 and space == Flat() and not data.kinds
     return Options(
         neighbours,
         symmetries if settings.symmetry == "auto" else [settings.symmetry],
         [False, True] if gradient else [False],
+        roams(data),
     )

@@ -7,11 +7,14 @@ from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.data import Tracks
 from swarmfield.data.kinds import kinds_in
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
+from swarmfield.geometry import Space
 from swarmfield.models import MODELS, Settings
-from swarmfield.models.config import LARGEST, POOLINGS, SYMMETRIES, Traits
+from swarmfield.models.config import LARGEST, MOST_MEMORY, OWN_TERMS, POOLINGS, SYMMETRIES, Traits
 
 _POSITIVE = ("radius", "horizon", "learning_rate")
 _GIVEN_LAW = Traits("parametric", symmetries=(), most_kinds=2**31, learning_rate=0.02)
+# The forms that each method of fitting can be held to. The others have no separate own term.
+_OWN_TERMS = {"network": OWN_TERMS, "kernel": OWN_TERMS, "weak form": ("none", "full")}
 
 
 def traits_of(model: str) -> Traits:
@@ -23,7 +26,9 @@ def checked(settings: Settings) -> Settings:
     """The settings in plain Python types, or an InputError."""
     require_choice("`order`", settings.order, (1, 2))
     require_choice("`symmetry`", settings.symmetry, ("auto", *SYMMETRIES))
-    require_choice("`pooling`", settings.pooling, POOLINGS)
+    require_choice("`pooling`", settings.pooling, ("auto", *POOLINGS))
+    require_choice("`data`", settings.data, ("auto", "smooth", "noisy"))
+    require_choice("`own_term`", settings.own_term, ("auto", *OWN_TERMS))
     for name in _POSITIVE:
         require_positive(f"`{name}`", getattr(settings, name))
     for name, largest in LARGEST.items():
@@ -33,6 +38,11 @@ def checked(settings: Settings) -> Settings:
             "`symmetry='galilean'` is about velocities, which the states of `order=1` do not hold. "
             "Use euclidean."
         )
+    if settings.own_term == "propulsion" and settings.order == 1:
+        raise InputError(
+            "`own_term='propulsion'` acts along velocities, which the states of `order=1` do not "
+            "hold. Use none."
+        )
     neighbours: int | str = str(settings.neighbours)
     if neighbours not in ("auto", "all"):
         if not str(neighbours).isdecimal() or int(neighbours) < 1:
@@ -40,6 +50,14 @@ def checked(settings: Settings) -> Settings:
                 f"`neighbours` is {settings.neighbours!r}. Give auto, all, or a count from 1."
             )
         neighbours = int(neighbours)
+    memory: int | str = str(settings.memory)
+    if memory != "auto":
+        if not str(memory).isdecimal() or int(memory) > MOST_MEMORY:
+            raise InputError(
+                f"`memory` is {settings.memory!r}. Give auto, or 0 to {MOST_MEMORY} frames."
+            )
+        memory = int(memory)
+    settings = replace(settings, memory=memory)
     seconds, steps, seed = checked_budget(settings.seconds, settings.steps, settings.seed)
     settings = replace(settings, seconds=seconds, steps=steps, seed=seed, neighbours=neighbours)
     for name in ("order", *LARGEST, *_POSITIVE):
@@ -89,6 +107,14 @@ def _require_honoured(settings: Settings) -> None:
             f"{subject} cannot have `symmetry='{settings.symmetry}'`. Choose from: "
             f"{', '.join(['auto', *traits.symmetries])}; or use `model='transformer'`."
         )
+    if settings.own_term not in ("auto", *(forms := _OWN_TERMS.get(traits.method, ()))):
+        remedy = f"Choose from: auto, {', '.join(forms)}" if forms else "Drop it"
+        raise InputError(
+            f"{subject} cannot have `own_term='{settings.own_term}'`. {remedy}, or use "
+            "`model='transformer'`."
+        )
+    if settings.data != "auto" and not traits.needs_ids:
+        raise InputError(f"{subject} takes frames as snapshots, and no derivatives. Drop `data`.")
     if settings.neighbours == "all" and None not in traits.neighbours:
         raise InputError(f"{subject} works on a graph of the nearest. Give `neighbours` a count.")
     if isinstance(settings.neighbours, int) and not any(traits.neighbours):
@@ -98,12 +124,31 @@ def _require_honoured(settings: Settings) -> None:
         )
 
 
+def bar_to_memory(settings: Settings, space: Space) -> str | None:
+    """What rules memory out, if anything does."""
+    bars = {
+        f"the model {settings.model}": settings.model != "transformer",
+        "`order=1`": settings.order == 1,
+        "the sphere": space.curved,
+        "`symmetry='galilean'`": settings.symmetry == "galilean",
+        "`own_term='none'`": settings.own_term == "none",
+        "`pooling='sum'`": settings.pooling == "sum",
+        "`data='smooth'`": settings.data == "smooth",
+    }
+    return next((words for words, holds in bars.items() if holds), None)
+
+
 def require_suited(settings: Settings, tracks: Tracks) -> None:
     """Refuse a model that cannot serve this order or these tracks."""
     traits, subject = traits_of(settings.model), f"the model {settings.model}"
     if settings.order not in traits.orders:
         order = traits.orders[0]
         raise InputError(f"{subject.capitalize()} is of order {order}. Give `order={order}`.")
+    if settings.memory not in ("auto", 0) and (bar := bar_to_memory(settings, tracks.space)):
+        raise InputError(
+            f"`memory` does not go with {bar}. It is for a transformer of order 2 in flat space, "
+            "with random steps along its own heading. Drop one of the two."
+        )
     fewest, most = tracks.frame_sizes.min(), tracks.frame_sizes.max()
     if traits.one_count and fewest < most:
         raise InputError(
@@ -120,6 +165,13 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
             f"{tracks.source} has {len(kinds):,} kinds ({', '.join(kinds[:3])}, ...), and "
             f"{subject} tells at most {traits.most_kinds} apart. Merge some, or rename the kind "
             "column."
+        )
+    if settings.own_term == "walls" and not tracks.space.walled:
+        raise InputError(f"`own_term='walls'` needs walls, and {tracks.source} has no `arena`.")
+    if settings.own_term == "none" and most == 1:
+        raise InputError(
+            f"{tracks.source} has one particle a frame, so `own_term='none'` leaves nothing to "
+            "fit. Drop it."
         )
     require_unambiguous(settings.radius, tracks.space)
     confined = (tracks.space.wraps or tracks.space.curved) and traits.confined_symmetries

@@ -6,20 +6,24 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
 import torch
 
 from swarmfield.core import Field
 from swarmfield.models import LearnedField, build
+from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.models.record import Estimate, Settings
 from swarmfield.training.budget import Budget
 from swarmfield.training.drafting import draft
+from swarmfield.training.kernels.instruments import instrumented
 from swarmfield.training.loop import Trainer
 from swarmfield.training.noise import learn_noise
-from swarmfield.training.objectives.objective import Objective
+from swarmfield.training.objectives.objective import Objective, first_good_enough
 from swarmfield.training.objectives.regression import Regression, TeacherLabels
 from swarmfield.training.objectives.rollouts import Rollouts
 from swarmfield.training.preparation import Data
-from swarmfield.training.selection import Design
+from swarmfield.training.safeguard import safeguarded
+from swarmfield.training.selection import Design, own_terms_to_try
 
 FIRST_PASS = 0.3  # of a field's training
 FIELD_ENDS = 0.97  # of the budget; a least-squares finish and the baseline's last pass follow
@@ -28,6 +32,12 @@ _BASELINE_SHARE = 0.12  # of the budget
 _FEWEST_BASELINE_STEPS = 150
 _STUDENT_STEPS = 1.0  # for each of the field's, under a step count
 _NEARLY_EXACT = 0.05
+# Of what is explained. A field trained through forecasts was picked on the validation data, and has
+# learned to offset the error of their coarse steps, which is up to about 5% of the force.
+_FLATTERED = 0.003
+_MOST_FORGONE = 0.2  # of what is explained, however little validation data there is
+# For instrumental variables, which then take under a tenth of the time.
+_PAIRS_A_SECOND, _PAIRS_A_STEP = 200_000, 8192
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,7 @@ class Fitted:
     field: Field
     non_interacting: LearnedField | None
     parameters: dict[str, Estimate] | None = None
+    still_improving: bool = False
 
 
 class Stages(ABC):
@@ -66,12 +77,15 @@ class LabelledStages(Stages):
         baseline = self.fit_baseline(until=1.0 if lone else _BASELINE_SHARE)
         if lone or self.monitor.interrupted:
             baseline.noise = self._noise(baseline)
-            return Fitted(self.data, baseline, None)
+            return Fitted(self.data, self._safeguarded(baseline, None), None)
+        self.trainer.still_improving = False  # that was the baseline, and the field may need none
         return self.fit_field(baseline)
 
     def fit_baseline(self, until: float, most_steps: float = math.inf) -> LearnedField:
         """The own term as a network, in two passes of at most so many steps."""
         baseline, began = self.draft(Design(None, "none"), social=False), self.budget.spent()
+        if not baseline.own:
+            return baseline
         first_pass = self.budget.share(began + FIRST_PASS * (until - began), 1, FIRST_PASS)
         # An undertrained baseline would make any model look social.
         first_pass = replace(first_pass, fewest_steps=_FEWEST_BASELINE_STEPS).at_most(most_steps)
@@ -89,7 +103,7 @@ class LabelledStages(Stages):
             self.monitor.say("The neighbours explain nothing, so the model is the own term alone.")
             field = baseline
         field.noise = self._noise(field)
-        return Fitted(self.data, field, baseline)
+        return Fitted(self.data, self._safeguarded(field, baseline), baseline)
 
     def second_pass(
         self, field: LearnedField, stage: str, until: float, most_steps: float = math.inf
@@ -97,7 +111,29 @@ class LabelledStages(Stages):
         if not self.monitor.interrupted:
             field.noise = self._noise(field)
             rest = self.budget.share(until, 1, 1 - FIRST_PASS).at_most(most_steps)
-            self.trainer.train(field, self.finish(field), rest, f"{stage}, second pass", CHECKS)
+            name = f"{stage}, {'second pass' if self.smooth else 'through forecasts'}"
+            self.trainer.train(field, self.finish(field), rest, name, CHECKS)
+
+    def instrumented(self, kernel: LearnedField) -> LearnedField | None:
+        """A draft of a pair kernel, solved for on noisy data. It draws nothing from the seed."""
+        if self.data.schedule is None or not isinstance(kernel, PairKernel):
+            return None
+        steps = self.settings.steps
+        pairs = steps * _PAIRS_A_STEP if steps else self.budget.seconds * _PAIRS_A_SECOND
+        own_terms = own_terms_to_try(self.settings, kernel.space)
+        given = (self.data.training, self.data.schedule, own_terms, pairs, self.trainer)
+        return instrumented(kernel, *given)
+
+    def simpler_if_as_good(self, simpler: LearnedField | None, field: LearnedField) -> LearnedField:
+        if simpler is None or self.monitor.interrupted:
+            return field
+        simpler.noise = self._noise(simpler)
+        judge = self.finish(field)
+        losses = {each: self.trainer.validate(each, judge) for each in (simpler, field)}
+        forgone, explained = losses[simpler].mean() - losses[field].mean(), 1 - losses[field].mean()
+        if not np.isfinite(losses[simpler]).all() or forgone > _MOST_FORGONE * max(explained, 0):
+            return field
+        return first_good_enough(losses, lambda loss: _FLATTERED * (1 - loss))
 
     def regression(self, field: LearnedField) -> Regression:
         return self.regression_for(field.keys_per_query(self.group_size))
@@ -109,6 +145,20 @@ class LabelledStages(Stages):
         parts = (self.data.training.motion, self.data.validation.motion)
         return Rollouts(*parts, self.data.schedule, field, self.device)
 
+    def _safeguarded(self, field: LearnedField, baseline: LearnedField | None) -> LearnedField:
+        if self.data.exact or self.monitor.interrupted:
+            return field
+        if (
+            self.smooth
+            and self.trainer.validate(field, self.regression(field)).mean() < _NEARLY_EXACT
+        ):
+            return field
+        own_terms = own_terms_to_try(self.settings, field.space)
+        safe = safeguarded(field, baseline, own_terms, self.data, self.trainer.group, self.device)
+        if safe is not field:
+            safe.noise = self._noise(safe)
+        return safe
+
     def _best_baseline(self, field: LearnedField, baseline: LearnedField) -> LearnedField:
         """The field has trained for longer, and that must not pass for a social gain."""
         config = replace(baseline.config, polynomial=field.config.polynomial)
@@ -116,7 +166,7 @@ class LabelledStages(Stages):
         own_term.own.load_state_dict(field.own.state_dict(), strict=False)  # the rest stays zero
         judge = self.finish(baseline)
         losses = {each: self.trainer.validate(each, judge).mean() for each in (baseline, own_term)}
-        if self._could_teach(field, min(losses.values())):
+        if baseline.own and self._could_teach(field, min(losses.values())):
             student = copy.deepcopy(min(losses, key=losses.__getitem__))
             labels = TeacherLabels(field, self.regression(field), judge)
             rest = self.budget.share(1.0, 1, _STUDENT_STEPS)

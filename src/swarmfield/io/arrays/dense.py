@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from swarmfield.arrays import Floats
 from swarmfield.data import FRAMES, Labels, Observations, Units, coded
 from swarmfield.errors import InputError
-from swarmfield.io.formats import ReadOptions, require_rows
+from swarmfield.io.formats import ReadOptions, require_dimensions, require_rows
 from swarmfield.io.tables.cells import as_labels
 from swarmfield.notes import note
 
@@ -33,6 +33,7 @@ def on_grid(
         return Observations(source, np.empty((0, positions.shape[-1])))
     trials, frames, particles, d = (1, *positions.shape)[-4:]
     require_rows(source, trials * frames * particles)
+    require_dimensions(source, d)
     time = np.arange(float(frames)) if time is None else time
     ids = particle_ids(names, particles)
     trial = coded(np.repeat(np.arange(trials), frames * particles), np.arange(trials))
@@ -60,15 +61,15 @@ def from_arrays(source: str, arrays: Mapping[str, ArrayLike], options: ReadOptio
     if positions.ndim not in (3, 4) or not positions.size:
         raise InputError(
             f"{source}: the positions have shape {positions.shape}. Give (frames, particles, d) "
-            "or (trials, frames, particles, d), with a last axis even when d is 1."
+            "or (trials, frames, particles, d), or name its axes, as in `axes='frame,xy'`."
         )
     trials, frames, particles, d = (1, *positions.shape)[-4:]
     if is_tensor(stored):
         _check_tensor_axes(source, positions)
-    if d > 3 and particles in (2, 3):
+    if d > 3 and {frames, particles} & {2, 3} and not options.axes:
         note(
-            f"{source}: read as {particles} particles in {d} dimensions. If it is the other way "
-            "round, swap the array's last two axes."
+            f"{source}: read as {particles} particles in {d} dimensions. If its axes are in "
+            "another order, name them, as in `axes='frame,xy,id'`."
         )
     counted = "time" not in arrays or (options.fps is not None and "frame" in arrays)
     name = "frame" if counted else "time"
@@ -142,13 +143,19 @@ def chosen_point(source: str, names: Sequence[str], wanted: str) -> int:
 
 
 def body_position(
-    source: str, poses: Floats, names: Sequence[str], wanted: str | None
+    source: str, poses: Floats, names: Sequence[str], options: ReadOptions
 ) -> tuple[Floats, str]:
     """From poses (..., points, d), the named point or the mean of those visible, and its name."""
+    wanted = options.point
+    if options.missing:
+        poses = np.where(options.lost(source, poses)[..., None], np.nan, poses)
     if wanted is not None or len(names) == 1:
         index = 0 if wanted is None else chosen_point(source, names, wanted)
         return poses[..., index, :], names[index]
     visible = np.isfinite(poses).all(axis=-1, keepdims=True)
+    at_origin = (poses == 0).all(axis=-1).reshape(-1, len(names))
+    if (at_origin.any(axis=0) & ~at_origin.all(axis=0)).any() and np.nanmin(poses) == 0:
+        note(f"{source}: some points are at (0, 0). If that means lost, pass `missing='0,0'`.")
     count = visible.sum(axis=-2)
     if partly := int(((count > 0) & (count < len(names))).sum()):
         note(

@@ -1,35 +1,31 @@
-"""MATLAB files that hold one array of positions, shaped (frames, particles, d)."""
+"""MATLAB files. Version 7.3 is HDF5, in which the axes appear reversed."""
 
-import io
 import math
-import struct
-import zlib
+import pickle
+import subprocess
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from swarmfield.data import Observations
 from swarmfield.errors import InputError
-from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import is_hdf5, positive_number, store, texts
+from swarmfield.io.arrays.variables import Shapes, chosen, oriented
 from swarmfield.io.formats import File, ReadOptions, parsing, require_bytes
 from swarmfield.notes import note
 
-_HEADER = 128
-_COMPRESSED = 15
-_NUMERIC_CLASSES = range(6, 16)
-_COMPLEX_OR_LOGICAL = 0xA00
-_ITEM_SIZES = {1: 1, 2: 1, 3: 2, 4: 2, 5: 4, 6: 4, 7: 4, 9: 8, 12: 8, 13: 8}
-_OTHERS = {"time": ("time", "t"), "frame": ("frame",), "velocities": ("velocities",)}
-
-
-@dataclass(frozen=True)
-class _Variable:
-    shape: tuple[int, ...]
-    load: Callable[[], Any]
+_Loader = Callable[[list[str]], dict[str, Any]]
+_NOT_NUMBERS = {"char", "cell", "logical", "struct", "object", "function", "opaque", "sparse"}
+_BESIDE = ("velocities", "frame", "t", "time", "fps")
+# SciPy's reader crashes Python on some damaged files, so it has a process of its own.
+_LOADMAT = (
+    "import pickle, sys, scipy.io\n"
+    "found = scipy.io.loadmat(sys.argv[1], appendmat=False, variable_names=sys.argv[2:])\n"
+    "pickle.dump(found, sys.stdout.buffer)"
+)
 
 
 def recognises(file: File) -> bool:
@@ -38,90 +34,81 @@ def recognises(file: File) -> bool:
 
 def read(file: File, options: ReadOptions) -> Observations:
     with parsing(file, "MATLAB"):
-        variables = _version_7_3(file) if is_hdf5(file) else _version_5(file)
-        name = _positions_name(file, variables)
-        arrays = {"positions": variables[name].load()}
-        for role, names in _OTHERS.items():
-            if found := [variables[each] for each in names if each in variables]:
-                value = found[0].load()
-                arrays[role] = value.ravel() if value.ndim == 2 and 1 in value.shape else value
-        rate = positive_number(variables["fps"].load()) if "fps" in variables else None
-    if "time" in arrays and "time" not in variables and arrays["time"].size == 1:
-        del arrays["time"]  # a loop's counter, saved with the workspace
-    clock = ", and the times 't'" if "time" in arrays and "time" not in variables else ""
-    note(f"{file}: the positions are {name!r}, of shape {variables[name].shape}{clock}.")
-    rows = dense.from_arrays(str(file), arrays, options)
-    return rows if "time" in arrays else replace(rows, frame_rate=rate)
-
-
-def _positions_name(file: File, variables: dict[str, _Variable]) -> str:
-    fitting = [
-        name
-        for name, each in variables.items()
-        if len(each.shape) == 3 and each.shape[2] <= 3 and name != "velocities"
-    ]
-    if "positions" in variables or len(fitting) == 1:
-        return "positions" if "positions" in variables else fitting[0]
-    held = ", ".join(f"{name[:40]} {each.shape}" for name, each in list(variables.items())[:8])
-    raise InputError(
-        f"{file} has {len(fitting)} arrays shaped (frames, particles, d) with d up to 3; its "
-        f"numeric variables are: {held or 'none'}. Save the right one under the name positions, "
-        "outside any struct or cell, using permute if its axes are in another order."
+        shapes, load = _version_7_3(file) if is_hdf5(file) else _version_5(file, options)
+        names = chosen(file, shapes, options)
+        struct = names[0][: names[0].rfind(".") + 1]
+        places = {role: at + role for at in ("", struct) for role in _BESIDE if at + role in shapes}
+        found = load([*names, *places.values()])
+    coordinates = [found[name] if options.axes else _plain(found[name]) for name in names]
+    beside = {role: _plain(found[name]) for role, name in places.items()}
+    # Any other t is a loop's counter or the like, saved with the workspace.
+    times = np.shape(beside.get("t", 0))
+    if "time" not in beside and times[-1:] > (1,) and times[-1] in coordinates[0].shape:
+        note(f"{file}: the times are 't'.")
+        beside["time"] = beside["t"]
+    rows = oriented(str(file), coordinates, beside, options)
+    return (
+        rows if "time" in beside else replace(rows, frame_rate=positive_number(beside.get("fps")))
     )
 
 
-def _version_7_3(file: File) -> dict[str, _Variable]:
-    """HDF5, in which the axes appear reversed."""
+def _plain(array: Any) -> Any:
+    """MATLAB stores a vector as a matrix."""
+    return array.ravel() if array.ndim == 2 and 1 in array.shape else array
+
+
+def _version_7_3(file: File) -> tuple[Shapes, _Loader]:
     arrays = store(file)
-
-    def load(name: str) -> Any:
-        return np.transpose(arrays[name])
-
-    return {
-        name: _Variable(arrays[f"{name}@shape"][::-1], partial(load, name))
-        for name in arrays
-        if f"{name}@shape" in arrays
-        and not {"char", "cell", "logical"} & set(texts(arrays.get(f"{name}@MATLAB_class")))
+    shapes = {
+        name.replace("/", "."): shape[::-1]
+        for name, shape in arrays.shapes().items()
+        if name[0] != "#" and _NOT_NUMBERS.isdisjoint(texts(arrays.get(f"{name}@MATLAB_class")))
     }
+    return shapes, lambda names: {n: np.transpose(arrays[n.replace(".", "/")]) for n in names}
 
 
-def _version_5(file: File) -> dict[str, _Variable]:
-    """SciPy trusts each variable's stated type and size, so those are looked at here first."""
-    from scipy.io import loadmat
+def _version_5(file: File, options: ReadOptions) -> tuple[Shapes, _Loader]:
+    from scipy.io import whosmat
 
-    data = file.path.read_bytes()
-    order = "<" if data[126:128] == b"IM" else ">"
-
-    def load(name: str, element: bytes, count: int, kind: int, size: int) -> Any:
-        require_bytes(file, 8 * count, len(element))
-        if count * _ITEM_SIZES.get(kind, -1) != size or kind not in _ITEM_SIZES:
-            raise ValueError(f"the size of {name} does not fit its shape")
-        alone: Any = io.BytesIO(data[:_HEADER] + element)
-        return loadmat(alone)[name]
-
-    variables, at = {}, _HEADER
-    while at < len(data):
-        kind, size = struct.unpack_from(f"{order}II", data, at)
-        element, at = data[at : at + 8 + size], at + 8 + size
-        if at > len(data) or not size:
-            raise ValueError("it ends inside a variable")
-        top = zlib.decompressobj().decompress(element[8:], 1024) if kind == _COMPRESSED else element
-        [flags] = struct.unpack_from(f"{order}I", top, 16)
-        if flags & 0xFF in _NUMERIC_CLASSES and not flags & _COMPLEX_OR_LOGICAL:
-            _, size, start, end = _tag(top, 24, order)
-            shape = struct.unpack_from(f"{order}{size // 4}I", top, start)
-            _, size, start, end = _tag(top, end, order)
-            name = top[start : start + size].decode("latin-1")
-            stated = _tag(top, end, order)[:2]
-            variables[name] = _Variable(
-                shape, partial(load, name, element, math.prod(shape), *stated)
+    listed = whosmat(str(file.path), appendmat=False)
+    shapes = {name: shape for name, shape, kind in listed if kind not in _NOT_NUMBERS}
+    for name, _, kind in listed:
+        if kind == "cell" and (name == options.variable or len(listed) == 1):
+            raise InputError(
+                f"{file}: {name[:60]!r} is a cell array, which is not read. Join its cells into "
+                f"one array, as with cat(3, {name[:60]}{{:}}), and save that."
             )
-    return variables
+    # A struct must be loaded to be looked into, which is not done unless it may be needed.
+    structs = [name for name, shape, kind in listed if kind == "struct" and shape == (1, 1)]
+    needed = (
+        "." in options.variable if options.variable else max(map(len, [(), *shapes.values()])) < 3
+    )
+    fields = _fields(_loaded(file, structs)) if needed and structs else {}
+
+    def load(names: list[str]) -> dict[str, Any]:
+        plain = [name for name in names if name not in fields]
+        require_bytes(file, 8 * sum(math.prod(shapes[name]) for name in plain), file.size)
+        return fields | (_loaded(file, plain) if plain else {})
+
+    return shapes | {name: value.shape for name, value in fields.items()}, load
 
 
-def _tag(data: bytes, at: int, order: str) -> tuple[int, int, int, int]:
-    """An element's type and size, where its content starts, and where the next element does."""
-    kind, size = struct.unpack_from(f"{order}II", data, at)
-    if kind >> 16:  # up to four bytes share a word with their tag
-        return kind & 0xFFFF, kind >> 16, at + 4, at + 8
-    return kind, size, at + 8, at + 8 + -(-size // 8) * 8
+def _loaded(file: File, names: list[str]) -> dict[str, Any]:
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", _LOADMAT, file.path, *names], capture_output=True
+    )
+    if done.returncode:
+        raise ValueError(b"".join(done.stderr.splitlines()[-1:]).decode() or "it is damaged")
+    found = pickle.loads(done.stdout)  # written just now by that process, and not by the file
+    return {name: found[name] for name in names}
+
+
+def _fields(values: dict[str, Any]) -> dict[str, Any]:
+    """The arrays of numbers within structs, by names such as `data.xy`."""
+    found = {}
+    for name, value in values.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+            found[name] = value
+        elif isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
+            found |= _fields({f"{name}.{key}": value[key].item() for key in value.dtype.names})
+    return found

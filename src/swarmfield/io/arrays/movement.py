@@ -44,7 +44,7 @@ def read(source: str, dataset: Any, options: ReadOptions) -> Observations:
     poses = poses[:, kept][..., np.argsort(along("space"))]
     posed = "keypoint" in dims or {"keypoint", "keypoints"} & set(array.coords)
     points = texts(along("keypoint")) if posed else ["centre"]
-    positions, point = dense.body_position(source, poses, points, options.point)
+    positions, point = dense.body_position(source, poses, points, options)
 
     time = dense.timestamps(source, "time", along("time"), (1, len(poses)))
     rate = positive_number(dataset.attrs.get("fps"))

@@ -18,7 +18,7 @@ _ALLOWED = re.compile(
     r"|_codecs\.encode|(builtins|__builtin__)\.(set|frozenset|bytes)"
     r"|pathlib(\._local)?\.(Posix|Windows)Path"
 )
-_LITERAL = re.compile(r"(SHORT_)?BIN(INT|FLOAT|UNICODE|BYTES|STRING)\d?|LONG[14]|BYTEARRAY8")
+_LITERAL = re.compile(r"((SHORT_)?BIN)?(INT|FLOAT|UNICODE|BYTES|STRING)\d?|LONG[14]?|BYTEARRAY8")
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _MOST_OPCODES = 2_000_000  # an array takes about twenty, whatever its size
 
@@ -38,6 +38,11 @@ def load_dict(source: str, data: bytes) -> dict[str, Any]:
     if not isinstance(held, dict):
         raise _refusal(source, "something other than a dict")
     return {key: value for key, value in held.items() if isinstance(key, str)}
+
+
+def load_list(source: str, data: bytes) -> list[Any]:
+    """A list of texts or numbers, or of tuples of those, as pandas keeps its columns' labels."""
+    return [plain(item) for item in _follow(source, data)]
 
 
 def plain(value: Any, nested: bool = False) -> Any:
@@ -87,14 +92,16 @@ def _follow(source: str, data: bytes) -> Any:
                 pass
             case "MARK":
                 marks.append(len(stack))
-            case "BINPUT" | "LONG_BINPUT" | "MEMOIZE":
+            case "PUT" | "BINPUT" | "LONG_BINPUT" | "MEMOIZE":
                 memo[len(memo) if argument is None else argument] = stack[-1]
-            case "BINGET" | "LONG_BINGET":
+            case "GET" | "BINGET" | "LONG_BINGET":
                 stack.append(memo[argument])
             case "EMPTY_DICT":
                 stack.append({})
             case "EMPTY_LIST" | "EMPTY_SET":
                 stack.append([])
+            case "LIST":
+                stack.append(since(marks.pop()))
             case "TUPLE" | "FROZENSET" | "TUPLE1" | "TUPLE2" | "TUPLE3":
                 stack.append(tuple(since(-int(name[-1]) if name[-1].isdigit() else marks.pop())))
             case "APPEND" | "APPENDS" | "ADDITEMS":

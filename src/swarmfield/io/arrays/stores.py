@@ -5,18 +5,17 @@ import mmap
 import struct
 import zipfile
 from collections import UserDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
-from swarmfield.data import Observations
 from swarmfield.errors import InputError
-from swarmfield.io.arrays import dense, pickles
+from swarmfield.io.arrays import pickles
 from swarmfield.io.formats import (
     File,
-    ReadOptions,
     once_per_file,
     parsing,
     require_bytes,
@@ -32,7 +31,7 @@ _HDF5_HEAP = b"GCOL\x01"
 
 
 class Store(UserDict[str, Any]):
-    """In HDF5 the attributes are entries too: the root's by name, a dataset's as `dataset@name`."""
+    """In HDF5 the attributes are entries too: the root's by name, another's as `path@name`."""
 
     def __init__(self, file: File, kind: str, loaders: _Loaders) -> None:
         self.file, self.kind, self.data = file, kind, loaders
@@ -41,6 +40,19 @@ class Store(UserDict[str, Any]):
         load = self.data[name]
         with parsing(self.file, self.kind):
             return load()
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the arrays, which in HDF5 need not be loaded for it."""
+        if self.kind == "HDF5":
+            return {
+                name.removesuffix("@shape"): self[name] for name in self if name.endswith("@shape")
+            }
+        found = {}
+        for name in self:
+            with suppress(InputError):  # it is refused if it is asked for
+                if isinstance(value := self[name], np.ndarray):
+                    found[name] = value.shape
+        return found
 
     def require(self, name: str, remedy: str) -> None:
         if name not in self:
@@ -122,34 +134,29 @@ def texts(values: Any) -> list[str]:
     return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in items]
 
 
-def read(file: File, options: ReadOptions) -> Observations:
-    """Positions shaped ([trials,] frames, particles, d), alone or under that name."""
-    arrays = store(file)
-    arrays.require(
-        "positions",
-        "Save it with numpy.savez(path, positions=...). From SLEAP give the analysis file, from "
-        "DeepLabCut the CSV, and from TRex the folder.",
-    )
-    return dense.from_arrays(str(file), arrays, options)
-
-
 def is_hdf5(file: File) -> bool:
     # MATLAB puts its own header first.
     return _HDF5_SIGNATURE in (file.start[:8], file.start[512:520])
 
 
 def _hdf5(file: File) -> _Loaders:
-    """The datasets and attributes at the root, and nothing from any other file."""
+    """The datasets and attributes by their paths, and nothing from any other file."""
     import h5py
 
     _require_sound_heaps(file)
 
+    @contextmanager
+    def opened() -> Iterator[Any]:
+        # By way of a stream, since the library will not open a path that is open in another mode.
+        with file.path.open("rb") as stream, h5py.File(stream, "r") as root:
+            yield root
+
     def attribute(name: str, key: str) -> Any:
-        with h5py.File(file.path, "r", locking=False) as root:
+        with opened() as root:
             return root[name].attrs[key]
 
     def dataset(name: str) -> Any:
-        with h5py.File(file.path, "r", locking=False) as root:
+        with opened() as root:
             # A soft link can lead to an external one, so only the file's own objects are opened.
             own = isinstance(root.get(name, getlink=True), h5py.HardLink)
             if not own or (data := root[name]).is_virtual or data.external:
@@ -162,13 +169,16 @@ def _hdf5(file: File) -> _Loaders:
             require_bytes(file, values * max(data.dtype.itemsize, 8), stored)
             return data[()]
 
-    with h5py.File(file.path, "r", locking=False) as root:
+    with opened() as root:
         found: _Loaders = {str(key): partial(attribute, "/", key) for key in root.attrs}
-        for name in root:
-            if isinstance(root.get(name, getlink=True), h5py.HardLink):
-                if not isinstance(data := root[name], h5py.Dataset):
-                    continue
+        links: list[tuple[str, object]] = []
+        root.visititems_links(lambda *link: links.append(link))
+        for name, link in links:
+            if isinstance(link, h5py.HardLink):
+                data = root[name]
                 found |= {f"{name}@{key}": partial(attribute, name, key) for key in data.attrs}
+                if not isinstance(data, h5py.Dataset):
+                    continue
                 if not data.is_virtual:  # whose shape may come from other files
                     found[f"{name}@shape"] = partial(tuple, data.shape or ())
             found[str(name)] = partial(dataset, name)

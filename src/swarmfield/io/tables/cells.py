@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,15 +14,13 @@ from swarmfield.errors import InputError
 from swarmfield.io.tables.headings import name_and_unit
 from swarmfield.notes import note
 
-_MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat")
+_MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat", "-", "--")
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{{0,2}}(?:{}[0-9]{{3}})+"
 _SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _SUMMARIES = ("total", "sum", "mean", "average")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NUMERIC = r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4})\b"
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 
 
 @dataclass(frozen=True)
@@ -47,36 +44,15 @@ class Cells:
         )
         return text.to_numpy(dtype=object).astype(np.float64)
 
-    def times(self) -> tuple[Floats, str | None]:
-        """Numbers as they are; date-times and durations as seconds, which is then the unit."""
-        values = self.values
-        if values.dtype.kind == "O":
-            text = self._text()
-            text = text.mask(text.str.lower().isin(_MISSING))
-            first = next(iter(text.dropna()), "")
-            if re.match(r"\d{4}[-/]\d\d[-/]\d\d", first):
-                values = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-            elif re.match(r"(\d+ days? )?\d+:\d\d:\d\d", first):
-                values = pd.to_timedelta(text.where(text.str.contains(":")), errors="coerce")
-            elif re.match(r"\d\d?[/. -](\d\d?|[A-Za-z]{3,9})[/. -]\d{4}\b", first):
-                values = year_first(text)
-            elif re.match(r"\d+[/.-]\d+[/.-]\d+|\d+:\d\d$", first):
-                values = text.mask(text.notna())  # day or month first, hours or minutes: unknown
-            self.refuse(
-                values.isna() & text.notna(),
-                "is not a time that can be read without guessing. Write a number, or a date-time "
-                "as 2024-02-01 13:45:30.25",
-            )
-        if values.dtype.kind == "M":
-            values = values - values.min()
-        if values.dtype.kind == "m":
-            return values.dt.total_seconds().to_numpy(np.float64, na_value=np.nan), "s"
-        return self.numbers(), None
+    def filled(self) -> pd.Series:
+        """The text of each cell, unless it marks a missing value."""
+        text = self._text()
+        return text.mask(text.str.lower().isin(_MISSING))
 
     def labels(self) -> Labels:
         """Labels as typed. They are integers only where that changes none, so 007 stays 007."""
         try:
-            codes, distinct = self._factorized()
+            codes, distinct = pd.factorize(self.values)
         except TypeError:
             raise InputError(f"{self.where(0)}: a label must be a text or a number.") from None
         names = [_label(value) for value in distinct]
@@ -110,11 +86,6 @@ class Cells:
             others = f" ({bad.sum():,} cells of this column are so)" if bad.sum() > 1 else ""
             cell = repr(shown) if shown else "the empty cell"
             raise InputError(f"{self.where(row)}: {cell} {complaint}{others}.")
-
-    def _factorized(self) -> tuple[Any, Any]:
-        if self.from_text and isinstance(self.values.dtype, pd.CategoricalDtype):
-            return self.values.cat.codes.to_numpy(), self.values.cat.categories.tolist()
-        return pd.factorize(self.values)
 
     def _text(self) -> pd.Series:
         return self.values.astype("string").fillna("").str.strip()
@@ -172,9 +143,19 @@ class Table:
             )
         return next(iter(stated), None)
 
+    @property
+    def unused(self) -> tuple[str, ...]:
+        named = (
+            heading.strip() for n, heading in enumerate(self.headings) if n not in self.columns
+        )
+        return tuple(filter(None, named))
+
     def numbers(self, indices: Sequence[int]) -> Floats:
         """(rows, columns)"""
         return np.column_stack([self.cells(index).numbers() for index in indices])
+
+    def only(self, indices: Collection[int]) -> "Table":
+        return replace(self, columns={n: self.columns[n] for n in indices})
 
 
 def as_labels(values: object) -> Labels:
@@ -194,28 +175,6 @@ def unescaped(label: str) -> str:
 def _label(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))  # pandas turns whole ids into floats beside a missing one
-    # An accent may be stored with its letter or after it.
-    return unicodedata.normalize("NFC", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()
-
-
-def year_first(text: pd.Series) -> pd.Series:
-    """Dates that end in their year. NaT where one could be read in two ways, as 01/02/2024 can."""
-    dotted = text.dropna().str.match(r"\d+\.\d+\.").all()  # only ever written day first
-    for number, name in enumerate(_MONTHS.split(), start=1):
-        named = rf"(?i)^(\d\d?)[ -]{name}[a-z]*[ -](\d{{4}})"
-        text = text.str.replace(named, rf"\2-{number}-\1", regex=True)
-    readings = [
-        pd.to_datetime(
-            text.str.replace(_NUMERIC, order, regex=True),
-            format="ISO8601",
-            utc=True,
-            errors="coerce",
-        )
-        for order in (r"\3-\2-\1", r"\3-\1-\2")
-    ]
-    day_first, month_first = readings
-    if dotted or day_first.count() > month_first.count():
-        return day_first
-    if month_first.count() > day_first.count():
-        return month_first
-    return day_first.where(day_first == month_first)
+    # An accent may be stored with its letter or after it, and a text file keeps no other line end.
+    text = re.sub("\r\n?", "\n", unicodedata.normalize("NFC", str(value).replace("\0", "")))
+    return text.replace("\N{NO-BREAK SPACE}", " ").strip()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
@@ -27,6 +28,10 @@ def annotations(file: File) -> dict[bytes, bytes]:
 
 
 def read(file: File, options: ReadOptions) -> Observations:
+    return data_frame.read(str(file), load(file), options)
+
+
+def load(file: File) -> pd.DataFrame:
     with parsing(file, "Parquet"):
         footer = _footer(file)
         groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
@@ -38,8 +43,8 @@ def read(file: File, options: ReadOptions) -> Observations:
         names = [footer.schema.column(n).path for n in range(footer.num_columns)]
         with file.path.open("rb") as stream:
             table = pyarrow.parquet.ParquetFile(stream, read_dictionary=names).read()
-        frame = table.to_pandas(integer_object_nulls=True)
-    return data_frame.read(str(file), frame, options)
+        frame: pd.DataFrame = table.to_pandas(integer_object_nulls=True)
+    return frame
 
 
 @once_per_file

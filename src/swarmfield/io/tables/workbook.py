@@ -3,7 +3,7 @@
 import csv
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import timedelta
 from itertools import islice
@@ -12,8 +12,8 @@ from typing import Any
 
 from swarmfield.errors import InputError
 from swarmfield.io.formats import File, parsing, require_bytes
+from swarmfield.io.tables.headers import is_number
 from swarmfield.io.tables.headings import names_a_position
-from swarmfield.io.tables.text import is_number
 from swarmfield.notes import note
 
 _SHEET_ROWS = 1_048_576  # all that a spreadsheet has
@@ -29,31 +29,30 @@ def is_workbook(file: File) -> bool:
     return True
 
 
-def sheet_as_text(file: File, target: Path) -> Path:
-    """The sheet of tracks as CSV, a row to a line, so that one set of rules reads both."""
+def sheets_as_text(file: File, scratch: Callable[[], Path]) -> list[File]:
+    """Each sheet of tracks as CSV, a row to a line, so that one set of rules reads both."""
     from openpyxl import load_workbook
 
     with file.path.open("rb") as stream, parsing(file, "xlsx"), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # of styles and extensions
-        book = load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        with closing(book), target.open("w", encoding="utf-8", newline="") as out:
-            sheets = book.worksheets
-            tables = _likeliest(file, sheets)
-            if len(tables) > 1:
-                raise InputError(
-                    f"{file}: the sheets {tables[0].title!r} and {tables[1].title!r} both hold "
-                    "a table. Save each as a file of its own, or join them with a trial column."
-                )
-            if len(sheets) > 1:
+        with closing(
+            load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        ) as book:
+            tables, files = _likeliest(file, book.worksheets), []
+            if len(tables) == 1 < len(book.worksheets):
                 note(f"{file}: reading only the sheet {tables[0].title!r}.")
-            csv.writer(out, lineterminator="\n").writerows(_rows(file, tables[0]))
-    return target
+            for sheet in tables:
+                with (target := scratch()).open("w", encoding="utf-8", newline="") as out:
+                    csv.writer(out, lineterminator="\n").writerows(_rows(file, sheet))
+                title = sheet.title if len(tables) > 1 else None
+                files.append(File(file.name, target, from_workbook=True, sheet=title))
+    return files
 
 
 def _likeliest(file: File, sheets: list[Any]) -> list[Any]:
     """The sheets that name a position; failing that, those with rows of numbers, or the first."""
-    tops = [(sheet, list(islice(_rows(file, sheet), 50))) for sheet in sheets]
-    named = [sheet for sheet, top in tops if any(names_a_position(row, {}) for row in top)]
+    tops = [(sheet, list(islice(_rows(file, sheet), 200))) for sheet in sheets]
+    named = [s for s, top in tops if any(names_a_position(row, {}) is not None for row in top)]
     numeric = [sheet for sheet, top in tops if any(sum(map(is_number, row)) > 1 for row in top)]
     return named or numeric or sheets[:1]
 

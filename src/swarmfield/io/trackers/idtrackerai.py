@@ -4,9 +4,10 @@ Its attributes lie among the arrays, in a JSON file beside a CSV, or in a Parque
 """
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,23 @@ from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import positive_number, store, texts
 from swarmfield.io.formats import File, Format, ReadOptions, parsing
-from swarmfield.io.tables import parquet, text, wide
+from swarmfield.io.tables import headers, parquet, text, wide
 from swarmfield.notes import note
 
 _PARQUET_KEY = b"idtrackerai_attributes"
 _TIDY = ("frame", "time", "individual", "x", "y", "probability")
-# A session holds one recording many times over. The most checked and the most exact come first.
-_STEMS = "validated trajectories_validated without_gaps trajectories_wo_gaps trajectories with_gaps"
-_ENDINGS = (".h5", ".npy", ".pickle", ".parquet", "_csv/trajectories.csv", "_tidy.csv", ".csv")
+_VALIDATED = ("validated", "trajectories_validated")
+_UNCHECKED = ("without_gaps", "trajectories_wo_gaps", "trajectories", "with_gaps")
+_ENDINGS = (
+    ".h5",
+    ".hdf5",
+    ".npy",
+    ".pickle",
+    ".parquet",
+    "_csv/trajectories.csv",
+    "_tidy.csv",
+    ".csv",
+)
 
 
 def recognises(file: File) -> bool:
@@ -31,16 +41,38 @@ def recognises(file: File) -> bool:
     if store(file).kind:
         return "trajectories" in store(file)
     described = wide.find_header(file) and _beside(file, "").is_file()
-    return bool(described or text.header_with(file, *_TIDY))
+    alone = headers.header_with(file, "trajectories1", "trajectories2")
+    return bool(described or alone or headers.header_with(file, *_TIDY))
 
 
 def files_in(folder: Path) -> list[Path]:
-    names = map("".join, product(_STEMS.split(), _ENDINGS, ("", ".gz")))
-    paths = (place / name for name in names for place in (folder / "trajectories", folder))
-    for path in filter(Path.is_file, paths):
+    """A session holds one recording many times over. This is the newest and most checked."""
+    places = (folder / "trajectories_wo_gaps", folder / "trajectories", folder)
+
+    def named(*stems: str) -> list[Path]:
+        names = map("".join, product(stems, _ENDINGS, ("", ".gz")))
+        return [place / name for name in names for place in places if (place / name).is_file()]
+
+    # Version 4 saves each validation under the time at which it was made.
+    stamped = [path for place in places for path in place.glob("trajectories*_[0-9]*.npy")]
+    stamped.sort(key=lambda path: re.sub(r"\D", "", path.name), reverse=True)
+    newest = filter(_from_version_6, named("trajectories"))
+    for path in chain(newest, named(*_VALIDATED), stamped, named(*_UNCHECKED)):
         note(f"{folder}: reading only {path.relative_to(folder)}.")
         return [path]
     return []
+
+
+def _from_version_6(path: Path) -> bool:
+    """Earlier ones gave the name `trajectories` to the least corrected file, as npy or CSV."""
+    file = File(path, path)
+    if path.name == "trajectories.csv" and _beside(file, "").is_file():
+        return _version(_attributes_beside(file, "")) >= "6"
+    return _version(store(file)) >= "6" if ".npy" in path.name else path.name != "trajectories.csv"
+
+
+def _version(attributes: Mapping[str, Any]) -> str:
+    return "".join(texts(attributes.get("version"))[:1])
 
 
 def read(file: File, options: ReadOptions) -> Observations:
@@ -51,21 +83,22 @@ def read(file: File, options: ReadOptions) -> Observations:
     elif parquet.recognises(file):
         attributes, first_id = _json(file, parquet.annotations(file).get(_PARQUET_KEY, b"{}")), 0
         rows = parquet.read(file, _tidy_options(attributes, options))
-    elif header := text.header_with(file, *_TIDY):
+    elif header := headers.header_with(file, *_TIDY):
         attributes, first_id = _attributes_beside(file, "_tidy"), 0
-        header = text.with_units_row(file, header)
+        header = headers.with_units_row(file, header)
         rows = text.read(file, _tidy_options(attributes, options), header)
     else:
         attributes = _attributes_beside(file, "")
         rows = wide.read(file, options, positive_number(attributes.get("frames_per_second")))
 
     rate = positive_number(attributes.get("frames_per_second"))
-    version = "".join(texts(attributes.get("version"))[:1])
-    if rate and rate.is_integer() and version < "6" and options.fps is None:
+    if rate and rate.is_integer() and _version(attributes) < "6" and options.fps is None:
         note(
             f"{rows.source}: before version 6, idtracker.ai could round the frame rate down, as "
             f"from 29.97 to 29. If the video's is not exactly {rate:g}, pass `fps`."
         )
+    if options.missing:  # before the calibration changes it
+        rows = rows.without(options.lost(rows.source, rows.positions), "at the `missing` position")
     pixels = positive_number(attributes.get("length_unit"))
     if pixels:
         note(f"{rows.source}: lengths are in its calibrated unit, which is {pixels:.6g} px.")

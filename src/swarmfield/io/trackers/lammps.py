@@ -3,21 +3,23 @@
 Steps are a clock like frames, and the box gives the periodic axes.
 """
 
+import mmap
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from swarmfield.arrays import Floats
-from swarmfield.data import FRAMES, Labels, Observations, Units, coded
+from swarmfield.data import Observations, Units
 from swarmfield.errors import InputError
-from swarmfield.geometry import Flat, Periodic, Space
+from swarmfield.io.atoms import Frame, is_tilted, observations
+from swarmfield.io.decoding import open_text
 from swarmfield.io.formats import File, Format, ReadOptions, require_rows
-from swarmfield.io.tables.cells import as_labels
-from swarmfield.notes import note
+from swarmfield.io.unpacking import files_where
 
+_STEP = re.compile(rb"ITEM: TIMESTEP\s+(\d{1,30})\s")
 _SUFFIXES = ("", "s", "u", "su")  # of coordinates: plain, scaled, unwrapped, and both
 _KINDS = ("type", "typelabel", "element")
 _STYLES = {
@@ -30,120 +32,54 @@ _STYLES = {
 }
 
 
-@dataclass(frozen=True)
-class Frame:
-    first_line: int  # of its atoms
-    step: float
-    time: float  # NaN if it is not stated
-    style: str | None  # of the units
-    lengths: Floats  # of the box
-    periodic: list[bool]
-    tilted: bool
-    positions: Floats  # (atoms, 3), with z = 0 if there is none
-    velocities: Floats | None
-    ids: Floats | None
-    kinds: NDArray[np.str_] | None
-
-
 def recognises(file: File) -> bool:
     return file.start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"ITEM: ")
 
 
+def recording(file: File) -> Path:
+    """The same for the files of a dump whose name has a *, which LAMMPS replaces by the step."""
+    if not (step := _STEP.search(file.start)):
+        return file.name
+    with file.path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if data.find(b"ITEM: TIMESTEP", step.end()) >= 0:
+            return file.name
+    name = file.name.name
+    places = [found for found in re.finditer(r"\d+", name) if int(found[0]) == int(step[1])]
+    patterns = [f"{name[: found.start()]}*{name[found.end() :]}" for found in reversed(places)]
+    if len(patterns) > 1:  # as in dump_0_rho0.5
+        patterns.sort(key=lambda pattern: not _holds_steps(file.name, pattern))
+    return file.name.with_name(patterns[0]) if patterns else file.name
+
+
+def _holds_steps(path: Path, pattern: str) -> bool:
+    """Whether another file beside this one has its own step in the place of the *."""
+    numbered = re.compile(re.escape(pattern).replace(r"\*", r"(\d+)"))
+    others = (other for other in path.parent.iterdir() if other.name != path.name)
+    for other in others:
+        if (number := numbered.fullmatch(other.name)) and other.is_file():
+            step = _STEP.search(File(other, other).start)
+            return bool(step and int(step[1]) == int(number[1]))
+    return False
+
+
+def files_in(folder: Path) -> list[Path]:
+    return files_where(folder, recognises)
+
+
 def read(file: File, options: ReadOptions) -> Observations:
-    dump = list(_frames(file))
-    sizes = [len(frame.positions) for frame in dump]
-    if not sum(sizes):
-        return Observations(str(file), np.empty((0, 3)))
-    positions = np.concatenate([frame.positions for frame in dump])
-    d = 3 if np.ptp(positions[:, 2]) else 2
-    if d == 2:
-        note(f"{file}: z is absent or never varies, so the atoms are read in 2-D.")
-    space = None if options.space_given else _space(file, dump, d)
-
-    units = _STYLES.get(dump[0].style or "", Units())
-    clock = np.array([frame.time for frame in dump])
-    in_steps = options.fps is not None or not np.isfinite(clock).all()
-    if in_steps:
-        clock, units = np.array([frame.step for frame in dump]), Units(units.length, FRAMES)
-    given = [frame.velocities for frame in dump if frame.velocities is not None]
-    velocities = np.concatenate(given)[:, :d] if len(given) == len(dump) else None
-    if in_steps and options.fps is None and len(dump) > 1:
-        unused = "" if velocities is None else ", which also lets its velocities be used"
-        note(f"{file}: a frame here is one time step. Set `fps` to 1 / timestep{unused}.")
-        velocities = None
-    kinds = [frame.kinds for frame in dump if frame.kinds is not None]
-    lines = np.concatenate([f.first_line + np.arange(len(f.positions)) for f in dump])
-    return Observations(
-        str(file),
-        positions[:, :d],
-        time=np.repeat(clock, sizes),
-        id=_ids(file, dump, clock, space or Flat(), d),
-        velocities=velocities,
-        kind=as_labels(np.concatenate(kinds)) if len(kinds) == len(dump) else None,
-        units=units,
-        place=lambda row: f"line {lines[row]}",
-        space=space,
-    )
-
-
-def _space(file: File, dump: list[Frame], d: int) -> Space | None:
-    first = dump[0]
-    periodic = np.array(first.periodic[:d])
-    for frame in dump:
-        change = np.abs(frame.lengths / first.lengths - 1)[:d][periodic]
-        if frame.tilted and any(frame.periodic[:d]):
-            fault = "is periodic and tilted (triclinic)"
-        elif not (frame.lengths[:d][periodic] > 0).all():
-            fault = "has no width"
-        elif frame.periodic != first.periodic or (change > 1e-9).any():
-            fault = f"has changed from {_sides(first, d)} to {_sides(frame, d)}"
-        else:
-            continue
-        raise InputError(
-            f"{file}, step {frame.step:.0f}: the box {fault}, and distances across its faces "
-            "would be wrong. Dump a run in a fixed upright box, or choose the periods yourself: "
-            f"`periodic='{','.join(['none'] * d)}'` ignores the faces."
-        )
-    if not periodic.any():
-        return None
-    space = Periodic([float(first.lengths[n]) if periodic[n] else None for n in range(d)])
-    note(f"{file} states {space}. Pass `periodic` to set another.")
-    return space
-
-
-def _sides(frame: Frame, d: int) -> str:
-    return " x ".join(f"{length:.10g}" for length in frame.lengths[:d])
-
-
-def _ids(file: File, dump: list[Frame], clock: Floats, space: Space, d: int) -> Labels | None:
-    if any(frame.ids is not None for frame in dump):
-        ids = [np.full(len(f.positions), np.nan) if f.ids is None else f.ids for f in dump]
-        return as_labels(np.concatenate(ids))
-    if _keeps_its_order(dump, space, d):
-        note(f"{file} has no ids, but each row moves little, so rows are taken for the same atoms.")
-        count = len(dump[0].positions)
-        return coded(np.tile(np.arange(count), len(dump)), np.arange(count) + 1)
-    if len(np.unique(clock)) < len(clock):
-        raise InputError(f"{file} has no ids and repeats a step. Delete the repeat, or dump id.")
-    note(f"{file} has no ids, and its rows change places, so no atom can be followed. Dump id.")
-    return None
-
-
-def _keeps_its_order(dump: list[Frame], space: Space, d: int) -> bool:
-    """Whether nearly every row stays nearer to its last position than any other row comes."""
-    for before, after in pairwise(frame.positions[:, :d] for frame in dump):
-        if before.shape != after.shape or not np.isfinite([before, after]).all():
-            return False
-        _, nearest = space.tree(after).query(before)
-        if np.mean(nearest == np.arange(len(before))) < 0.9:
-            return False
-    return True
+    files = [file, *file.companions]
+    if len({each.name.resolve() for each in files}) < len(files):
+        raise InputError(f"A file of {recording(file)} is given twice. Give each file once.")
+    dump = [frame for each in files for frame in _frames(each)]
+    if not file.companions:
+        return observations(str(file), dump, options)
+    return observations(str(recording(file)), sorted(dump, key=lambda frame: frame.step), options)
 
 
 def _frames(file: File) -> Iterator[Frame]:
     items: dict[str, list[str]] = {}
     number = total = 0
-    with file.path.open(encoding="utf-8-sig", errors="replace") as stream:
+    with open_text(file) as stream:
         for line in stream:
             number += 1
             if not line.strip():
@@ -206,7 +142,7 @@ def _frame(
     where: str, first_line: int, items: dict[str, list[str]], names: list[str], lines: list[str]
 ) -> Frame:
     origin, edges, periodic = _cell(where, items)
-    tilted = bool((edges != np.diag(np.diag(edges))).any())
+    tilted = is_tilted(edges)
     # Each axis takes the first form on offer; in a tilted box the scaled ones go together.
     forms = [next((s for s in _SUFFIXES if axis + s in names), None) for axis in "xyz"]
     scaled = np.array([form is not None and "s" in form for form in forms])
@@ -236,15 +172,16 @@ def _frame(
         first_line,
         step=_stated(where, items, "TIMESTEP", (1, 1)).item(),
         time=_stated(where, items, "TIME", (1, 1)).item() if "TIME" in items else np.nan,
-        style=items["UNITS"][1].strip() if "UNITS" in items else None,
-        lengths=np.diag(edges),
+        edges=edges,
         periodic=periodic,
-        tilted=tilted,
         positions=np.where(scaled, origin + np.where(scaled, given, 0) @ edges, given),
         velocities=velocities if speeds else None,
         ids=values[:, -1] if "id" in names else None,
         kinds=None if kind is None else np.array([row[kind][:40] for row in cells], dtype=str),
+        units=_STYLES.get(items["UNITS"][1].strip()) if "UNITS" in items else None,
     )
 
 
-FORMAT = Format(priority=30, recognises=recognises, read=read)
+FORMAT = Format(
+    priority=30, recognises=recognises, read=read, files_in=files_in, recording=recording
+)

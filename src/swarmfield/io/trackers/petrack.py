@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from swarmfield.data import Observations
-from swarmfield.data.units import canonical_unit, is_unit
+from swarmfield.data.units import canonical_unit, is_length
 from swarmfield.io.arrays.stores import positive_number
 from swarmfield.io.formats import File, Format, ReadOptions
-from swarmfield.io.tables import text
+from swarmfield.io.tables import headers, text
 from swarmfield.notes import note
 
 _HEADINGS = re.compile(r"^[#\s]*(pers)?id\s+fr(ame)?\s+x\S*\s+y\S*(\s+z\S*)?", re.I | re.M)
-_RATE = re.compile(r"framerate\W*?(\d+([.,]\d+)?)", re.I)
-_UNIT = re.compile(r"\bx/(\w+)|\(in (\w+)\)", re.I)
+_RATE = re.compile(r"\bframe ?rate[^\w\n]*(\d+([.,]\d+)?)", re.I)
+_UNIT = re.compile(r"\bx/(\w+)|\bin \[?(\w+)", re.I)
+# A file's name may hold any words, such as framerate_50.pet.
+_NAMES_A_FILE = re.compile(r"^.*\.(pet|trc|txt|avi|mp4|mts|mov)\b.*$", re.I | re.M)
 _BARE_ROW = re.compile(r"\s*\d{1,9}\s+\d{1,9}(\s+-?\d{1,9}(\.\d*)?(e-\d+)?){3}\s*", re.I)
 
 
@@ -23,22 +25,25 @@ def recognises(file: File) -> bool:
     if re.search(r"\bx\S*\s+y\b", comments, re.I) or not rows:
         signed = _RATE.search(comments) or re.search(r"petrack|persid|\bx/c?m\b", comments, re.I)
         first = rows[0].split() if rows else []
-        return bool(signed and _HEADINGS.search(comments)) and all(map(text.is_number, first[:4]))
+        return bool(signed and _HEADINGS.search(comments)) and all(
+            map(headers.is_number, first[:4])
+        )
     return all(map(_BARE_ROW.fullmatch, rows)) and _follow_people(rows)
 
 
 def read(file: File, options: ReadOptions) -> Observations:
     if not _rows(file):
         return Observations(str(file), np.empty((0, 2)))
-    comments = _comments(file)
+    comments = _NAMES_A_FILE.sub("", _comments(file))
     rows = text.read(file, replace(options, names=options.names or ("id", "frame", "x", "y")))
     if not options.names:
         note(
             f"{file}: the columns are id, frame, x and y. Its z is often just a person's height; "
             "to keep it, pass `columns='id,frame,x,y,z'`."
         )
-    rate = _RATE.search(comments)
-    units = [unit for pair in _UNIT.findall(comments) for unit in pair if is_unit(unit)]
+    # The line that is about the rate, or about the coordinates, comes before a passing mention.
+    rate = _RATE.search(_lines_with(r"^\W*frame ?rate", comments)) or _RATE.search(comments)
+    units = _lengths(_lines_with(r"\bx\b|coordinate", comments)) or _lengths(comments)
     length = rows.units.length or (canonical_unit(units[-1]) if units else None)
     return replace(
         rows,
@@ -48,12 +53,22 @@ def read(file: File, options: ReadOptions) -> Observations:
     )
 
 
+def _lines_with(pattern: str, comments: str) -> str:
+    return "\n".join(line for line in comments.split("\n") if re.search(pattern, line, re.I))
+
+
+def _lengths(comments: str) -> list[str]:
+    return [unit for pair in _UNIT.findall(comments) for unit in pair if is_length(unit)]
+
+
 def _comments(file: File) -> str:
-    return "\n".join(line[:300] for line in text.head(file) if line.lstrip().startswith("#"))
+    return "\n".join(line[:300] for line in headers.head(file) if line.lstrip().startswith("#"))
 
 
 def _rows(file: File) -> list[str]:
-    return [line for line in text.head(file) if line.strip() and not line.lstrip().startswith("#")]
+    return [
+        line for line in headers.head(file) if line.strip() and not line.lstrip().startswith("#")
+    ]
 
 
 def _follow_people(lines: list[str]) -> bool:

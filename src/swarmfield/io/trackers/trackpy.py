@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from swarmfield.data import Observations
 from swarmfield.io.formats import File, Format, ReadOptions
-from swarmfield.io.tables import text
+from swarmfield.io.tables import headers, text
 
 _NAMES = {"y", "x", "mass", "frame", "particle"}
 _MEASURES = {"ecc", "signal", "rawmass", "ep"}  # a mass alone could be any simulation's
 
 
 def recognises(file: File) -> bool:
-    return bool(text.header_where(file, lambda n: set(n) >= _NAMES and bool(_MEASURES & set(n))))
+    return bool(headers.header_where(file, lambda n: set(n) >= _NAMES and bool(_MEASURES & set(n))))
 
 
 def read(file: File, options: ReadOptions) -> Observations:

@@ -4,7 +4,7 @@ Files start and end at different frames, so those of one video are joined on `fr
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -19,8 +19,8 @@ from swarmfield.errors import InputError
 from swarmfield.io.arrays import dense
 from swarmfield.io.arrays.stores import positive_number, store, texts
 from swarmfield.io.formats import File, Format, ReadOptions, stem
-from swarmfield.io.tables import text
-from swarmfield.io.tables.data_frame import with_times_and_frames
+from swarmfield.io.tables import headers, text
+from swarmfield.io.tables.clocks import with_times_and_frames
 from swarmfield.io.tables.headings import name_and_unit
 from swarmfield.io.unpacking import unpacked
 from swarmfield.notes import note
@@ -48,7 +48,7 @@ def files_in(folder: Path) -> list[Path]:
             if not path.is_file() or path.name.startswith(".") or stem(path) in found:
                 continue
             with ExitStack() as cleanup:
-                if recognises(file := unpacked(path, cleanup)):
+                if recognises(file := unpacked(path, cleanup)[0]):
                     found[stem(path)] = path
                 elif not file.start.strip():
                     note(f"{path} is empty, and is left out.")
@@ -76,6 +76,13 @@ def read(file: File, options: ReadOptions) -> Observations:
             )
     if first.units.length == "cm":
         note(f"{source}: TRex writes cm even if it was not calibrated. Check its cm_per_pixel.")
+    if (first.point or "").startswith("smooth"):
+        note(
+            f"{source}: TRex smoothed these positions over later frames too, so forecasts will "
+            "score better than they should. Export X#wcentroid and Y#wcentroid if you can."
+        )
+    columns = _headings(file)
+    offered = _points(set(columns.values())).get(first.point or "", ())
     owner = np.repeat(np.arange(len(files)), [len(animal.positions) for animal in animals])
     frame, time = (np.concatenate([a.columns[n] for a in animals]) for n in ("frame", "time"))
     rows = Observations(
@@ -86,6 +93,11 @@ def read(file: File, options: ReadOptions) -> Observations:
         units=first.units,
         place=lambda row: f"frame {frame[row]:.0f} of {files[owner[row]].name.name}",
         point=first.point,
+        unused=tuple(
+            name
+            for name, plain in columns.items()
+            if plain not in ("frame", "time", "missing", *offered)
+        ),
         frame_rate=positive_number(store(file).get("frame_rate")),
     )
     return rows if options.fps else _with_own_clock(rows, frame, time)
@@ -113,20 +125,27 @@ def _named(file: File) -> re.Match[str] | None:
     return named
 
 
-def _header(file: File) -> text.Header | None:
+def _header(file: File) -> headers.Header | None:
     # A table with a column of ids was put together by hand.
-    return text.header_where(file, lambda names: _fits(names) and "id" not in names)
+    return headers.header_where(file, lambda names: _fits(names) and "id" not in names)
+
+
+def _headings(file: File) -> dict[str, str]:
+    """Each column's heading, with its plain name."""
+    header = _header(file)
+    return {name: name_and_unit(name)[0] for name in (header.headings if header else store(file))}
 
 
 def _fits(names: list[str]) -> bool:
-    centred = any(f"x{centre}" in names for centre in _CENTRES)
+    centred = any(f"x{way}{centre}" in names for way in ("", "smooth") for centre in _CENTRES)
     headed = {"x", "missing"} <= set(names) and bool({"numpixels", "speed"} & set(names))
     return "frame" in names and (centred or headed)
 
 
-def _points(names: Mapping[str, object]) -> dict[str, tuple[str, str]]:
+def _points(names: Collection[str]) -> dict[str, tuple[str, str]]:
     """Each body point on offer, with the plain names of its two columns."""
     points = {centre: (f"x{centre}", f"y{centre}") for centre in _CENTRES} | {"head": ("x", "y")}
+    points |= {f"smooth {c}": (f"xsmooth{c}", f"ysmooth{c}") for c in _CENTRES}
     numbers = sorted(int(name[5:]) for name in names if re.fullmatch(r"posex\d{1,3}", name))
     points |= {f"pose{n}": (f"posex{n}", f"posey{n}") for n in numbers}
     return {point: pair for point, pair in points.items() if all(n in names for n in pair)}
@@ -168,8 +187,8 @@ def _columns(file: File) -> dict[str, Callable[[], Floats]]:
 
     if store(file).kind:
         return {name_and_unit(name)[0]: partial(array, name) for name in store(file)}
-    header = text.require_header(file, _header(file), "frame and X#wcentroid")
-    header = text.with_units_row(file, header)
+    header = headers.require_header(file, _header(file), "frame and X#wcentroid")
+    header = headers.with_units_row(file, header)
     index = {name: n for n, name in enumerate(header.names)}
     wanted = {"frame", "time", "missing"}.union(*_points(index).values()) & index.keys()
     table = text.load(file, header, [index[name] for name in wanted])

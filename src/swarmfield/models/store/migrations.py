@@ -6,7 +6,8 @@ Json = dict[str, Any]
 
 
 def upgraded(stored: Json) -> Json:
-    for migrate in (_from_format_1, _from_format_2, _from_format_3)[stored["format_version"] - 1 :]:
+    migrations = (_from_format_1, _from_format_2, _from_format_3, _from_format_4)
+    for migrate in migrations[stored["format_version"] - 1 :]:
         stored = migrate(stored)
     return stored
 
@@ -37,6 +38,20 @@ def _from_format_3(old: Json) -> Json:
         return old
     settings = old["settings"] | {"pieces": old["settings"]["depth"]}
     return _with(old, steering={"settings": settings}) | {"settings": None}
+
+
+def _from_format_4(old: Json) -> Json:
+    """It had no memory, fewer scores, and no record of how its data were read."""
+    config: Json = {"memory": 0, "lookahead": 0}
+    old = _with(old, field=config, twin=config, system=config)
+
+    settings: Json = {"memory": 0, "data": "auto", "own_term": "auto"}
+    old = _with({"still_improving": False, "coordinates": None, **old}, settings=settings)
+
+    added = "interaction_reason baseline linear_mse linear_skill linear_skill_interval energy_skill"
+    added += " coverage ade baseline_ade linear_ade fde baseline_fde linear_fde by_lead by_kind"
+    scores: Json = dict.fromkeys(added.split())
+    return _with(old, scores=scores)
 
 
 def _with(old: Json, **added: Json) -> Json:

@@ -69,7 +69,7 @@ def _models(setup: Setup, law: TwoLayer) -> dict[str, "sf.Field"]:
 
 
 def _networks(setup: Setup, law: TwoLayer, count: int, stream: int) -> Tensor:
-    neurons = law.sample(count * law.width, np.random.default_rng([setup.seed, stream]))
+    neurons = law.default_states(count * law.width, np.random.default_rng([setup.seed, stream]))
     return torch.as_tensor(neurons.reshape(count, law.width, -1), device=setup.device)
 
 

@@ -74,6 +74,24 @@ def labelled(name: str, units: Units, length: int = 0, time: int = 0) -> str:
     return as_typed(f"{name}{space}({unit})" if unit else name)
 
 
+def duration(time: float, units: Units) -> str:
+    number, unit = f"{time:.3g}" if time < 999 else f"{time:,.0f}", units.time or "time units"
+    return f"{number} {unit[:-1] if number == '1' and unit in (FRAMES, 'time units') else unit}"
+
+
+def legend_above(ax: Axes) -> None:
+    """In one row, where it can cover no curve."""
+    spacing = {"columnspacing": 1.0, "handlelength": 1.6, "borderaxespad": 0.0}
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        ncols=4,
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        **spacing,
+    )
+
+
 def as_typed(text: object) -> str:
     """Matplotlib takes $ for mathematics, and leaves a label that starts with _ out of legends."""
     shown = printable(str(text)).replace("$", r"\$")

@@ -1,23 +1,29 @@
-"""Plots of a law: what `probe` measured of it, and what `challenge` found."""
+"""Plots of a law: what `probe` measured of it."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import AsinhNorm, Normalize
 
-from swarmfield.analysis.challenges import Challenges
 from swarmfield.analysis.probing import Probes
 from swarmfield.errors import InputError, require_choice
 from swarmfield.reporting.plots.axes import (
     DIVERGING,
     GREY,
     NO_DATA,
-    SERIES,
     as_typed,
     begun,
     labelled,
     line_style,
 )
+
+# Shares of the whole effect of a typical pair.
+_ABSENT = 0.01  # below it an effect is drawn flat, or noise would be magnified into a pattern
+_WEAK = 0.1  # below it the plot says how weak the curve is
+_PEAKED = 4  # a map's largest size over its upper quartile, above which the colours are compressed
 
 
 def attraction(probes: Probes, ax: Axes | None = None) -> Axes:
@@ -123,9 +129,14 @@ def _curves(probes: Probes, quantity: str, ax: Axes | None, length: int, time: i
     table = _rows(probes.curves, quantity)
     ax, known = begun(ax, table), table.distance[table.value.notna()]
     ax.axhline(0, color=GREY, linewidth=0.6)
-    least = 0.1 * table.scale.max()  # or a force that is absent would be magnified into a pattern
-    ax.update_datalim([(0, -least), (0, least)])
-    for index, ((own, other), rows) in enumerate(table.groupby(["kind", "neighbour_kind"])):
+    scale, largest = table.scale.max(), table[["lower", "upper"]].abs().max().max()
+    if largest < _ABSENT * scale:
+        ax.update_datalim([(0, -_WEAK * scale), (0, _WEAK * scale)])
+    if largest < _WEAK * scale:
+        share = f"at most {max(largest / scale, _ABSENT):.0%} of a typical pair's whole effect"
+        ax.set_title(share, loc="right", fontsize="small", color=GREY)
+    pairs = [each for each in table.groupby(["kind", "neighbour_kind"]) if each[1].value.count()]
+    for index, ((own, other), rows) in enumerate(pairs):
         style, name = line_style(index), as_typed(f"{own}, feeling {other}")
         ax.plot(rows.distance, rows.value, marker=".", markersize=4, label=name, **style)
         ax.fill_between(
@@ -138,8 +149,10 @@ def _curves(probes: Probes, quantity: str, ax: Axes | None, length: int, time: i
         xlabel=labelled("distance", probes.units, 1),
         ylabel=labelled(quantity, probes.units, length, time),
     )
-    if (table.kind != "").any():
-        ax.legend(frameon=False, fontsize="small", ncols=1 + table.kind.nunique() // 3)
+    if pairs and (table.kind != "").any():
+        # A long legend would cover the curves.
+        below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.22), "ncols": 2}
+        ax.legend(frameon=False, fontsize="small", **below if 3 < len(pairs) <= 10 else {})
     return ax
 
 
@@ -152,11 +165,15 @@ def _map(
     require_choice("`kinds`", chosen, pairs)
     table = table[[pair == chosen for pair in zip(table.kind, table.neighbour_kind, strict=True)]]
     ax, grid = begun(ax, table), table.set_index(["ahead", "side"]).value.unstack()
-    limit = float(np.nan_to_num(table.value.abs().quantile(0.98))) or 1.0
+    whole = _rows(probes.curves, "attraction").scale.max()
+    norm, ticks = _colour_scale(table.value.dropna().abs(), whole)
     colours = colormaps[DIVERGING].with_extremes(bad=NO_DATA)
-    image = ax.pcolormesh(grid.columns, grid.index, grid, cmap=colours, vmin=-limit, vmax=limit)
+    image = ax.pcolormesh(grid.columns, grid.index, grid, cmap=colours, norm=norm)
     image.set_edgecolor("face")  # or a vector file shows seams between the cells
-    ax.figure.colorbar(image, ax=ax, label=labelled(label, probes.units, 1, -2), extend="both")
+    key = ax.figure.colorbar(image, ax=ax, label=labelled(label, probes.units, 1, -2))
+    if ticks:
+        key.set_ticks(ticks, labels=[f"{each:g}".replace("-", "\N{MINUS SIGN}") for each in ticks])
+        key.minorticks_off()
     ax.plot(0, 0, "^", color="black", markersize=7, clip_on=False)
     side = "neighbour to the left" if probes.dimension == 2 else "neighbour to the side"
     ax.set(
@@ -170,68 +187,14 @@ def _map(
     return ax
 
 
-def forecast_error(challenges: Challenges, ax: Axes | None = None) -> Axes:
-    """Plot the mean squared error of forecasts against how far ahead they reach.
-
-    The baselines are drawn beside the model, and a useful model stays below them.
-
-    Args:
-        challenges: The result of `sf.challenge`.
-        ax: The axes to draw on. By default, those of a new figure.
-
-    Returns:
-        The axes. `numbers` gives the table that they show.
-
-    Examples:
-        >>> import swarmfield as sf
-        >>> run = sf.simulate("cucker-smale", until=2, every=0.1, particles=8)
-        >>> ax = sf.plots.forecast_error(sf.challenge("cucker-smale", run))
-        >>> sf.plots.numbers(ax).forecast.unique().tolist()
-        ['model', 'constant velocity']
-    """
-    table, units = challenges.horizons, challenges.tracks.units
-    ax = begun(ax, table)
-    for index, (name, rows) in enumerate(table.groupby("forecast", sort=False)):
-        ax.plot(rows.horizon, rows.mse, marker="osD"[index], ms=4, label=name, **line_style(index))
-    ax.set(
-        xlabel=labelled("horizon", units, time=1), ylabel=labelled("mean squared error", units, 2)
-    )
-    ax.set_xlim(left=0)
-    last = table.mse[table.horizon == table.horizon.max()]
-    if table.mse.min() > 0 and last.max() > 20 * last.min():
-        ax.set_yscale("log")
-    ax.legend(frameon=False)
-    return ax
-
-
-def social_gain(challenges: Challenges, ax: Axes | None = None) -> Axes:
-    """Plot the social gain with the true neighbours and with shuffled ones.
-
-    The social gain is the share of the non-interacting baseline's error that the neighbours remove.
-    Shuffled neighbours are taken from another time, so their gain should be zero or less.
-
-    Args:
-        challenges: The result of `sf.challenge`, for a fitted model.
-        ax: The axes to draw on. By default, those of a new figure.
-
-    Returns:
-        The axes. `numbers` gives the table that they show.
-
-    Examples:
-        >>> import swarmfield as sf
-        >>> runs = sf.simulate("cucker-smale", until=2, every=0.1, particles=6, runs=10)
-        >>> model = sf.fit(runs, model="pair-kernel", steps=1, quiet=True)
-        >>> ax = sf.plots.social_gain(sf.challenge(model, runs))
-        >>> sf.plots.numbers(ax).neighbours.tolist()
-        ['true', 'from another time']
-    """
-    table = challenges.social_gain
-    ax = begun(ax, table)
-    ax.axhline(0, color=GREY, linewidth=0.6)
-    ax.vlines(range(len(table)), table.lower, table.upper, colors=SERIES[: len(table)])
-    ax.scatter(range(len(table)), table.social_gain, color=SERIES[: len(table)], zorder=3)
-    ax.set_xticks(range(len(table)), table.neighbours)
-    ax.set(xlabel="neighbours", ylabel="social gain, with 95% interval", xlim=(-0.6, 1.6))
-    if table.lower.min() < -3:
-        ax.set_yscale("symlog", linthresh=1)
-    return ax
+def _colour_scale(sizes: "pd.Series[float]", whole: float) -> tuple[Normalize, list[float]]:
+    """It holds every cell. Where a few are far the strongest, it is logarithmic beyond the rest."""
+    limit, usual = float(sizes.max()), float(sizes.quantile(0.75))
+    if not limit > _ABSENT * whole:
+        limit = usual = _WEAK * whole or 1.0
+    if limit <= _PEAKED * usual:
+        return Normalize(-limit, limit), []
+    usual = max(usual, limit / 100)
+    rounded = np.outer(10 ** (np.floor(np.log10(usual)) + np.arange(-1, 4)), [1, 3]).ravel()
+    ticks = rounded[(rounded > usual / 2) & (rounded <= limit)]
+    return AsinhNorm(usual, -limit, limit), [*-ticks[::-1], 0.0, *ticks]

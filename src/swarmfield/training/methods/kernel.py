@@ -1,131 +1,17 @@
 """For the pair kernel: least squares on its coefficients, then forecasts if the data is noisy."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
-import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.utils import vector_to_parameters
-
-from swarmfield.core import Cloud, Pairs, first_members
-from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.models import LearnedField
-from swarmfield.models.own_term import Polynomial
-from swarmfield.models.pair_kernel import PairKernel
-from swarmfield.training.examples import Batch, Examples
+from swarmfield.training.kernels.splines import solutions
+from swarmfield.training.kernels.summing import summing_radius
 from swarmfield.training.objectives.objective import first_good_enough
 from swarmfield.training.objectives.regression import Regression
-from swarmfield.training.selection import Design, options
+from swarmfield.training.roaming import handicapped, roams
+from swarmfield.training.selection import Design, options, own_terms_to_try
 from swarmfield.training.stages import FIELD_ENDS, Fitted, LabelledStages
 
-_PAIRS = 12_000_000
-_SMOOTH_QUERIES, _NOISY_QUERIES = 40_000, 400_000
-_FEWEST_FRAMES = 200  # since one frame's labels are correlated
-_SMOOTHING = (1e3, 1e1, 1e-1, 1e-3, 1e-6)  # the weights of the kernels' roughness to try
-_RIDGE = 1e-13
 _BASELINE_STEPS = 600
-# Each with its highest degree.
-_OWN_TERMS = (("none", 0), ("propulsion", 0), ("walls", 0), ("full", 1), ("full", 3))
-
-
-def solutions(
-    field: LearnedField, examples: Examples, smooth: bool, rng: np.random.Generator
-) -> Iterator[list[LearnedField]]:
-    """For each own term from the simplest, the solution at each degree of smoothing."""
-    kernel = field if isinstance(field, PairKernel) else None
-    sample = _sample(field, examples, smooth, rng)
-    if kernel is not None:
-        span_splines(kernel, [batch.window.cloud for batch in sample[:: len(sample) // 20 + 1]])
-    gram, moments = _normal_equations(field, sample)
-    roughness = gram.new_zeros(0, 0) if kernel is None else kernel.roughness()
-    splines = len(roughness)
-    roughness = roughness * gram.diagonal()[:splines].mean()
-
-    # A simpler config has the first so many coefficients, in the order of `regressors`.
-    degrees = [0] * splines + [n for term in _polynomials(field) for n in term.degrees()]
-    for own_term, degree in _OWN_TERMS:
-        if own_term == "walls" and not field.space.walled:
-            continue
-        size = sum(c.numel() for c in field.rebuilt(own_term=own_term).parameters())
-        used = torch.tensor([n for n in range(size) if degrees[n] <= degree], dtype=torch.int64)
-        variants = []
-        for weight in _SMOOTHING if kernel else (0.0,):
-            # An own term alone keeps every part, at zero if need be, so that it has weights.
-            solved = field.rebuilt(own_term=own_term if kernel else "full")
-            normal = gram[used][:, used]
-            normal[:splines, :splines] += weight * roughness
-            found = torch.zeros_like(moments)
-            found[used] = _solve(normal, moments[used])
-            vector_to_parameters(found, solved.parameters())
-            variants.append(solved)
-        yield variants
-
-
-def span_splines(kernel: PairKernel, clouds: list[Cloud]) -> None:
-    """Lay the knots over the distances in these clouds, and a little beyond."""
-    scales, farthest = kernel.config.scales, 0.0
-    for cloud in clouds:
-        members = first_members(cloud, 32)
-        queries = cloud.take(members)
-        pairs = kernel.pair_finder(cloud)(queries, members)
-        real = (pairs.weights > 0) & queries.present[..., None]
-        farthest = max(farthest, float((pairs.dx.norm(dim=0) * real).max()))
-    reach = kernel.radius or 1.2 * max(farthest, scales.pair_distance)
-    kernel.splines.span(scales.nearest_distance, reach)
-
-
-def regressors(field: LearnedField, queries: Cloud, pairs: Pairs | None) -> Tensor:
-    """What each coefficient multiplies, (coefficients, d, batch, queries); the kernels' first."""
-    own = [term.regressors(queries) for term in _polynomials(field)]
-    if isinstance(field, PairKernel) and pairs is not None:
-        own.insert(0, field.regressors(pairs, queries))
-    positions = queries.states[..., : field.config.dimension]
-    return field.space.tangent(positions, torch.cat(own).movedim(1, -1)).movedim(-1, 1)
-
-
-def _sample(
-    field: LearnedField, examples: Examples, smooth: bool, rng: np.random.Generator
-) -> list[Batch]:
-    tracks, device = examples.motion.tracks, next(field.parameters()).device
-    size = examples.group_size
-    keys = field.keys_per_query(size)
-    queries = min(_SMOOTH_QUERIES if smooth else _NOISY_QUERIES, _PAIRS // keys)
-    each = int(np.clip(min(queries // _FEWEST_FRAMES, 4 * PAIRS_PER_CHUNK // keys), 1, size))
-    count = min(max(queries // each, 1), len(examples.frames))
-    if count == len(examples.frames):
-        each = int(min(tracks.frame_sizes.max(), max(each, 4 * PAIRS_PER_CHUNK // keys)))
-    frames = rng.choice(examples.frames, count, replace=False, p=examples.importance(smooth))
-    at_once = max(1, min(4 * PAIRS_PER_CHUNK // (keys * each), 4096 // each))
-    parts = np.array_split(frames, -(-count // at_once))
-    return [examples.shuffled_batch(part, each, rng, device) for part in parts]
-
-
-@torch.no_grad()
-def _normal_equations(field: LearnedField, sample: list[Batch]) -> tuple[Tensor, Tensor]:
-    size = sum(coefficients.numel() for coefficients in field.parameters())
-    gram = next(field.parameters()).new_zeros(size, size)
-    moments = gram.new_zeros(size)
-    for batch in sample:
-        cloud = batch.window.cloud
-        members = first_members(cloud, batch.labels.shape[1])
-        queries = cloud.take(members)
-        pairs = field.pair_finder(cloud)(queries, members) if field.config.interacting else None
-        columns = (regressors(field, queries, pairs) * batch.labelled).flatten(1)
-        gram.addmm_(columns, columns.T)
-        moments.addmv_(columns, batch.labels.to(gram).movedim(-1, 0).flatten())
-    return gram, moments / field.config.scales.output
-
-
-def _solve(normal: Tensor, moments: Tensor) -> Tensor:
-    """A trace of ridge settles what the data leaves open, such as a term that two others sum to."""
-    scale = torch.where(normal.diagonal() > 0, normal.diagonal(), 1.0).rsqrt()
-    balanced = normal * scale * scale[:, None]
-    balanced.diagonal().add_(_RIDGE)
-    return scale * torch.as_tensor(torch.linalg.solve(balanced, scale * moments))
-
-
-def _polynomials(field: LearnedField) -> list[Polynomial]:
-    return [term for term in field.own.values() if isinstance(term, Polynomial)]
 
 
 class KernelStages(LabelledStages):
@@ -136,31 +22,40 @@ class KernelStages(LabelledStages):
         exact where a network is not. Either baseline alone would make some data look social.
         """
         network = super().fit_baseline(until, most_steps)
+        if not network.own:
+            return network
         polynomial = network.rebuilt(polynomial=True, noise=None)
         baselines = (network, self._solved([polynomial], self.regression(polynomial)))
         objective = self.finish(network)
         return min(baselines, key=lambda each: self.trainer.validate(each, objective).mean())
 
     def fit_field(self, baseline: LearnedField) -> Fitted:
-        choices = options(self.settings, self.data)
-        drafts = [self.draft(Design(count, choices.symmetries[0])) for count in choices.neighbours]
+        radius = summing_radius(self.data, self.settings, self.device)
+        choices = replace(options(self.settings, self.data), sum_within=radius)
+        drafts = [self.draft(design) for design in choices.neighbourhoods(choices.symmetries[0])]
         field = self._solved(drafts, self.regression(drafts[0]))
-        self.monitor.say(f"Using neighbours {field.neighbours or 'all'}.")
+        self.monitor.say(f"Using {Design.of(field)}.")
         if field.config.invariant[1]:
             field.reconfigure(speed_limit=None)  # it cannot tell its speed
         if self.data.schedule is not None:
+            solved = self.instrumented(self.draft(Design.of(field)))
             self.second_pass(field, "fitting", until=FIELD_ENDS)
+            field = self.simpler_if_as_good(solved, field)
         return self.conclude(field, baseline)
 
     def _solved(self, drafts: list[LearnedField], regression: Regression) -> LearnedField:
         """The first draft, with the simplest own term, that validates about as well as the best."""
-        losses = {}
+        losses, roaming = {}, roams(self.data)
         for done, field in enumerate(drafts):
             self.monitor.update("least squares", done / len(drafts), None)
-            for variants in solutions(field, self.data.training, self.smooth, self.trainer.rng):
+            own_terms = own_terms_to_try(self.settings, field.space)
+            for variants in solutions(
+                field, self.data.training, self.smooth, self.trainer.rng, own_terms
+            ):
                 scored = {each: self.trainer.validate(each, regression) for each in variants}
                 best = min(scored, key=lambda each: scored[each].mean())
-                losses[best] = scored[best]
+                tied = roaming and best.config.own_term == "full"
+                losses[best] = handicapped(scored[best]) if tied else scored[best]
             if self.monitor.interrupted:
                 break
         return first_good_enough(losses, regression.seed_variance)

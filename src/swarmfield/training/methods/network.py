@@ -7,6 +7,7 @@ penalty, which drives an unneeded term to zero, and dropped if validation does n
 """
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,43 +15,47 @@ from torch import Tensor
 
 from swarmfield.arrays import Floats
 from swarmfield.models import LearnedField
-from swarmfield.models.config import OWN_TERMS
+from swarmfield.models.pair_kernel import PairKernel
+from swarmfield.models.transformer import Transformer
 from swarmfield.training.budget import Allowance
-from swarmfield.training.loop import Trainer
-from swarmfield.training.methods.last_layers import solved
+from swarmfield.training.drafting import draft
+from swarmfield.training.kernels.radial import as_transformer
+from swarmfield.training.kernels.summing import summing_radius
+from swarmfield.training.loop import NEGLIGIBLE, Trainer
+from swarmfield.training.methods.last_layers import imitation, solved
 from swarmfield.training.objectives.objective import Objective, first_good_enough
 from swarmfield.training.objectives.regression import Regression, softened_length
-from swarmfield.training.preparation import Data, as_noisy
-from swarmfield.training.selection import Design, choose, options
+from swarmfield.training.roaming import handicapped, roams
+from swarmfield.training.selection import Design, choose, options, own_terms_to_try
 from swarmfield.training.stages import CHECKS, FIELD_ENDS, FIRST_PASS, Fitted, LabelledStages
 
 _RECOVERY = 0.15  # of a field's training, and only if it is needed
-_UNEXPLAINED = 0.75  # a validation loss above this is mostly hidden forcing
-_STEPS_TO_JUDGE = 200
 # For each unit of a term's mean size. Those that hold in any place are the cheapest.
 _PENALTIES = {"propulsion": 0.04, "walls": 0.04, "surroundings": 0.1, "collective": 0.1}
+_RADIAL_INTERVALS = 24
 _DECISIVE = 0.1  # of the loss
 _NOISY_DISCOUNT = 0.2  # beside a squared error a penalty shrinks needed terms too
 
 
 class NetworkStages(LabelledStages):
     def fit_field(self, baseline: LearnedField) -> Fitted:
-        steps_before = self.trainer.steps
         field = self._choose(baseline)
-        if (noisy := self._reread(field, steps_before)) is None:
-            self.monitor.say(f"Using {Design.of(field)}.")
-            if not self.monitor.interrupted:
-                field = self._first_pass(field)
-            noisy = self._reread(field, steps_before)  # a short choice may not have told
-        if noisy is not None:
-            self.monitor.say("The states explain little of these smooth tracks; starting again.")
-            rest = self.budget.rest()
-            return NetworkStages(noisy, self.settings, rest, self.trainer, self.device).run()
-
+        self.monitor.say(f"Using {Design.of(field)}.")
+        radial = self._radial(field)
+        if not self.monitor.interrupted:
+            field = self._first_pass(field)
         self.second_pass(field, "fitting", until=FIELD_ENDS)
         if self.smooth:
-            field = _polished(field, self.regression(field), self.trainer)
+            field = _polished(field, self._own_terms[0], self.regression(field), self.trainer)
+            if self.trainer.validate(field, self.regression(field)).mean() < NEGLIGIBLE:
+                self.trainer.still_improving = False  # least squares has left nothing to gain
+        if (field := self.simpler_if_as_good(radial, field)) is radial:
+            self.monitor.say("A pair law of the distance alone forecasts as well, and is kept.")
         return self.conclude(field, baseline)
+
+    @property
+    def _own_terms(self) -> list[str]:
+        return own_terms_to_try(self.settings, self.data.test.tracks.space)
 
     def _choose(self, baseline: LearnedField) -> LearnedField:
         def make(design: Design) -> LearnedField:
@@ -58,41 +63,50 @@ class NetworkStages(LabelledStages):
             field.own.load_state_dict(baseline.own.state_dict())
             return field
 
-        choices = options(self.settings, self.data)
+        radius = summing_radius(self.data, self.settings, self.device)
+        choices = replace(options(self.settings, self.data), sum_within=radius)
         return choose(
             choices, self.group_size, make, self.regression_for, self.trainer, self.budget
         )
 
-    def _reread(self, field: LearnedField, steps_before: int) -> Data | None:
-        """The data as noisy, if it is smooth and yet its states explain little of the motion.
+    def _radial(self, field: LearnedField) -> LearnedField | None:
+        """On noisy data, the same network held to a pair law of the distance alone.
 
-        Such are tracks that a tracker has smoothed. Their true derivatives are dominated by
-        forcing that no state shows, and fitting those would erase the damping.
+        A free network has hundreds of weights, and each one fits some of the noise.
         """
-        early = self.trainer.steps - steps_before < _STEPS_TO_JUDGE
-        if not self.smooth or self.data.exact or early or self.monitor.interrupted:
+        if self.smooth or field.kinds or not isinstance(field, Transformer):
             return None
-        loss = self.trainer.validate(field, self.regression(field)).mean()
-        return as_noisy(self.data) if loss > _UNEXPLAINED else None
+        design = replace(Design.of(field), symmetry=options(self.settings, self.data).symmetries[0])
+        settings = replace(self.settings, model="pair-kernel", width=_RADIAL_INTERVALS)
+        kernel = self.instrumented(draft(self.data, settings, design, True).to(self.device))
+        return as_transformer(kernel, field) if isinstance(kernel, PairKernel) else None
 
     def _first_pass(self, field: LearnedField) -> LearnedField:
         regression, began = self.regression(field), self.budget.spent()
         allowance = self.budget.share(began + FIRST_PASS * (1 - began), 1, FIRST_PASS)
-        self.trainer.train(field, _Penalised(regression), allowance, "fitting", CHECKS)
+        self.trainer.train(
+            field,
+            _Penalised(regression, free_own_term=len(self._own_terms) == 1),
+            allowance,
+            "fitting",
+            CHECKS,
+        )
         settled = began + (FIRST_PASS + _RECOVERY) * (1 - began)
         recovery = self.budget.share(settled, 1, _RECOVERY)
-        return _simplified(field, regression, self.trainer, recovery)
+        roaming = roams(self.data)
+        return _simplified(field, self._own_terms, roaming, regression, self.trainer, recovery)
 
 
 class _Penalised(Objective[LearnedField]):
     """A regression with a penalty on the size of the field's optional terms."""
 
-    def __init__(self, regression: Regression) -> None:
-        self._regression = regression
+    def __init__(self, regression: Regression, free_own_term: bool) -> None:
+        self._regression, self._free_own_term = regression, free_own_term
 
     def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
         penalties: list[Tensor] = []
-        terms = field.optional_terms()
+        free = field.own.keys() if self._free_own_term else ()
+        terms = {name: term for name, term in field.optional_terms().items() if name not in free}
 
         def penalise(name: str, _: object, __: object, output: Tensor) -> None:
             penalties.append(_PENALTIES[name] * softened_length(output.square().sum(0)).mean())
@@ -101,7 +115,7 @@ class _Penalised(Objective[LearnedField]):
             for name, term in terms.items():
                 hooks.enter_context(term.register_forward_hook(partial(penalise, name)))
             loss = self._regression.batch_loss(field, rng)
-        chunks = len(penalties) / len(terms)
+        chunks = len(penalties) / len(terms) if terms else 1
         discount = 1.0 if self._regression.smooth else _NOISY_DISCOUNT
         return loss + sum(penalties) / chunks * discount
 
@@ -113,28 +127,60 @@ class _Penalised(Objective[LearnedField]):
 
 
 def _simplified(
-    field: LearnedField, objective: Regression, trainer: Trainer, recovery: Allowance
+    field: LearnedField,
+    own_terms: list[str],
+    roaming: bool,
+    objective: Regression,
+    trainer: Trainer,
+    recovery: Allowance,
 ) -> LearnedField:
     """The field with as few optional terms as validation allows."""
-    names = [name for name in OWN_TERMS if name != "walls" or field.space.walled]
-    fields = [_reduced(field, own_term=name) for name in names]
-    losses = {each: trainer.validate(each, objective) for each in fields}
-    field = first_good_enough(losses, objective.seed_variance)
+    losses = {field: trainer.validate(field, objective)}
+
+    def without(**entries: object) -> LearnedField:
+        """Terms overlap, so if the reduced field falls short, what is left takes on their share."""
+        lesser = _reduced(field, **entries)
+        losses[lesser] = trainer.validate(lesser, objective)
+        if (
+            first_good_enough(
+                {each: losses[each] for each in (lesser, field)}, objective.seed_variance
+            )
+            is lesser
+        ):
+            return lesser
+        own = "own_term" in entries
+        layers = [layer in set(lesser.own.modules()) for layer in lesser.linear_layers()]
+        if (
+            taught := imitation(
+                lesser, [each == own for each in layers], field, objective, trainer.rng
+            )
+        ) is None:
+            return lesser
+        losses[taught] = trainer.validate(taught, objective)
+        return min(lesser, taught, key=lambda each: losses[each].mean())
+
+    fields = [*(without(own_term=name) for name in own_terms[:-1]), field]
+    counted = {each: losses[each] for each in fields}
+    if roaming:  # the last has the richest own term
+        counted[field] = handicapped(losses[field])
+    field = first_good_enough(counted, objective.seed_variance)
 
     if field.config.pairwise:
         return field
-    pairwise = _reduced(field, pairwise=True)
-    losses = {pairwise: trainer.validate(pairwise, objective), field: losses[field]}
+    pairwise = without(pairwise=True)
+    losses = {each: losses[each] for each in (pairwise, field)}
     if objective.smooth and first_good_enough(losses, objective.seed_variance) is field:
         # Near an exact fit, even the remnant that the penalty leaves has to be relearned.
         losses[pairwise] = trainer.train(pairwise, objective, recovery, "trying pairwise", 1)
     return first_good_enough(losses, objective.seed_variance)
 
 
-def _polished(field: LearnedField, objective: Regression, trainer: Trainer) -> LearnedField:
+def _polished(
+    field: LearnedField, least: str, objective: Regression, trainer: Trainer
+) -> LearnedField:
     """The field after a least-squares finish if that helps, without optional terms if it can."""
-    bare = field.config.own_term == "none" and field.config.pairwise
-    starts = [field] if bare else [_reduced(field, own_term="none", pairwise=True), field]
+    bare = field.config.own_term == least and field.config.pairwise
+    starts = [field] if bare else [_reduced(field, own_term=least, pairwise=True), field]
     losses = {field: trainer.validate(field, objective)}
     for start in starts:
         if (finished := solved(start, objective, trainer.rng)) is not None:

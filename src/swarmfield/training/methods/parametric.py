@@ -81,7 +81,7 @@ class ParametricStages(Stages):
             parts = (data.training.motion, data.validation.motion)
             rollouts = Rollouts(*parts, data.schedule, field, self.device)
             rest = self.budget.share(1.0, 1, 1 - FIRST_PASS)
-            self.trainer.train(field, rollouts, rest, "fitting, second pass", CHECKS)
+            self.trainer.train(field, rollouts, rest, "fitting, through forecasts", CHECKS)
 
     def _solve(self, unknowns: Unknowns) -> dict[str, Estimate]:
         examples, schedule = self.data.training, self.data.schedule
@@ -95,8 +95,7 @@ class ParametricStages(Stages):
             forecasting = self._errors(examples, schedule)
             if refined := unknowns.solved(found.x, forecasting[0], self._stop):
                 found, rows = refined, forecasting[1]
-        if found.status <= 0:
-            note("The estimates were still changing at the end. Allow more `seconds` or `steps`.")
+        self.trainer.still_improving = found.status <= 0
 
         frames, frame = np.unique(tracks.frame_of_row[rows], return_inverse=True)
         blocks, independent = resampling_blocks(tracks, frames, self.data.horizon or 1.0)

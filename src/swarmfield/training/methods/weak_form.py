@@ -25,7 +25,7 @@ from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.data import Tracks
 from swarmfield.models.weak_form import WeakForm
 from swarmfield.notes import note
-from swarmfield.training.methods.kernel import regressors, span_splines
+from swarmfield.training.kernels.splines import regressors, span_splines
 from swarmfield.training.selection import Design, options
 from swarmfield.training.stages import Fitted, Stages
 
@@ -69,7 +69,8 @@ class WeakFormStages(Stages):
                 "of other shapes and places would tell."
             )
         field.set_terms(*field.amounts.new_tensor(found[:-1]).tensor_split([kernels]))
-        own_term = field.config.own_term if found[kernels:-1].any() else "none"
+        needless = self.settings.own_term == "auto" and not found[kernels:-1].any()
+        own_term = "none" if needless else field.config.own_term
         noise = float(found[-1]) ** 0.5 or None
         return Fitted(self.data, field.rebuilt(own_term=own_term, noise=noise), None)
 

@@ -1,6 +1,8 @@
 """The objective of forecasting: whole clouds rolled forward, and compared with the recording.
 
-On noisy data no derivative is a fair label, but where a particle went is a fact.
+On noisy data no derivative is a fair label, but where a particle went is a fact. The loss is the
+Gaussian likelihood of that path about the mean simulated one. An early kick is in the error at
+every later time, so the errors are whitened over lead times, and each kick then counts once.
 """
 
 from collections.abc import Sequence
@@ -23,7 +25,6 @@ _BATCH_PAIRS = 8192
 _LONE_PARTICLES = 64  # in a batch, from each frame, for a field with no interaction
 _VALIDATION_PAIRS = 400_000
 _EPOCHS = 20
-_WITH_NOISE = 1 / 3  # of the loss; one field serves long runs with noise, and forecasts without
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,16 @@ class Schedule:
     count: int
     stride: int
     skipped: int = 0  # see `examples.skipped_frames`
+    blur: float = 0.0  # see `examples.relative_blur`
 
     @classmethod
     def suited(
-        cls, horizon: float, natural: float, parts: Sequence[Motion], skipped: int
+        cls,
+        horizon: float,
+        natural: float,
+        parts: Sequence[Motion],
+        skipped: int,
+        blur: float = 0.0,
     ) -> "Schedule":
         """Four steps to the shorter horizon, or up to eight where they would be over three frames.
 
@@ -49,12 +56,27 @@ class Schedule:
         frames = min(horizon, natural) / interval
         stride = int(np.clip(min(frames / 4, max(3, frames / 8)) + 0.25, 1, reach))
         count = np.clip(round(horizon / interval / stride), 1, min(12, reach // stride))
-        return cls(int(count), stride, skipped)
+        return cls(int(count), stride, skipped, blur)
 
     @property
     def leads(self) -> Ints:
         """The frames from the start to the end of each step, beginning with 0."""
         return np.unique([0, *(self.skipped + self.stride * np.arange(self.count + 1))])
+
+    def whitening(self, order: int, lag: float) -> Floats:
+        """The matrix that makes the errors at the leads independent, under random forcing.
+
+        It is triangular, so a track that ends early still counts up to its end. The starting
+        velocity is as uncertain as if it had been kicked for `lag` frames.
+        """
+        leads = self.leads[1:] - float(self.skipped)
+        early, late = np.minimum.outer(leads, leads), np.maximum.outer(leads, leads)
+        forced = early if order == 1 else early**2 * (3 * late - early) / 6 + lag * early * late
+        unit = np.eye(len(leads))
+        covariance = forced + self.blur * (unit + 1)
+        if self.skipped:  # errors are measured from the first lead, whose own is then zero
+            covariance[0], covariance[:, 0] = unit[0], unit[0]
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance)))
 
     def origins(self, motion: Motion) -> Ints:
         """The frames from which some particle can be followed all the way."""
@@ -106,6 +128,8 @@ class Rollouts(Objective[Field]):
     ) -> None:
         self.training, self.schedule, self.device = training, schedule, device
         self._origins = schedule.origins(training)
+        lag = float(np.median(training.lag)) / (training.tracks.frame_interval or 1.0)
+        self._whitening = torch.as_tensor(schedule.whitening(training.order, lag), device=device)
         origins = schedule.origins(validation)
         pairs = pairs if describe(field).interacting else pairs // 6
         origins = spread_evenly(origins, max(20, pairs // self._pairs(field, validation)))
@@ -118,21 +142,16 @@ class Rollouts(Objective[Field]):
     def batch_loss(self, field: Field, rng: np.random.Generator) -> Tensor:
         frames = rng.choice(self._origins, self._frames_per_batch(field))
         batch = self._cut(field, self.training, frames, rng)
-        if field.noise and rng.random() < _WITH_NOISE:
-            forecast = batch.mean_forecast(field, int(rng.integers(2**62)))
-        else:
-            forecast = batch.forecast(field)
+        forecast = batch.mean_forecast(field, int(rng.integers(2**62)))
         return self._errors(batch, forecast).mean() / self._idle_loss
 
     def validation_losses(self, field: Field) -> Floats:
         batch = self.held_out
-        losses = self._errors(batch, batch.forecast(field))
-        if field.noise:
-            losses = losses.lerp(self._errors(batch, batch.mean_forecast(field, 0)), _WITH_NOISE)
+        losses = self._errors(batch, batch.mean_forecast(field, 0))
         return np.asarray(losses.cpu().numpy() / self._idle_loss)
 
     def errors(self, field: Field) -> Tensor:
-        """Of the mean forecast, (followed, d)."""
+        """Of the mean forecast, whitened, (followed, d)."""
         batch = self.held_out
         return self._misses(batch, batch.mean_forecast(field, 0))[batch.followed]
 
@@ -155,10 +174,11 @@ class Rollouts(Objective[Field]):
 
     def _misses(self, batch: Rollout, forecast: Tensor) -> Tensor:
         misses = forecast - batch.moved
-        return misses - misses[0] if self.schedule.skipped else misses
+        misses = misses - misses[0] if self.schedule.skipped else misses
+        return torch.einsum("lk,k...->l...", self._whitening.to(misses), misses)
 
     def _errors(self, batch: Rollout, forecast: Tensor) -> Tensor:
-        """One for each frame. Their mean is the mean squared error, summed over lead times."""
+        """One for each frame. Their mean is the mean squared whitened error, summed over leads."""
         squared = self._misses(batch, forecast).square().sum(-1) * batch.followed
         followed = batch.followed.sum(-1).double().mean(1, keepdim=True)
         return (squared.sum(-1) / followed.clamp_min(1e-9)).sum(0)

@@ -1,0 +1,237 @@
+"""The shapes of arena: a box, a circle and a polygon."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from swarmfield.arrays import Flags, Floats
+from swarmfield.errors import InputError, require_positive
+from swarmfield.geometry.periodic import Periodic
+from swarmfield.geometry.walls import MARGIN, Walled
+
+MOST_CORNERS = 5000
+_PAIRS_AT_ONCE = 2**18  # of a point and an edge
+_SAME_WALL = 0.7  # the cosine between two normals above which they belong to one wall
+_ONE_AT_A_TIME = threading.Lock()  # a prepared shape builds its index as it is asked
+
+
+@dataclass(frozen=True)
+class Box(Walled, Periodic):
+    """A rectangular arena. An axis that wraps round has no walls, which makes a corridor."""
+
+    low: Sequence[float]
+    high: Sequence[float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.low) != len(self.high) or not np.less(self.low, self.high).all():
+            raise InputError(
+                f"The arena's corners are {tuple(self.low)} and {tuple(self.high)}. Give the "
+                "lowest corner first and the highest second, as in `arena='box:0,0,10,5'`."
+            )
+        if not len(self._walled_axes):
+            raise InputError("Every axis of the arena wraps, so it has no wall. Drop `arena`.")
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        return np.array(self.low), np.array(self.high)
+
+    @property
+    def _walled_axes(self) -> list[int]:
+        return [axis for axis in range(len(self.low)) if not self.lengths[axis]]
+
+    @property
+    def _normals(self) -> Floats:
+        inward = np.eye(self.axes)[self._walled_axes]
+        return np.vstack([inward, -inward])
+
+    def outlines(self) -> list[Floats]:
+        (left, bottom), (right, top) = self.bounds
+        sides = [
+            [[(x, bottom), (x, top)] for x in (left, right)],
+            [[(left, y), (right, y)] for y in (bottom, top)],
+        ]
+        return [np.array(line) for axis in self._walled_axes for line in sides[axis]]
+
+    def _walls(self, points: Floats) -> tuple[Floats, Floats]:
+        (low, high), axes, normals = self.bounds, self._walled_axes, self._normals
+        depths = np.hstack([(points - low)[:, axes], (high - points)[:, axes]])
+        return depths, np.broadcast_to(normals, (len(points), *normals.shape))
+
+    def _exits(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
+        along = steps[:, self._walled_axes]
+        approach = np.hstack([-along, along])
+        fractions = np.full_like(approach, np.inf)
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.divide(self._walls(points)[0].clip(0), approach, out=fractions, where=approach > 0)
+        return fractions.min(axis=1), self._normals[fractions.argmin(axis=1)]
+
+    def _nearest_inside(self, points: Floats) -> Floats:
+        walled = np.isin(np.arange(self.axes), self._walled_axes)
+        return np.where(walled, points.clip(*self.bounds), points)
+
+    def __str__(self) -> str:
+        corners = ",".join(f"{value:.12g}" for value in (*self.low, *self.high))
+        return f"the arena box:{corners}" + f" in {Periodic.__str__(self)}" * self.wraps
+
+
+@dataclass(frozen=True)
+class Circle(Walled):
+    """A round arena: a disc, or with a centre of three coordinates a ball."""
+
+    centre: Sequence[float]
+    radius: float
+
+    def __post_init__(self) -> None:
+        require_positive("The arena's radius", self.radius)
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        return np.array(self.centre) - self.radius, np.array(self.centre) + self.radius
+
+    @property
+    def curvature(self) -> float:
+        return 1 / self.radius
+
+    def outlines(self) -> list[Floats]:
+        angles = np.linspace(0, 2 * np.pi, 97)
+        return [self.radius * np.column_stack([np.cos(angles), np.sin(angles)]) + self.centre]
+
+    def _walls(self, points: Floats) -> tuple[Floats, Floats]:
+        inward = np.array(self.centre) - points
+        with np.errstate(over="ignore", invalid="ignore"):
+            distances = np.linalg.norm(inward, axis=1, keepdims=True)
+            normals = inward / np.where(distances > 0, distances, 1.0)
+        return self.radius - distances, normals[:, None]
+
+    def _exits(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
+        """The larger root of |p + t s| = 1, for p and s in units of the radius."""
+        p, s = (points - np.array(self.centre)) / self.radius, steps / self.radius
+        with np.errstate(all="ignore"):
+            a, b, room = (s * s).sum(1), (p * s).sum(1), (1 - (p * p).sum(1)).clip(0)
+            fractions = np.nan_to_num((np.sqrt(b * b + a * room) - b) / a, nan=np.inf)
+            return fractions, self._walls(points + fractions.clip(0, 1)[:, None] * steps)[1][:, 0]
+
+    def _nearest_inside(self, points: Floats) -> Floats:
+        inward = self._walls(points)[1][:, 0]
+        return np.asarray(np.array(self.centre) - (self.radius - MARGIN * self.size) * inward)
+
+    def __str__(self) -> str:
+        return "the arena circle:" + ",".join(f"{n:.12g}" for n in (*self.centre, self.radius))
+
+
+@dataclass(frozen=True)
+class Polygon(Walled):
+    """An arena with any outline, and with holes for obstacles.
+
+    `rings` holds the outline and then each hole, as corners (x, y).
+    """
+
+    rings: Sequence[Sequence[Sequence[float]]]
+
+    def __post_init__(self) -> None:
+        import shapely
+
+        if (corners := sum(map(len, self.rings))) > MOST_CORNERS:
+            raise InputError(
+                f"The arena has {corners:,} corners. Simplify it to {MOST_CORNERS:,} or fewer."
+            )
+        if not self._shape.is_valid or not self._shape.area > 0:
+            raise InputError(
+                f"The arena is not a sound polygon ({shapely.is_valid_reason(self._shape)}). "
+                "Give an outline that encloses an area and does not cross itself or a hole."
+            )
+
+    @cached_property
+    def _shape(self) -> Any:
+        import shapely
+
+        shape = shapely.orient_polygons(shapely.Polygon(self.rings[0], self.rings[1:]))
+        shapely.prepare(shape)
+        return shape
+
+    @cached_property
+    def _edges(self) -> tuple[Floats, Floats, Floats]:
+        """Their starts, their vectors and their inward normals, each (edges, 2)."""
+        rings = self.outlines()
+        starts = np.vstack([ring[:-1] for ring in rings])
+        vectors = np.vstack([np.diff(ring, axis=0) for ring in rings])
+        starts, vectors = starts[vectors.any(axis=1)], vectors[vectors.any(axis=1)]
+        left = vectors[:, ::-1] * (-1, 1)
+        return starts, vectors, left / np.linalg.norm(left, axis=1, keepdims=True)
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        return self._edges[0].min(axis=0), self._edges[0].max(axis=0)
+
+    def outlines(self) -> list[Floats]:
+        return [np.array(ring.coords) for ring in (self._shape.exterior, *self._shape.interiors)]
+
+    def outside(self, points: Floats) -> Flags:
+        import shapely
+
+        with _ONE_AT_A_TIME:
+            return np.asarray(~shapely.intersects_xy(self._shape, points[:, 0], points[:, 1]))
+
+    def _walls(self, points: Floats) -> tuple[Floats, Floats]:
+        return self._in_parts(self._nearest_walls, points)
+
+    def _exits(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
+        return self._in_parts(self._first_edges, points, steps)
+
+    def _in_parts(
+        self, find: Callable[..., tuple[Floats, Floats]], *arrays: Floats
+    ) -> tuple[Floats, Floats]:
+        count = len(arrays[0]) * len(self._edges[0]) // _PAIRS_AT_ONCE + 1
+        with np.errstate(all="ignore"):
+            parts = list(map(find, *(np.array_split(each, count) for each in arrays)))
+        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+
+    def _nearest_walls(self, points: Floats) -> tuple[Floats, Floats]:
+        """The nearest point of the boundary, and the nearest that lies in another direction.
+
+        So a corner or a corridor has two walls, however many edges it is drawn with.
+        """
+        starts, vectors, inward = self._edges
+        offsets = points[:, None] - starts
+        along = (offsets * vectors).sum(-1) / np.square(vectors).sum(-1)
+        away = offsets - along.clip(0, 1)[..., None] * vectors
+        distances = np.linalg.norm(away, axis=-1)
+        sign = np.where(self.outside(points), -1.0, 1.0)[:, None]
+        clear = distances[..., None] > MARGIN * self.size
+        normals = np.where(clear, sign[..., None] * away / distances[..., None], inward)
+
+        each, first = np.arange(len(points)), distances.argmin(axis=1)
+        apart = (normals * normals[each, first, None]).sum(-1) < _SAME_WALL
+        second = np.where(apart, distances, np.inf).argmin(axis=1)
+        depths = [sign[:, 0] * distances[each, first], distances[each, second]]
+        return np.stack(depths, 1), np.stack([normals[each, first], normals[each, second]], 1)
+
+    def _first_edges(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
+        starts, vectors, inward = self._edges
+        offsets, slack = points[:, None] - starts, MARGIN * self.size
+        depths, approach = (offsets * inward).sum(-1), -steps @ inward.T
+        fractions = depths.clip(0) / approach
+        met = offsets + fractions[..., None] * steps[:, None]
+        along = (met * vectors).sum(-1) / np.square(vectors).sum(-1)
+        crosses = (approach > 0) & (depths > -slack) & (np.abs(along - 0.5) <= 0.5 + MARGIN)
+        fractions = np.where(crosses, fractions, np.inf)
+        return fractions.min(axis=1), inward[fractions.argmin(axis=1)]
+
+    def _nearest_inside(self, points: Floats) -> Floats:
+        import shapely
+
+        if not len(points):
+            return points
+        inner = self._shape.buffer(-MARGIN * self.size, join_style="mitre")
+        lines = shapely.shortest_line(inner, shapely.points(points))
+        return np.asarray(shapely.get_coordinates(lines)[::2])
+
+    def __str__(self) -> str:
+        digest = hashlib.sha256(self._edges[0].tobytes()).hexdigest()[:6]
+        return f"the polygon arena {digest}, of {len(self._edges[0])} corners"

@@ -1,0 +1,1 @@
+"""Pair kernels by linear algebra, which several methods of fitting use."""
