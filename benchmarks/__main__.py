@@ -2,7 +2,17 @@ import argparse
 import json
 import time
 
-from benchmarks import mean_field, reading, scale, school, simulated, speed, steering, surroundings
+from benchmarks import (
+    forecasting,
+    mean_field,
+    reading,
+    scale,
+    school,
+    simulated,
+    speed,
+    steering,
+    surroundings,
+)
 from benchmarks.measuring import peak_gigabytes
 
 BENCHMARKS = {
@@ -11,6 +21,8 @@ BENCHMARKS = {
     "current": simulated.current,
     "current-seeds": simulated.current_seeds,
     "noisy": simulated.noisy,
+    "noisy-once": simulated.noisy_once,
+    "seeds": simulated.seeds,
     "parameters": simulated.parameters,
     "brownian": simulated.brownian,
     "periodic": surroundings.periodic,
@@ -19,6 +31,9 @@ BENCHMARKS = {
     "wall": surroundings.wall,
     "school": school.school,
     "mill-rollout": school.mill_rollout,
+    "mill-realism": school.mill_rollout,
+    "sheep": forecasting.sheep,
+    "eth-ucy": forecasting.eth_ucy,
     "paper-flock": mean_field.paper_flock,
     "two-layer": mean_field.two_layer,
     "snapshots": mean_field.snapshots,

@@ -5,17 +5,19 @@ identification, and 2D estimation of posture and visual fields" (doi:10.17617/3.
 The forecasts are scored here, not by `evaluate`, and each is given nothing but the past.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial import KDTree
 
 import swarmfield as sf
+from benchmarks import realism
 from benchmarks.measuring import fastest, peak_gigabytes
+from benchmarks.recordings import recording
 from benchmarks.simulated import Figures, chosen
 from swarmfield.arrays import Floats
 
@@ -24,42 +26,47 @@ HISTORY = 20
 
 
 def school(seed: int) -> Figures:
-    path = _recording("reversals.npz")
+    path = recording("sunbleak/reversals.npz")
     tracks = sf.read(path)
     frame, count = tracks.frame_of_row, tracks.frame_count
     model = sf.fit(tracks.select(frame < 0.7 * count), seconds=240, horizon=1, seed=seed)
+    scores = sf.evaluate(model, tracks.select(frame >= 0.8 * count)).to_dict()
+    names = ("skill", "linear_skill", "energy_skill", "social_gain_interval", "interaction")
+    return chosen(model) | {
+        **forecast_scores(model, tracks, range(int(0.8 * count), count - AHEAD, 10), seed),
+        **{f"by evaluate: {name}": scores[name] for name in names},
+        **_report(model, path),
+    }
 
-    with np.load(path) as stored:
+
+def forecast_scores(model: sf.Model, tracks: sf.Tracks, starts: range, seed: int) -> Figures:
+    with np.load(tracks.source) as stored:
         positions, times = stored["positions"].astype(float), stored["time"]
     steps = np.linalg.norm(np.diff(positions, axis=0), axis=-1)
     plausible = steps <= 5 * np.nanmedian(steps)
     fields = {"model": model, "non-interacting baseline": model.without_neighbours()}
     errors: dict[str, list[float]] = {name: [] for name in (*fields, "constant velocity")}
-    for now in range(int(0.8 * count), count - AHEAD, 10):
-        followed = plausible[now - 1 : now + AHEAD].all(axis=0)
-        lead = times[now + AHEAD] - times[now]
-        past = tracks.select((now - HISTORY <= frame) & (frame <= now))
+    covered = []
+    for now in starts:
+        followed = np.flatnonzero(plausible[now - 1 : now + AHEAD].all(axis=0))
+        lead, truth = times[now + AHEAD] - times[now], positions[now + AHEAD, followed]
+        past = tracks.select((now - HISTORY <= tracks.frame_of_row) & (tracks.frame_of_row <= now))
+        ahead = partial(sf.forecast, tracks=past, until=lead, every=lead, seed=seed, quiet=True)
         velocity = (positions[now] - positions[now - 1]) / (times[now] - times[now - 1])
-        forecasts = {"constant velocity": positions[now] + lead * velocity}
+        forecasts = {"constant velocity": (positions[now] + lead * velocity)[followed]}
         for name, field in fields.items():
-            future = sf.simulate(field, past, until=lead, every=lead, no_noise=True).to_pandas()
-            end = future[future.time == future.time.max()]
-            forecasts[name] = np.full_like(positions[now], np.nan)
-            forecasts[name][end.id] = end[["x", "y"]]
+            forecasts[name] = ahead(field).set_index("id").loc[followed, ["x", "y"]].to_numpy()
         for name, forecast in forecasts.items():
-            errors[name] += np.square(forecast - positions[now + AHEAD])[followed].sum(1).tolist()
+            errors[name] += np.square(forecast - truth).sum(1).tolist()
+        draws = ahead(model, samples=19).groupby("id")[["x", "y"]]
+        covered.append((draws.min().loc[followed] <= truth) & (truth <= draws.max().loc[followed]))
 
     mse = {name: float(np.mean(values)) for name, values in errors.items()}
-    scores = sf.evaluate(model, tracks.select(frame >= 0.8 * count))
-    return chosen(model) | {
+    return {
         **{f"MSE, {name}": value for name, value in mse.items()},
-        "skill": 1 - mse["model"] / mse["constant velocity"],
+        "over constant velocity's": mse["model"] / mse["constant velocity"],
         "social gain": 1 - mse["model"] / mse["non-interacting baseline"],
-        **{
-            f"by evaluate: {name}": scores.to_dict()[name]
-            for name in ("skill", "social_gain", "social_gain_interval", "interaction")
-        },
-        **_report(model, path),
+        "coverage": float(np.concatenate(covered).mean()),
     }
 
 
@@ -82,11 +89,12 @@ def _report(model: sf.Model, path: Path) -> Figures:
 
 
 def mill_rollout(seed: int) -> Figures:
-    path = _recording("milling.npz")
+    path = recording("sunbleak/milling.npz")
     tracks = sf.read(path, arena="box:3,3,117,122")
     model = sf.fit(tracks, seconds=240, seed=seed)
     with np.load(path) as stored:
-        recorded = _statistics(stored["positions"][::4].astype(float))
+        positions = stored["positions"][::4].astype(float)
+    recorded = _statistics(positions)
 
     def continued(field: sf.Model, seed: int) -> Floats:
         run = sf.simulate(field, tracks, until=60, every=0.1, seed=seed)
@@ -94,8 +102,15 @@ def mill_rollout(seed: int) -> Figures:
 
     runs = np.array([continued(model, seed + n) for n in range(5)])  # a divergence would raise
     simulated = np.array([_statistics(run[300:]) for run in runs])
-    alone = _statistics(continued(model.without_neighbours(), seed)[300:])
-    figures = chosen(model)
+    lone_run = continued(model.without_neighbours(), seed)
+    figures, alone = chosen(model), _statistics(lone_run[300:])
+    distances = [realism.distances(positions, run[300:]) for run in (*runs, lone_run)]
+    halves = realism.distances(*np.array_split(positions, 2))
+    for name, between_halves in halves.items():
+        *own, without = (round(each[name], 3) for each in distances)
+        figures[f"distance in {name}, 5 runs"] = own
+        figures[f"distance in {name}, without neighbours"] = without
+        figures[f"distance in {name}, between the halves"] = between_halves
     for n, name in enumerate(("rotation", "speed", "spacing")):
         figures[f"{name}, recorded"] = float(recorded[n])
         figures[f"{name}, 5 runs"] = simulated[:, n].round(3).tolist()
@@ -114,10 +129,3 @@ def _statistics(positions: Floats) -> Floats:
         speeds.append(np.hypot(vx, vy))
         spacings.append(KDTree(seen).query(seen, 2)[0][:, 1])
     return np.array([np.mean(rotations), *(np.median(np.hstack(s)) for s in (speeds, spacings))])
-
-
-def _recording(name: str) -> Path:
-    path = Path(os.environ.get("SWARMFIELD_DATA", ""), "sunbleak", name)
-    if not path.exists():
-        sys.exit(f"Set SWARMFIELD_DATA to the folder that holds sunbleak/{name}.")
-    return path

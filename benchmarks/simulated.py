@@ -75,7 +75,40 @@ def current_seeds(seed: int) -> Figures:
     }
 
 
+def seeds_recording(seed: int) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
+    x, v = rng.normal(0, 1, (8, 15, 2)), rng.normal(0, 0.7, (8, 15, 2))
+    x, _ = truths.solve_noisy(truths.swarming, x, v, noise=0.3, every=0.1, frames=200, rng=rng)
+    return truths.table(x, every=0.1)
+
+
+def seeds(seed: int) -> Figures:
+    """Twenty fits of one recording, which differ in their seed alone. Doing nothing scores 0."""
+    table, figures = seeds_recording(seed), {}
+    for name, size in (("steps", 400), ("seconds", 10)):
+        fits = (sf.fit(table, seed=n, quiet=True, **{name: size}) for n in range(20))
+        skills = [fit.scores.skill for fit in fits]
+        figures[f"{name}={size}: skills"] = [round(skill, 2) for skill in skills]
+        figures[f"{name}={size}: worst skill"] = min(skills)
+        figures[f"{name}={size}: median skill"] = float(np.median(skills))
+    return figures
+
+
 def noisy(seed: int) -> Figures:
+    """The medians over three recordings, and each one's relative errors."""
+    fits, figures = [noisy_once(seed + n) for n in range(3)], {}
+    for name, first in fits[0].items():
+        values = [fit[name] for fit in fits]
+        if not isinstance(first, float):
+            figures[name] = values
+            continue
+        figures[f"{name}, median"] = float(np.median(values))
+        if "relative error" in name:
+            figures[f"{name}, each"] = [round(value, 4) for value in values]
+    return figures
+
+
+def noisy_once(seed: int) -> Figures:
     rng = np.random.default_rng(seed)
 
     def record(runs: int, frames: int) -> tuple[Floats, Floats]:
@@ -95,6 +128,7 @@ def noisy(seed: int) -> Figures:
             "noise (truly 1)": model.noise,
             "noise, SFI": noise,
             "interaction": model.scores.interaction,
+            "memory": model.summary()["memory"],
         }
         figures |= {f"position noise {blur:g}: {name}": value for name, value in measured.items()}
     return figures
@@ -151,7 +185,7 @@ def brownian(seed: int) -> Figures:
 
 
 def chosen(model: sf.Model) -> Figures:
-    names = ("symmetry", "neighbours", "pairwise", "own_term", "horizon")
+    names = ("symmetry", "neighbours", "pairwise", "own_term", "memory", "horizon")
     return {name: model.summary()[name] for name in names}
 
 

@@ -37,6 +37,14 @@ def cohesive(x: Floats, v: Floats) -> Floats:
     return 2 * flock(x, v) + 0.5 * differences(x).mean(-2)
 
 
+def swarming(x: Floats, v: Floats) -> Floats:
+    """Self-propelled particles that gather, align, and repel each other sharply when close."""
+    squared = squared_distances(x)
+    pull = (np.exp(-squared / 8) - 6 * np.exp(-squared / 0.3)) * differences(x)
+    social = (pull + np.exp(-squared / 2) * differences(v)).mean(-2)
+    return social + (1 - np.square(v).sum(-1, keepdims=True)) * v
+
+
 def current(x: Floats, v: Floats) -> Floats:
     return np.stack([-x[..., 1], x[..., 0]], axis=-1) - v - 1.5 * x
 
