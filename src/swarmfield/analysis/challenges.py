@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.analysis.fans import Fan, fan_origins
-from swarmfield.analysis.long_runs import LongRuns, pairs_in_frame, remembered
+from swarmfield.analysis.long_runs import LongRuns, pairs_in_frame
 from swarmfield.analysis.realism import Realism
 from swarmfield.analysis.results import Result
 from swarmfield.analysis.statistics import Statistics
@@ -21,6 +21,7 @@ from swarmfield.core.windows import LARGEST_CLOUD
 from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import natural_horizon
 from swarmfield.dynamics.baselines import baselines_for
+from swarmfield.dynamics.draws import remembered
 from swarmfield.dynamics.forecasts import FEWEST_BLOCKS, Forecasts
 from swarmfield.dynamics.paths import quiet_time
 from swarmfield.errors import InputError, require_positive, require_whole

@@ -9,8 +9,9 @@ import torch
 
 from swarmfield.analysis.statistics import Statistics
 from swarmfield.arrays import Flags, Floats, Ints
-from swarmfield.core import Field, describe
+from swarmfield.core import Field
 from swarmfield.data import Motion, Tracks, coded, find_segments
+from swarmfield.dynamics.draws import remembered
 from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import DivergenceError, InputError
 from swarmfield.notes import note
@@ -144,12 +145,6 @@ def whole_steps(field: Field, interval: float, frames: int) -> tuple[int, float]
             exact = abs(steps - round(steps)) < 1e-9 * steps
             return count, count * interval if exact else round(steps) * field.step
     return frames, frames * interval
-
-
-def remembered(field: Field) -> float:
-    """How long a past it takes to fill the field's memory."""
-    steps = describe(field).memory
-    return (steps + 1) * (field.step or 0.0) if steps else 0.0
 
 
 def _with_an_id_for_each_piece(tracks: Tracks) -> Tracks:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from swarmfield.arrays import run_starts
+from swarmfield.arrays import place_in_run, run_starts
 from swarmfield.data.assembly import Observations, assemble
 from swarmfield.data.clock import REGULAR_GAP
 from swarmfield.data.tracks import Tracks
@@ -43,7 +43,7 @@ def resampled(tracks: Tracks, interval: float) -> Tracks:
         )
     counts = counts.astype(np.int64)
     fix = np.repeat(np.arange(len(order)), counts)
-    new_time = (first[fix] + np.arange(len(fix)) - (np.cumsum(counts) - counts)[fix]) * interval
+    new_time = (first[fix] + place_in_run(run_starts(fix))) * interval
     share = np.where(bridged[fix], (new_time - time[fix]) / ahead[fix], 0.0).clip(0)[:, None]
     before, after = order[fix], order[fix + (share[:, 0] > 0)]
     step = tracks.space.displacement(tracks.positions[before], tracks.positions[after])

@@ -15,10 +15,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from swarmfield.core import describe
+from swarmfield.core import Field, describe
 from swarmfield.dynamics.solver import NOT_FINITE, Piece, Solver, Step
 from swarmfield.dynamics.state import State
 from swarmfield.errors import DivergenceError
+
+
+def remembered(field: Field) -> float:
+    """How long a past it takes to fill the field's memory."""
+    steps = describe(field).memory
+    return (steps + 1) * (field.step or 0.0) if steps else 0.0
 
 
 class Draws(Solver):

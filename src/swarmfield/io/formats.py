@@ -81,6 +81,11 @@ class ReadOptions:
         # The file may hold it in single precision.
         return np.asarray(np.isclose(given, self.missing, rtol=1e-7, atol=0).all(axis=-1))
 
+    def without_lost(self, rows: Observations) -> Observations:
+        if not self.missing:
+            return rows
+        return rows.without(self.lost(rows.source, rows.positions), "at the `missing` position")
+
     def with_columns(self, columns: Columns | None) -> "ReadOptions":
         if isinstance(columns, Mapping):
             return replace(self, headings=dict(columns))

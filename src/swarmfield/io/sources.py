@@ -166,9 +166,7 @@ def _refuse_variables(source: object, options: ReadOptions) -> None:
 
 
 def _with_origin(rows: Observations, format: str, options: ReadOptions) -> Observations:
-    rows = options.in_seconds(rows)
-    if options.missing:
-        rows = rows.without(options.lost(rows.source, rows.positions), "at the `missing` position")
+    rows = options.without_lost(options.in_seconds(rows))
     if options.point not in (None, rows.point):
         note(f"{rows.source}: `point` is not used, since each particle has only one point.")
     units = rows.units

@@ -7,7 +7,7 @@ import torch
 from scipy import stats
 
 from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
-from swarmfield.core import Cloud, Field, describe, replaced
+from swarmfield.core import Cloud, Field, replaced
 from swarmfield.core.scores import IN_PLACE, KindScores, LeadScores, Scores, verdict_of
 from swarmfield.core.transport import wasserstein
 from swarmfield.core.windows import LARGEST_CLOUD, cut_window, law_of
@@ -15,6 +15,7 @@ from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import frames_ahead
 from swarmfield.data.kinds import kinds_in
 from swarmfield.dynamics.baselines import USUAL, Baselines, baselines_for
+from swarmfield.dynamics.draws import remembered
 from swarmfield.dynamics.forecasts import FEWEST_BLOCKS, Forecasts
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.notes import note
@@ -58,8 +59,7 @@ def score(
         note(f"The horizon {horizon:g} falls between frames, so the forecasts reach {reached:.4g}.")
         scores = replace(scores, horizon=reached)
 
-    memory = describe(field).memory
-    rivals = baselines_for(forecasts, training, (memory + 1) * (field.step or 0) if memory else 0)
+    rivals = baselines_for(forecasts, training, remembered(field))
     errors = _Errors.of(forecasts, rivals, field, non_interacting, device)
     overall = errors.summary(np.ones(len(forecasts.rows), dtype=bool))
     scores = replace(
@@ -84,11 +84,12 @@ def score(
             f"where {cause}."
         )
     _note_outliers(forecasts, errors.baseline[:, -1])
+    blocks, independent = forecasts.blocks(horizon)
 
     def interval(gain: float | None, rival: Floats | None) -> tuple[float, float] | None:
         if gain is None or rival is None:
             return None
-        return gain_interval(errors.own[:, -1], rival[:, -1], *forecasts.blocks(horizon), seed)
+        return gain_interval(errors.own[:, -1], rival[:, -1], blocks, independent, seed)
 
     energy_skill, coverage = _score_draws(forecasts, field, errors, device)
     scores = replace(

@@ -97,8 +97,7 @@ def read(file: File, options: ReadOptions) -> Observations:
             f"{rows.source}: before version 6, idtracker.ai could round the frame rate down, as "
             f"from 29.97 to 29. If the video's is not exactly {rate:g}, pass `fps`."
         )
-    if options.missing:  # before the calibration changes it
-        rows = rows.without(options.lost(rows.source, rows.positions), "at the `missing` position")
+    rows = options.without_lost(rows)  # before the calibration changes the code
     pixels = positive_number(attributes.get("length_unit"))
     if pixels:
         note(f"{rows.source}: lengths are in its calibrated unit, which is {pixels:.6g} px.")

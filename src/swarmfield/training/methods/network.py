@@ -141,20 +141,12 @@ def _simplified(
         """Terms overlap, so if the reduced field falls short, what is left takes on their share."""
         lesser = _reduced(field, **entries)
         losses[lesser] = trainer.validate(lesser, objective)
-        if (
-            first_good_enough(
-                {each: losses[each] for each in (lesser, field)}, objective.seed_variance
-            )
-            is lesser
-        ):
+        both = {each: losses[each] for each in (lesser, field)}
+        if first_good_enough(both, objective.seed_variance) is lesser:
             return lesser
-        own = "own_term" in entries
-        layers = [layer in set(lesser.own.modules()) for layer in lesser.linear_layers()]
-        if (
-            taught := imitation(
-                lesser, [each == own for each in layers], field, objective, trainer.rng
-            )
-        ) is None:
+        own_layers, own_reduced = set(lesser.own.modules()), "own_term" in entries
+        free = [(layer in own_layers) == own_reduced for layer in lesser.linear_layers()]
+        if (taught := imitation(lesser, free, field, objective, trainer.rng)) is None:
             return lesser
         losses[taught] = trainer.validate(taught, objective)
         return min(lesser, taught, key=lambda each: losses[each].mean())
