@@ -1,7 +1,7 @@
 """Description: all that the step, the scores and the checks need to know about a law."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any
 
 import pydantic
@@ -11,11 +11,16 @@ from swarmfield.data import Estimator, Units
 from swarmfield.data.coordinates import Coordinates
 from swarmfield.geometry import SPACES, Flat, Space
 
+_NESTED = ("exits", "parts")  # the entries of a Space that are Spaces
+
 
 def _space_from(stored: Any) -> Space:
     if not isinstance(stored, dict) or stored.get("name") not in list(SPACES):
         raise ValueError("no Space has this name")
-    entries = {key: _as_tuples(value) for key, value in stored.items()}
+    entries = {
+        key: tuple(map(_space_from, value)) if key in _NESTED else _as_tuples(value)
+        for key, value in stored.items()
+    }
     return pydantic.TypeAdapter(SPACES[stored["name"]]).validate_python(entries)
 
 
@@ -24,7 +29,12 @@ def _as_tuples(value: Any) -> Any:
 
 
 def _stored_space(space: Space) -> dict[str, Any]:
-    return asdict(space) | {"name": next(k for k, kind in SPACES.items() if type(space) is kind)}
+    stored = {
+        key: list(map(_stored_space, value)) if key in _NESTED else value
+        for key, value in ((each.name, getattr(space, each.name)) for each in fields(space))
+        if key not in _NESTED or value  # so a space without exits is stored as it always was
+    }
+    return stored | {"name": next(k for k, kind in SPACES.items() if type(space) is kind)}
 
 
 _Space = Annotated[

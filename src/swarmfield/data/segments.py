@@ -16,6 +16,7 @@ import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, place_in_run, run_starts
 from swarmfield.data.tracks import Tracks
+from swarmfield.geometry import ARENA
 
 _TOO_FAST = 5.0
 _TOO_SUDDEN = 20.0
@@ -114,8 +115,9 @@ def _breaks(
         began = np.roll(tracks.positions[order], 1, axis=0)
         onward = _OVERSHOOT * np.roll(velocities, 1, axis=0) * intervals[:, None]
         moving = np.isfinite(onward[:, 0])
-        inside = ~tracks.space.outside(began[moving])
-        bounces[moving] |= inside & tracks.space.outside((began + onward)[moving])
+        arenas = tracks.columns.get(ARENA)
+        space = tracks.space.at(None if arenas is None else arenas[order][moving])
+        bounces[moving] |= ~space.outside(began[moving]) & space.outside((began + onward)[moving])
 
     def swaps_after(earlier: Floats) -> Ints:
         residuals = steps - earlier * intervals[:, None]

@@ -1,22 +1,27 @@
-"""From the value of `arena` to a Space with walls."""
+"""From the value of `arena` or `exit` to a Space with walls or exits."""
 
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from swarmfield.arrays import Floats
 from swarmfield.errors import InputError
+from swarmfield.geometry.routes import is_reachable
 from swarmfield.geometry.shapes import Box, Circle, Polygon
-from swarmfield.geometry.space import Space
+from swarmfield.geometry.space import Flat, Space
 from swarmfield.geometry.walls import Walled
 from swarmfield.notes import note
 
 _FORMS = "Give 'box:X0,Y0,X1,Y1', 'circle:CX,CY,R', or a .wkt file that holds one POLYGON."
 _LARGEST_FILE = 10_000_000
+
+Regions = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 class Placement(NamedTuple):
@@ -40,28 +45,74 @@ def walled(
 
     Without a `dimension`, it has the arena's.
     """
-    text = os.fspath(arena) if isinstance(arena, os.PathLike) else str(arena)
-    shape, _, numbers = text.partition(":")
-    shape = shape.strip().lower()
-    if space.curved or (space.wraps and shape != "box"):
+    text = _text(arena)
+    if space.curved or (space.wraps and text.partition(":")[0].strip().lower() != "box"):
         raise InputError(
             f"The arena {text} cannot be in {space}. Only a box can have an axis that wraps, and "
             "the sphere has no walls. Drop `arena`, or else `periodic` or `sphere`."
         )
-    found: Walled
-    if shape == "box":
-        found = _box(text, _numbers(text, numbers), space, dimension, placed)
-    elif shape == "circle":
-        *centre, radius = _numbers(text, numbers)
-        if len(centre) < 2:
-            raise InputError(f"`arena` is {text!r}, which has too few numbers. {_FORMS}")
-        found = Circle(tuple(placed.points(np.array([centre]))[0].tolist()), radius * placed.scale)
-    else:
-        found = _polygon(Path(text), placed)
-    _require_axes(text, found.axes, dimension)
+    found, *others = _shapes("arena", text, space, dimension, placed)
+    if others:
+        raise InputError(f"{text} holds {len(others) + 1} shapes, not one polygon. {_FORMS}")
     if found.axes < (dimension or 0):
         note(f"The arena has {found.axes} axes and the data {dimension}, so the rest are open.")
     return found
+
+
+def with_exits(
+    space: Space, exit: Regions, dimension: int | None, placed: Placement = _AS_GIVEN
+) -> Space:
+    """The space with these exits in place of its own. Semicolons separate them in a string."""
+    if space.curved:
+        raise InputError("The sphere has no way out. Drop `exit` or `sphere`.")
+    given = [exit] if isinstance(exit, str | os.PathLike) else list(exit)
+    texts = [part.strip() for each in given for part in _text(each).split(";") if part.strip()]
+    regions = [r for text in texts for r in _shapes("exit", text, Flat(), dimension, placed)]
+    if not regions:
+        raise InputError(f"`exit` is empty. {_FORMS}")
+    return opened(space, regions)
+
+
+def opened(space: Space, exits: Sequence[Walled]) -> Space:
+    """As `with_exits`, for shapes."""
+    for region in exits if isinstance(space, Walled) else ():
+        if not is_reachable(cast(Walled, space), region):
+            raise InputError(
+                f"The exit {str(region).removeprefix('the arena ').replace(' arena', '')} cannot "
+                f"be reached, since it lies outside {space} or within an obstacle. Give an `exit` "
+                "that touches the floor of the `arena`, in the same units."
+            )
+    return replace(space, exits=tuple(exits))
+
+
+def _text(shape: str | os.PathLike[str]) -> str:
+    return os.fspath(shape) if isinstance(shape, os.PathLike) else str(shape)
+
+
+def _shapes(
+    role: str, text: str, space: Space, dimension: int | None, placed: Placement
+) -> list[Walled]:
+    """The messages are written for an arena, and an exit takes them over."""
+    shape, _, numbers = text.partition(":")
+    found: list[Walled]
+    try:
+        if shape.strip().lower() == "box":
+            found = [_box(text, _numbers(text, numbers), space, dimension, placed)]
+        elif shape.strip().lower() == "circle":
+            found = [_circle(text, _numbers(text, numbers), placed)]
+        else:
+            found = [*_polygons(Path(text), placed)]
+        _require_axes(text, found[0].axes, dimension)
+    except InputError as error:
+        raise InputError(re.sub(r"(?<=`)arena|(?<=The )arena", role, str(error))) from None
+    return found
+
+
+def _circle(text: str, numbers: list[float], placed: Placement) -> Circle:
+    *centre, radius = numbers
+    if len(centre) < 2:
+        raise InputError(f"`arena` is {text!r}, which has too few numbers. {_FORMS}")
+    return Circle(tuple(placed.points(np.array([centre]))[0].tolist()), radius * placed.scale)
 
 
 def _require_axes(text: str, axes: int, dimension: int | None) -> None:
@@ -106,7 +157,7 @@ def _box(
     return Box(lengths, tuple(corners[0].tolist()), tuple(corners[1].tolist()))
 
 
-def _polygon(path: Path, placed: Placement) -> Polygon:
+def _polygons(path: Path, placed: Placement) -> list[Polygon]:
     import shapely
 
     try:
@@ -118,11 +169,10 @@ def _polygon(path: Path, placed: Placement) -> Polygon:
             f"`arena` is {str(path)!r}, which cannot be read ({cause}). {_FORMS}"
         ) from None
     parts = shapely.get_parts(shape)
-    if len(parts) != 1 or parts[0].geom_type != "Polygon" or parts[0].is_empty:
+    if not len(parts) or any(part.geom_type != "Polygon" or part.is_empty for part in parts):
         raise InputError(f"{path} holds {shape.wkt[:40]!r}, not one polygon. {_FORMS}")
-    rings = (parts[0].exterior, *parts[0].interiors)
     try:
-        return _outline([ring.coords[:-1] for ring in rings], placed)
+        return [_outline([r.coords[:-1] for r in shapely.get_rings(p)], placed) for p in parts]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

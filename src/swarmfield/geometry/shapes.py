@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from swarmfield.geometry.walls import MARGIN, Walled
 MOST_CORNERS = 5000
 _PAIRS_AT_ONCE = 2**18  # of a point and an edge
 _SAME_WALL = 0.7  # the cosine between two normals above which they belong to one wall
-_ONE_AT_A_TIME = threading.Lock()  # a prepared shape builds its index as it is asked
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,15 @@ class Box(Walled, Periodic):
             [[(left, y), (right, y)] for y in (bottom, top)],
         ]
         return [np.array(line) for axis in self._walled_axes for line in sides[axis]]
+
+    def met_by(self, points: Floats, steps: Floats) -> Flags:
+        (low, high), moving = self.bounds, steps != 0
+        with np.errstate(all="ignore"):
+            crossings = np.stack([(low - points) / steps, (high - points) / steps])
+        enters = np.where(moving, crossings.min(axis=0), 0.0).max(axis=1, initial=0.0)
+        leaves = np.where(moving, crossings.max(axis=0), 1.0).min(axis=1, initial=1.0)
+        level = (moving | ((low <= points) & (points <= high))).all(axis=1)
+        return np.asarray(level & (enters <= leaves))
 
     def _walls(self, points: Floats) -> tuple[Floats, Floats]:
         (low, high), axes, normals = self.bounds, self._walled_axes, self._normals
@@ -102,6 +110,10 @@ class Circle(Walled):
         angles = np.linspace(0, 2 * np.pi, 97)
         return [self.radius * np.column_stack([np.cos(angles), np.sin(angles)]) + self.centre]
 
+    def met_by(self, points: Floats, steps: Floats) -> Flags:
+        along = ((self.centre - points) * steps).sum(1) / (np.square(steps).sum(1) + 1e-300)
+        return ~self.outside(points + along.clip(0, 1)[:, None] * steps)
+
     def _walls(self, points: Floats) -> tuple[Floats, Floats]:
         inward = np.array(self.centre) - points
         with np.errstate(over="ignore", invalid="ignore"):
@@ -133,6 +145,12 @@ class Polygon(Walled):
     """
 
     rings: Sequence[Sequence[Sequence[float]]]
+
+    ONE_AT_A_TIME: ClassVar = threading.Lock()  # a prepared shape builds its index as it is asked
+
+    @classmethod
+    def of(cls, shape: Any) -> "Polygon":
+        return cls(tuple(tuple(ring.coords) for ring in (shape.exterior, *shape.interiors)))
 
     def __post_init__(self) -> None:
         import shapely
@@ -172,10 +190,21 @@ class Polygon(Walled):
     def outlines(self) -> list[Floats]:
         return [np.array(ring.coords) for ring in (self._shape.exterior, *self._shape.interiors)]
 
+    @property
+    def outline(self) -> Any:
+        return self._shape
+
+    def met_by(self, points: Floats, steps: Floats) -> Flags:
+        import shapely
+
+        lines = shapely.linestrings(np.nan_to_num(np.stack([points, points + steps], axis=1)))
+        with self.ONE_AT_A_TIME:
+            return np.asarray(shapely.intersects(self._shape, lines))
+
     def outside(self, points: Floats) -> Flags:
         import shapely
 
-        with _ONE_AT_A_TIME:
+        with self.ONE_AT_A_TIME:
             return np.asarray(~shapely.intersects_xy(self._shape, points[:, 0], points[:, 1]))
 
     def _walls(self, points: Floats) -> tuple[Floats, Floats]:

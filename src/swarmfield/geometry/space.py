@@ -4,8 +4,8 @@ Points are NumPy arrays or torch tensors with the coordinates on the last axis.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,14 +20,15 @@ if TYPE_CHECKING:
 class Space(ABC):
     """The geometry that particles move in: open space, a periodic box, an arena or the sphere.
 
-    `read` makes one from its keywords `periodic`, `arena` and `sphere`. Tracks and fields hold it
-    as `space`, and a law should measure the steps between particles with its `displacement`.
+    `read` makes one from its keywords `periodic`, `arena`, `exit` and `sphere`. Tracks and fields
+    hold it as `space`, and a law should measure the steps between particles with `displacement`.
     Points have their coordinates on the last axis. Unless a method asks for a NumPy array, they
     may also be torch tensors.
 
     Attributes:
         curved: Whether a straight step leaves the space, and has to be brought back onto it.
         walled: Whether the space has walls.
+        exits: The regions in which a particle leaves a run. Each is a Space like an arena.
 
     Examples:
         >>> import numpy as np
@@ -39,6 +40,25 @@ class Space(ABC):
 
     curved = False
     walled = False
+    exits: tuple[Any, ...] = field(default=(), kw_only=True, repr=False)
+
+    def at(self, numbers: Any) -> "Space":
+        """Return the space that some points are in, for a study that has several arenas.
+
+        Args:
+            numbers: The column "arena number" of the Tracks or the Cloud, or None if it has none.
+
+        Returns:
+            A space that takes those points, in that order. Any ordinary space returns itself.
+
+        Examples:
+            >>> import numpy as np
+            >>> import swarmfield as sf
+            >>> tracks = sf.read(np.ones((1, 1, 2)), arena="box:0,0,4,4")
+            >>> print(tracks.space.at(tracks.columns.get("arena number")))
+            the arena box:0,0,4,4
+        """
+        return self
 
     @property
     def wraps(self) -> bool:

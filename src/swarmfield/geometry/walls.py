@@ -6,6 +6,7 @@ does, and the others are then open.
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,21 @@ class Walled(Flat):
     def size(self) -> float:
         return float(np.linalg.norm(self.bounds[1] - self.bounds[0]))
 
+    @property
+    def outline(self) -> Any:
+        """As a shapely polygon, for a shape of two axes."""
+        import shapely
+
+        return shapely.convex_hull(shapely.multipoints(np.vstack(self.outlines())))
+
+    def first_wall(self, points: Floats, steps: Floats) -> Floats:
+        """The fraction of each step (count, d) at which it meets a wall, or inf."""
+        return self._exits(points[:, : self.axes], steps[:, : self.axes])[0]
+
+    def met_by(self, points: Floats, steps: Floats) -> Flags:
+        """Whether any part of each step (count, axes) lies within the shape."""
+        raise NotImplementedError
+
     def walls(self, points: Points) -> tuple[Points, Points]:
         """Distances (..., walls), negative outside, and inward normals (..., walls, d)."""
         flat = as_numpy(points).reshape(-1, points.shape[-1])
@@ -89,7 +105,7 @@ class Walled(Flat):
         d, spread = free.shape[-1], library_of(free).broadcast_to
         starts, steps = (spread(each, free.shape).reshape(-1, d) for each in (points, step))
         ends, began = free.reshape(-1, d), as_numpy(starts)
-        reaching = self._exits(began[:, : self.axes], as_numpy(steps)[:, : self.axes])[0] <= 1
+        reaching = self.first_wall(began, as_numpy(steps)) <= 1
         reaching |= self.outside(as_numpy(ends))
         reaching[reaching] = ~self.outside(began[reaching])
         if not reaching.any():
