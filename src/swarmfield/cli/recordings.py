@@ -52,11 +52,16 @@ def inspect(paths: Paths, json: bool, reading: Given) -> None:
     show(audit, audit.to_dict(), json)
 
 
-@takes(out=OUT_TABLE, as_read=AS_READ, reading=READING)
-def convert(paths: Paths, out: Path, as_read: bool, reading: Given) -> None:
+@takes(
+    out=OUT_TABLE,
+    inputs=Flag(str, "NAME,...", "Further columns to keep: numbers, places or directions."),
+    as_read=AS_READ,
+    reading=READING,
+)
+def convert(paths: Paths, out: Path, inputs: str | None, as_read: bool, reading: Given) -> None:
     """Write recordings as one table with the standard columns."""
     require_output(out, *paths)
-    tracks = sf.read(paths, **reading)
+    tracks = sf.read(paths, inputs=inputs, **reading)
     sf.write(tracks, out, as_read=as_read)
     tell(f"Wrote {counted(len(tracks), 'row')} to {out}.")
 

@@ -11,6 +11,7 @@ import pandas as pd
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
 from swarmfield.data.clock import count_ticks
 from swarmfield.data.coordinates import Coordinates
+from swarmfield.data.spare import Spare
 from swarmfield.data.tracks import Columns, Labels, Origin, Tracks, Units, coded, uniform_labels
 from swarmfield.errors import InputError
 from swarmfield.geometry.space import Space
@@ -38,6 +39,7 @@ class Observations:
         columns: Further numbers by name, each with one entry a row.
         unused: The headings of the source's columns that were not read.
         coordinates: What was done to the source's positions. `read` fills this in.
+        spare: The cells of the unused columns, which may later be named as inputs.
     """
 
     source: str
@@ -56,6 +58,7 @@ class Observations:
     columns: Columns = field(default_factory=dict)
     unused: tuple[str, ...] = ()
     coordinates: Coordinates = field(default_factory=Coordinates)
+    spare: tuple[Spare, ...] = ()
 
     @cached_property
     def seen(self) -> Flags:
@@ -119,6 +122,7 @@ def assemble(rows: Observations, space: Space, *, cut_duplicates: bool = False) 
         origins=rows.origins,
         columns={name: values[order] for name, values in rows.columns.items()},
         coordinates=rows.coordinates,
+        spare=rows.spare,
     )
     return _settle_duplicates(tracks, rows.place, cut_duplicates)
 

@@ -18,7 +18,10 @@ _FEWEST_INTERVALS = 3  # for a track to have a usual one of its own
 
 
 def resampled(tracks: Tracks, interval: float) -> Tracks:
-    """Each track at the multiples of `interval`, on straight lines between its fixes."""
+    """Each track at the multiples of `interval`, on straight lines between its fixes.
+
+    Further columns keep their last value, since a switch or a label has no values in between.
+    """
     order = np.lexsort((tracks.id.codes, tracks.trial.codes))
     order = order[tracks.id.codes[order] >= 0]
     if not tracks.has_times or not len(order):
@@ -58,7 +61,9 @@ def resampled(tracks: Tracks, interval: float) -> Tracks:
         kind=None if tracks.kind is None else tracks.kind[before],
         units=tracks.units,
         origins=tracks.origins,
+        columns={name: values[before] for name, values in tracks.columns.items()},
         coordinates=tracks.coordinates,
+        spare=tracks.spare,
     )
     gaps = int((np.isfinite(ahead) & ~bridged).sum())
     words = f"{tracks.source}: resampled every {interval:g}, leaving {counted(gaps, 'gap')} open."

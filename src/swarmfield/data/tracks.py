@@ -3,18 +3,21 @@
 Trials, ids and kinds are `Labels`: a small code for each row, and the user's name for each code.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
+from swarmfield.data.axes import PLACE, vector_keys, vectors_among, with_vectors_changed
+from swarmfield.data.axes import Columns as Columns
+from swarmfield.data.axes import axis_names as axis_names
 from swarmfield.data.clock import REGULAR_GAP, count_ticks
 from swarmfield.data.coordinates import Coordinates
+from swarmfield.data.spare import Spare
 from swarmfield.errors import InputError
 from swarmfield.geometry.space import Space
 from swarmfield.notes import counted, html_table
@@ -26,9 +29,9 @@ else:
 
 
 FRAMES = "frames"
+ARENA = "arena number"  # of each row, where the trials are in different spaces
+INTERNAL = frozenset({ARENA, "is driven", "path number", "schedule numbers"})  # never written
 _ROWS_SHOWN = 5
-
-Columns = Mapping[str, NDArray[Any]]  # each has one entry a row
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,7 @@ class Tracks:
         coordinates: What reading did to the file's positions, as `coordinates.y_down`,
             `coordinates.scale`, the `coordinates.origin` of a projection, and a constant
             `coordinates.z` that was left out.
+        spare: The input's unused columns, set aside in case they are later named as inputs.
 
     Examples:
         >>> import numpy as np
@@ -126,6 +130,7 @@ class Tracks:
     clashing: int = 0
     columns: Columns = field(default_factory=dict)
     coordinates: Coordinates = field(default_factory=Coordinates)
+    spare: tuple[Spare, ...] = ()
 
     def __len__(self) -> int:
         return len(self.time)
@@ -434,10 +439,26 @@ class Tracks:
         columns |= self._vector_columns(as_read)
         if self.kind is not None:
             columns["kind"] = _as_column(self.kind)
-        for name, values in self.columns.items():
+        for name, values in self._further_columns(as_read).items():
             for index in np.ndindex(values.shape[1:]):
                 columns["_".join([name, *map(str, index)])] = values[:, *index]
         return pd.DataFrame(columns)
+
+    def _further_columns(self, as_read: bool) -> Columns:
+        """Places and directions are written as positions and velocities are."""
+        coordinates, d = self.coordinates, self.dimension
+        columns = {name: values for name, values in self.columns.items() if name not in INTERNAL}
+        flat = [name for name, values in columns.items() if values.ndim == 1]
+        for name in vectors_among(flat, PLACE, d) if coordinates.origin else ():
+            keys = vector_keys(name, PLACE, d)[:2]
+            degrees = coordinates.to_file(np.column_stack([columns[key] for key in keys]))
+            degrees[~np.isfinite(degrees)] = np.nan
+            columns[f"{name}_lon"], columns[f"{name}_lat"] = degrees.T
+            columns = {n: v for n, v in columns.items() if not (as_read and n in keys)}
+        if as_read and coordinates.z is not None:
+            columns, d = _with_z_columns(columns, coordinates.z), 3
+        back = coordinates.unscaled
+        return with_vectors_changed(columns, d, back, back) if as_read else columns
 
     def _vector_columns(self, as_read: bool) -> dict[str, object]:
         coordinates, vectors = self.coordinates, {"x": self.positions, "v": self.velocities}
@@ -469,6 +490,7 @@ def without_z(tracks: Tracks) -> Tracks | None:
         positions=tracks.positions[:, :2].copy(),
         velocities=None if velocities is None else velocities[:, :2].copy(),
         coordinates=replace(tracks.coordinates, z=float(z[0])),
+        columns=with_vectors_changed(tracks.columns, 3, lambda x: x[:, :2], lambda v: v[:, :2]),
     )
 
 
@@ -482,14 +504,14 @@ def with_z(tracks: Tracks) -> Tracks:
         positions=np.insert(tracks.positions, 2, z, axis=1),
         velocities=None if velocities is None else np.insert(velocities, 2, 0.0, axis=1),
         coordinates=replace(tracks.coordinates, z=None),
+        columns=_with_z_columns(tracks.columns, z),
     )
 
 
-def axis_names(quantity: str, dimension: int) -> list[str]:
-    """Column names for the position (`x`), the velocity (`v`) or the acceleration (`a`)."""
-    if dimension > 3:
-        return [f"{quantity}{axis}" for axis in range(dimension)]
-    return [axis if quantity == "x" else quantity + axis for axis in "xyz"[:dimension]]
+def _with_z_columns(columns: Columns, z: float) -> dict[str, Any]:
+    return with_vectors_changed(
+        columns, 2, lambda x: np.insert(x, 2, z, axis=1), lambda v: np.insert(v, 2, 0.0, axis=1)
+    )
 
 
 def coded(codes: ArrayLike, names: Any) -> Labels:

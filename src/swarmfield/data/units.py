@@ -5,6 +5,8 @@ from fractions import Fraction
 from typing import TypeVar
 
 from swarmfield.data.assembly import Observations
+from swarmfield.data.axes import with_vectors_changed
+from swarmfield.data.spare import stretched
 from swarmfield.data.tracks import Tracks, Units
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Periodic
@@ -90,6 +92,13 @@ def converted(tracks: Rows, units: Units) -> Rows:
             own.length and (units.length or own.length), own.time and (units.time or own.time)
         ),
         space=space,
+        columns=with_vectors_changed(
+            tracks.columns,
+            tracks.positions.shape[1],
+            lambda places: places * length,
+            lambda directions: directions * (length / time),
+        ),
+        spare=stretched(tracks.spare, length, time),
     )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from swarmfield.data import Observations, coded
 from swarmfield.data.coordinates import DEGREES, Coordinates, centre_of, distortion
+from swarmfield.data.spare import stretched
 from swarmfield.data.units import canonical_unit, is_length
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat
@@ -102,13 +103,14 @@ def calibrated(rows: Observations, y_down: bool, scale: Scale | None) -> Observa
     factor, unit = scale or (None, rows.units.length)
     if factor and is_length(own := rows.units.length or ""):
         note(f"{rows.source} states lengths in {own}, and `scale` makes each {factor:.6g} {unit}.")
-    coordinates = Coordinates(y_down, factor)
+    coordinates, spare = Coordinates(y_down, factor), stretched(rows.spare, factor or 1.0)
     return replace(
         rows,
         positions=coordinates.from_file(rows.positions),
         velocities=None if rows.velocities is None else coordinates.scaled(rows.velocities),
         units=replace(rows.units, length=unit),
         coordinates=coordinates,
+        spare=tuple(replace(each, y_down=y_down, scaled=bool(scale)) for each in spare),
     )
 
 
@@ -129,11 +131,11 @@ def _projected(rows: Observations) -> Observations:
         f"{rows.source}: degrees are projected to metres east and north of longitude "
         f"{longitude:g}, latitude {latitude:g}."
     )
-    stretched = distortion(metres[rows.seen])
-    if far := int((stretched > _SLIGHT_DISTORTION).sum()):
+    excess = distortion(metres[rows.seen])
+    if far := int((excess > _SLIGHT_DISTORTION).sum()):
         words += (
             f" At {counted(far, 'position')} far from there, a step may come out up to "
-            f"{stretched.max():.1%} too long. Read distant regions separately."
+            f"{excess.max():.1%} too long. Read distant regions separately."
         )
     note(words)
     units = replace(rows.units, length="m")

@@ -67,6 +67,7 @@ class ReadOptions:
     missing: tuple[float, ...] = ()  # the position that means lost
     variable: str | None = None
     axes: str | None = None
+    inputs: tuple[str, ...] = ()  # whose columns are kept, however many the table has
 
     def lost(self, source: str, points: Floats) -> Flags:
         """Which of the points (..., d) are at the position that means lost."""

@@ -69,6 +69,7 @@ def merge(parts: Sequence[Observations]) -> Observations:
         space=parts[0].space,
         columns={name: filled([part.columns.get(name) for part in parts]) for name in names},
         origins=tuple(origin for part in parts for origin in part.origins),
+        spare=tuple(each for part in parts for each in part.spare),
     )
 
 

@@ -27,6 +27,7 @@ from swarmfield.io.calibration import (
 )
 from swarmfield.io.decoding import require_encoding
 from swarmfield.io.formats import Columns, ReadOptions
+from swarmfield.io.inputs import parse_inputs, with_inputs
 from swarmfield.io.merging import merge
 from swarmfield.io.sources import read_sources
 from swarmfield.io.tables.dates import DATE_ORDERS
@@ -59,6 +60,7 @@ def read(
     variable: str | Sequence[str] | None = None,
     axes: str | Sequence[str] | None = None,
     kinds: Kinds | None = None,
+    inputs: str | Sequence[str] | None = None,
 ) -> Tracks:
     """Read one or more recordings as Tracks.
 
@@ -100,6 +102,8 @@ def read(
         axes: The array's axes in order, from trial, frame, id, point and xy, as in "id,xy,frame".
         kinds: The kind of each id, with "*" for all the rest, as in {"15": "dog", "*": "sheep"}
             or "15=dog,*=sheep".
+        inputs: Further columns to put in `columns`, as in "light,goal". Each name is that of a
+            number (light), a place (goal_x, goal_y) or a direction (wind_vx, wind_vy).
 
     Returns:
         The Tracks, sorted by trial, time and id, without the rows that have no position.
@@ -141,6 +145,7 @@ def read(
         missing=() if missing is None else parse_missing(missing),
         variable=_listed(variable),
         axes=_listed(axes),
+        inputs=parse_inputs(inputs),
     ).with_columns(columns)
     calibration = None if scale is None else parse_scale(scale)
     kind_of = None if kinds is None else parse_kinds(kinds)
@@ -169,7 +174,7 @@ def read(
             tracks = on_sphere(tracks, normalise)
         for words in WarningSigns(tracks, QUICK_ROWS).messages().values():
             note(f"{tracks.source}: {words}")
-    return tracks
+    return with_inputs(tracks, options.inputs)
 
 
 def inspect(tracks: Recording) -> Audit:

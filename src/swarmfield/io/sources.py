@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.data import Observations
+from swarmfield.data.spare import Spare
 from swarmfield.data.tracks import Origin
 from swarmfield.errors import InputError
 from swarmfield.io import FORMATS
 from swarmfield.io.arrays import dense, movement, variables
 from swarmfield.io.formats import File, Format, ReadOptions
+from swarmfield.io.inputs import within_limit
 from swarmfield.io.tables import data_frame, parquet
 from swarmfield.io.unpacking import unpacked
 from swarmfield.io.unread import refuse_if_known, refuse_if_markup
@@ -129,6 +131,8 @@ def _in_memory(source: object, number: str, options: ReadOptions) -> Observation
     if isinstance(source, Mapping) and all(each in source for each in wanted):
         _refuse_columns(name := f"array{number}", options)
         rows = variables.oriented(name, [source[each] for each in wanted], source, options)
+        if not (options.variable or options.axes):
+            rows = replace(rows, spare=dense.spare_arrays(name, source))
         return _with_origin(rows, "numpy", options)
     raise InputError(
         f"A {type(source).__name__} cannot be read. Give a path, a DataFrame, an array, a tensor, "
@@ -174,4 +178,20 @@ def _with_origin(rows: Observations, format: str, options: ReadOptions) -> Obser
     origin = Origin(rows.source, format, rows.point, *stated, rows.unused)
     if format not in _GENERAL:
         note(f"{rows.source} is read as {origin}.")
-    return replace(rows, origins=(origin,), space=None if options.space_given else rows.space)
+    space = None if options.space_given else rows.space
+    return replace(rows, origins=(origin,), space=space, spare=_set_aside(rows, options))
+
+
+def _set_aside(rows: Observations, options: ReadOptions) -> tuple[Spare, ...]:
+    """Every row is covered, so that those of the next file keep their places."""
+    count, units = len(rows.positions), rows.units
+    covered = sum(each.count for each in rows.spare) == count
+    return tuple(
+        replace(
+            each,
+            table=each.table and within_limit(each.table, options.inputs),
+            length_unit=units.length,
+            time_unit=units.time,
+        )
+        for each in (rows.spare if covered else [Spare(rows.source, count)])
+    )

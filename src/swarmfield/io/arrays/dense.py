@@ -5,14 +5,17 @@ An array of poses has one more axis, of body points, which is first reduced to o
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from swarmfield.arrays import Floats
 from swarmfield.data import FRAMES, Labels, Observations, Units, coded
+from swarmfield.data.spare import Sheet, Spare
 from swarmfield.errors import InputError
 from swarmfield.io.formats import ReadOptions, require_dimensions, require_rows
 from swarmfield.io.tables.cells import as_labels
@@ -86,6 +89,22 @@ def from_arrays(source: str, arrays: Mapping[str, ArrayLike], options: ReadOptio
             f"the positions, {positions.shape}, with NaN where they are unknown."
         )
     return replace(rows, velocities=velocities.reshape(-1, d))
+
+
+def spare_arrays(source: str, arrays: Mapping[str, Any]) -> tuple[Spare, ...]:
+    """The further arrays that have a number for each frame, or for each frame and particle."""
+    grid, columns = tuple(np.shape(arrays["positions"])[:-1]), {}
+    for index, (name, array) in enumerate(arrays.items()):
+        if name in ("positions", "velocities", "time", "frame"):
+            continue
+        with suppress(ValueError, TypeError):  # a dict may hold anything else too
+            if is_tensor(array):
+                array = array.detach().cpu().double().numpy()
+            if (values := np.asarray(array)).dtype.kind in "biuf":
+                values = values[:, None] if values.ndim == 1 else values
+                columns[index] = pd.Series(np.broadcast_to(values, grid).flatten())
+    headings = [str(name) if n in columns else "" for n, name in enumerate(arrays)]
+    return (Spare(source, int(np.prod(grid)), Sheet(source, headings, columns)),)
 
 
 def is_tensor(value: object) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from swarmfield.arrays import Flags, Floats
 from swarmfield.data import Labels, coded
+from swarmfield.data.spare import Sheet, Spare
 from swarmfield.errors import InputError
 from swarmfield.io.tables.headings import name_and_unit
 from swarmfield.notes import note
@@ -19,7 +20,9 @@ _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{{0,2}}(?:{}[0-9]{{3}})+"
 _SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_SWITCHES = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 _SUMMARIES = ("total", "sum", "mean", "average")
+_NO_NUMBER = "is not a number. Correct it, or leave the cell empty if the value is missing"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -30,7 +33,7 @@ class Cells:
     from_text: bool = False  # the source is a text file, where labels may have been escaped
     decimal_comma: bool = False  # the rest of the file writes 1,5 for 1.5
 
-    def numbers(self) -> Floats:
+    def numbers(self, complaint: str = _NO_NUMBER) -> Floats:
         """NaN where a cell is empty or holds a missing-value marker."""
         if self.values.dtype.kind in "iuf":
             return self.values.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -38,11 +41,20 @@ class Cells:
         grouped = text.str.fullmatch(_THOUSANDS.format(_SPACE) + "(?:[.,][0-9]*)?")
         text = text.mask(grouped, text.str.replace(_SPACE, "", regex=True))
         text = self._without_commas(text.mask(text.isin(_MISSING), "nan"))
-        self.refuse(
-            ~text.str.fullmatch(f"{_NUMBER}|nan"),
-            "is not a number. Correct it, or leave the cell empty if the value is missing",
-        )
+        self.refuse(~text.str.fullmatch(f"{_NUMBER}|nan"), complaint)
         return text.to_numpy(dtype=object).astype(np.float64)
+
+    def quantities(self) -> Floats:
+        """As `numbers`, with yes as 1 and no as 0, and NaN for what is not finite."""
+        cells = self
+        if self.values.dtype.kind not in "iuf":
+            switched = self._text().str.lower().map(_SWITCHES).astype("string")
+            cells = replace(self, values=switched.fillna(self._text()))
+        numbers = cells.numbers(
+            "is not a number. Write a number, or yes or no, or leave the cell empty. For a label "
+            "such as a treatment, give each level a number"
+        )
+        return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def filled(self) -> pd.Series:
         """The text of each cell, unless it marks a missing value."""
@@ -124,6 +136,8 @@ class Table:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
     from_text: bool = False
     decimal_comma: bool = False
+    whole: pd.DataFrame | None = None  # every column, asked for or not
+    lines_above: int | None = None  # of the first row, in a text file
 
     def cells(self, index: int) -> Cells:
         return Cells(
@@ -149,6 +163,19 @@ class Table:
             heading.strip() for n, heading in enumerate(self.headings) if n not in self.columns
         )
         return tuple(filter(None, named))
+
+    def sheet(self, used: Collection[int] = ()) -> Sheet:
+        """The columns that have a heading, but for these."""
+        headed = (n for n, heading in enumerate(self.headings) if heading.strip())
+        whole = pd.DataFrame() if self.whole is None else self.whole
+        columns = {n: whole.iloc[:, n] for n in headed if n not in used and n < whole.shape[1]}
+        return Sheet(self.source, self.headings, columns, self.lines_above, self.decimal_comma)
+
+    def spare(self, used: Collection[int] | None = None, rows_a_line: int = 1) -> tuple[Spare, ...]:
+        """What to set aside: by default, the columns that were not asked for."""
+        count = 0 if self.whole is None else len(self.whole) * rows_a_line
+        sheet = self.sheet(self.columns if used is None else used)
+        return (Spare(self.source, count, sheet, rows_a_line),)
 
     def numbers(self, indices: Sequence[int]) -> Floats:
         """(rows, columns)"""

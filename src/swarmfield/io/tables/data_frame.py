@@ -39,7 +39,7 @@ def read(source: str, frame: pd.DataFrame, options: ReadOptions) -> Observations
     layout = find_layout(source, headings, options.headings)
     wanted = (n for indices in layout.indices() for n in indices)
     columns = {n: frame.iloc[:, n].reset_index(drop=True) for n in wanted}
-    return observations(Table(source, headings, columns), layout, options)
+    return observations(Table(source, headings, columns, whole=frame), layout, options)
 
 
 def observations(table: Table, layout: Layout, options: ReadOptions) -> Observations:
@@ -66,6 +66,7 @@ def observations(table: Table, layout: Layout, options: ReadOptions) -> Observat
         kind=labels.get("kind"),
         units=Units(unit),
         place=table.place,
+        spare=table.spare({*columns.values(), *layout.twins}),
     )
     if rows.trial is not None:
         cells["trial"].refuse(seen & rows.trial.isna(), "names no trial. Fill it in")

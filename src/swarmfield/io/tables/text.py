@@ -62,7 +62,7 @@ def load(
     unheaded = () if more_cells else range(len(header.headings), width)
     # With decimal commas 1.234 may be a thousand, so no column can be left to the parser.
     comma = _writes_decimal_commas(body, header.delimiter, numbers)
-    as_text = {*labels, *unheaded, *(numbers if comma else ())}
+    as_text = {*labels, *unheaded, *(range(width) if comma else ())}
     parsed = _parsed(file, header, width, as_text, csv.QUOTE_MINIMAL)
     if stray_quote := parsed is None:  # as in a column of remarks, where it does no harm
         parsed = _parsed(file, header, width, as_text, csv.QUOTE_NONE)
@@ -76,6 +76,7 @@ def load(
             raise _too_many_cells(f"{file}, {place(int(spilled.argmax()))}")
     columns = {index: parsed[index] for index in (*numbers, *labels)}
     table = Table(str(file), header.headings, columns, place, from_text=True, decimal_comma=comma)
+    table = replace(table, whole=parsed, lines_above=header.lines_above)
     for index in columns if stray_quote else ():
         table.cells(index).refuse(
             columns[index].astype("string").str.startswith('"', na=False),

@@ -52,7 +52,8 @@ def read(file: File, options: ReadOptions, rate: float | None = None) -> Observa
     positions = cells.reshape(len(cells), len(ids), len(axes))
     stated = Units(table.unit(*indices), lines.units.time)
     rows = dense.on_grid(str(file), positions, stated, lines.time, ids)
-    return replace(rows, unused=table.unused, place=lambda row: table.place(row // len(ids)))
+    rows = replace(rows, unused=table.unused, spare=table.spare(rows_a_line=len(ids)))
+    return replace(rows, place=lambda row: table.place(row // len(ids)))
 
 
 def _with_counted_rows(

@@ -54,6 +54,7 @@ def read(file: File, options: ReadOptions) -> Observations:
         time=_unrounded(np.concatenate([np.asarray(subject.time) for subject in subjects])),
         id=as_labels(names)[owner],
         place=place,
+        spare=tuple(each for subject in subjects for each in subject.spare),
     )
 
 
@@ -67,7 +68,7 @@ def _subject(file: File, options: ReadOptions) -> Observations:
     units = Units(table.unit(x, y))
     rows = Observations(str(file), table.numbers([x, y]), units=units, place=table.place)
     rows = with_clock(rows, table, {"time": time}, options)
-    return replace(rows, point=point, unused=table.unused)
+    return replace(rows, point=point, unused=table.unused, spare=table.spare())
 
 
 def _unrounded(time: Floats) -> Floats:

@@ -76,6 +76,7 @@ def _from_table(file: File, options: ReadOptions) -> Observations:
         place=table.place,
         point=point,
         unused=table.unused,
+        spare=table.spare(),
     )
     rows = with_clock(rows, table, columns, options)
     # A pose that a person corrected has no score.
