@@ -3,6 +3,7 @@
 from swarmfield.core import FieldLike, Scores, as_field, bind, choose_device, motion_for
 from swarmfield.data import find_segments
 from swarmfield.data.horizon import default_horizon, require_reachable, snapshot_horizon
+from swarmfield.data.inputs import before_leaving
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.io.reading import Recording
 from swarmfield.models import model_in
@@ -57,7 +58,7 @@ def evaluate(
         note(f"{tracks.source} has no ids, so no particle's forecast can be checked.")
         horizon = horizon or snapshot_horizon(tracks, find_segments(tracks))
         return score_snapshots(field, tracks, horizon, seed, where)
-    motion = motion_for(field, tracks)
+    motion = motion_for(field, tracks := before_leaving(tracks))
     horizon = horizon or default_horizon(tracks, motion.segments)
     if horizon is not None:
         require_reachable(tracks, motion.segments, horizon)

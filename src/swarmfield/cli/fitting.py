@@ -38,6 +38,8 @@ _SIZES = Group(
     neighbours=Flag(str, "auto|all|K", "How many others each particle feels.", "auto"),
     pooling=Flag(str, "auto|mean|sum", "sum, with --radius, for forces that add up.", "auto"),
     radius=Flag(float, "R", "The distance beyond which nobody is felt."),
+    inputs=Flag(str, "NAME,...", "Further columns that the law may depend on, or time."),
+    driven=Flag(str, "KIND,...", "Kinds that are felt but not modelled, such as a dog."),
     memory=Flag(str, "auto|FRAMES", "How many earlier frames each particle remembers.", "auto"),
     data=Flag(str, "auto|smooth|noisy", "In place of the fit's own judgement.", "auto"),
     own_term=Flag(str, "NAME", "auto, none, propulsion, walls, or full to use positions.", "auto"),
@@ -57,7 +59,7 @@ def fit(
         raise InputError("Missing option '--out'. Give the folder to write the model to.")
     if "set" in keywords:
         keywords["set"] = parameters_in(keywords["set"])
-    model = sf.fit(sf.read(paths, **reading), out=out, **sizes, **keywords)
+    model = sf.fit(sf.read(paths, inputs=keywords.get("inputs"), **reading), out=out, **sizes, **keywords)
     if out is not None:
         tell(f"Wrote the model to {out}.")
     show(model, model.summary(), json)

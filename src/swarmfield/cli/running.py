@@ -40,6 +40,19 @@ SHAPING = Group(
 )
 
 
+_IMPOSED = {
+    "given": Flag(Path, "TABLE", "Paths to impose: a dog's route, or people who arrive."),
+    "schedule": Flag(Path, "TABLE", "The inputs over time."),
+}
+# The reading flags that --given shares with a recording. Those of its layout are the recording's.
+_SHARED = {"fps", "scale", "y_down", "kinds", "encoding", "dates"}
+
+
+def _given(path: Path | None, reading: Given, alone: bool = False) -> "sf.Tracks | None":
+    flags = {key: value for key, value in reading.items() if alone or key in _SHARED}
+    return sf.read(path, **flags) if path else None
+
+
 def parameters_in(settings: list[str]) -> dict[str, object]:
     """The values of --set, by name."""
     values = {}
@@ -118,18 +131,20 @@ def predict(
     every=Flag(float, "DT", "The time between outputs.", ...),
     out=OUT_TABLE,
     samples=Flag(int, "K", "Write K random draws in place of the expected path."),
+    **_IMPOSED,
     as_read=AS_READ,
     **LONG_WORK,
     shaping=SHAPING,
     reading=READING,
 )
 def forecast(
-    field: FieldName, paths: Paths, out: Path, shaping: Given, reading: Given, **keywords: Any
+    field: FieldName, paths: Paths, out: Path, given: Path | None, shaping: Given, reading: Given, **keywords: Any
 ) -> None:
     """Continue each trial of a recording, by its expected path or by random draws."""
-    require_output(out, *paths)
+    require_output(out, *paths, given, keywords.get("schedule"))
     law = shaped(field, shaping, keywords["seed"])
-    table = sf.forecast(law, sf.read(paths, **reading), out=out, **keywords)
+    past = sf.read(paths, **reading)
+    table = sf.forecast(law, past, out=out, given=_given(given, reading), **keywords)
     tell(f"Wrote {counted(len(table), 'row')} to {out}.")
 
 
@@ -141,6 +156,7 @@ def forecast(
     particles=Flag(int, "N", "Start from a fresh sample of this size."),
     runs=Flag(int, "R", "How many runs from each start.", 1),
     no_noise=switch("Leave out the field's noise."),
+    **_IMPOSED,
     as_read=AS_READ,
     **LONG_WORK,
     shaping=SHAPING,
@@ -150,19 +166,21 @@ def simulate(
     field: FieldName,
     out: Path,
     initial: Path | None,
+    given: Path | None,
     shaping: Given,
     reading: Given,
     **keywords: Any,
 ) -> None:
     """Integrate a model or a known system, at any group size."""
-    require_output(out, initial)
+    require_output(out, initial, given, keywords.get("schedule"))
     law = shaped(field, shaping, keywords["seed"])
-    if initial is None:  # these then say where the fresh sample lives
-        keywords |= {
-            key: reading.pop(key) for key in reading.keys() & {"periodic", "arena", "sphere"}
-        }
-    require_source("--initial", initial, reading)
-    rows = sf.simulate(law, initial and sf.read(initial, **reading), out=out, **keywords)
+    if initial is None:  # these then say where the run takes place
+        fresh = given is None or "particles" in keywords
+        places = {"arena", "exit", *(("periodic", "sphere") if fresh else ())}
+        keywords |= {key: reading.pop(key) for key in reading.keys() & places}
+    require_source("--initial", initial or given, reading)
+    start, paths = initial and sf.read(initial, **reading), _given(given, reading, not initial)
+    rows = sf.simulate(law, start, out=out, given=paths, **keywords)
     tell(f"Wrote {counted(rows, 'row')} to {out}.")
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from swarmfield.core.cloud import Cloud
 from swarmfield.core.description import TrainingSet
 from swarmfield.core.expected import ExpectedTransformer, unlifted
 from swarmfield.core.field import Field, describe
-from swarmfield.core.placing import as_fitted, in_dimension
+from swarmfield.core.placing import as_fitted, in_dimension, relocated
 from swarmfield.data import Motion, Observations, Tracks, assemble, estimate_motion, find_segments
 from swarmfield.data.estimator import choose_estimator, looks_smooth, vet_velocities
 from swarmfield.data.kinds import kind_labels, with_kinds
@@ -22,7 +23,11 @@ from swarmfield.data.memory import with_memory
 from swarmfield.data.tracks import FRAMES, coded
 from swarmfield.errors import InputError, require_whole
 from swarmfield.files import PathLike
-from swarmfield.geometry import Flat, Space
+from swarmfield.geometry import Arenas, Flat, Space
+from swarmfield.geometry.arenas import Regions, completed
+from swarmfield.io.inputs import with_inputs
+from swarmfield.core.outliers import OutOfDistribution
+from swarmfield.data.inputs import CLOCK, TIME, Input, held, input_columns, require_values, with_driven
 from swarmfield.io.reading import Recording, as_tracks, on_sphere
 from swarmfield.notes import counted, note
 
@@ -63,8 +68,12 @@ def _named(name: PathLike) -> Field:
         ) from None
 
 
-def bind(field: Field, states: States) -> tuple[Field, Tracks]:
-    """The field and the tracks in one Space, or an InputError where they cannot be."""
+def bind(field: Field, states: States, whole: bool = True, arena: PathLike | None = None, exit: Regions | None = None) -> tuple[Field, Tracks]:
+    """The field and the tracks in one Space, or an InputError where they cannot be.
+
+    The tracks get the columns of the field's inputs. Unless they must be `whole`, they may lack
+    some, which are then NaN.
+    """
     tracks = _tracks_of(states, field) if isinstance(states, Cloud) else as_tracks(states)
     fitted_on = describe(field).fitted_on
     tracks = in_dimension(tracks, field.dimension or (3 if field.space.curved else None), fitted_on)
@@ -75,6 +84,8 @@ def bind(field: Field, states: States) -> tuple[Field, Tracks]:
         )
     if fitted_on:
         tracks = as_fitted(tracks, fitted_on)
+    if arena is not None or exit is not None:
+        tracks = relocated(tracks, arena, exit)
     if fitted_on and (conflict := _unit_conflict(fitted_on, tracks)):
         raise InputError(
             f"{tracks.source}: the model measures {conflict}. Convert the data, or read both "
@@ -84,9 +95,42 @@ def bind(field: Field, states: States) -> tuple[Field, Tracks]:
         tracks = on_sphere(tracks)
     if tracks.space != Flat():
         field = placed_in(field, tracks.space, tracks.source)
-    elif field.space.walled and (strays := int(field.space.outside(tracks.positions).sum())):
-        note(f"{tracks.source} has {counted(strays, 'point')} outside {field.space}.")
-    return field, replace(with_kinds(tracks, field.kinds), space=field.space)
+    space = field.space if isinstance(tracks.space, Arenas) else require_one_arena(field)
+    if space.walled and not tracks.space.walled and (strays := space.outside(tracks.positions).sum()):
+        note(f"{tracks.source} has {counted(int(strays), 'point')} outside {space}.")
+    tracks, law = replace(with_kinds(tracks, field.kinds), space=space), describe(field)
+    return field, with_outside_world(tracks, law.inputs, law.driven, whole)
+
+
+def require_one_arena(field: Field) -> Space:
+    if isinstance(field.space, Arenas):
+        raise InputError(
+            f"The model was fitted in {field.space}, so it has none of its own. Give `arena`."
+        )
+    return field.space
+
+
+def with_outside_world(
+    tracks: Tracks, inputs: Sequence[Input], driven: Sequence[str], whole: bool = True
+) -> Tracks:
+    """With a value of each input in every row, and with the driven particles marked."""
+    tracks, d = with_driven(tracks, driven), tracks.dimension
+    tracks = with_inputs(tracks, [each.name for each in inputs], required=whole)
+    for each in inputs:
+        if each.name == TIME:
+            tracks = replace(tracks, columns={**tracks.columns, CLOCK: tracks.time})
+        elif (found := Input(each.name).found_in(tracks.columns, d)) is None and each.form:
+            empty = dict.fromkeys(each.columns(d), np.full(len(tracks), np.nan))
+            tracks = replace(tracks, columns={**tracks.columns, **empty})
+        elif found and not each.found_in(tracks.columns, d):
+            raise InputError(
+                f"{tracks.source} gives the input {each.name!r} as a {found.form}, and the law "
+                f"takes it as a {each.form}. Give the columns {', '.join(each.columns(d))}."
+            )
+    tracks = held(tracks, columns := input_columns(inputs, tracks))
+    if whole:
+        require_values(tracks, columns)
+    return tracks
 
 
 def _tracks_of(cloud: Cloud, field: Field) -> Tracks:
@@ -124,7 +168,8 @@ def _unit_conflict(fitted_on: TrainingSet, tracks: Tracks) -> str | None:
 
 
 def placed_in(field: Field, space: Space, source: str) -> Field:
-    if field.space == space:
+    """Where the space states no walls or no exits, the field keeps its own."""
+    if field.space == (space := completed(space, field.space)):
         return field
     if space.dimension and field.dimension not in (None, space.dimension):
         raise InputError(f"The field has {field.dimension} dimensions. Give `periodic` as many.")
@@ -154,59 +199,3 @@ def motion_for(field: Field, tracks: Tracks) -> Motion:
             )
     OutOfDistribution(field).add(tracks, motion.states).note(tracks.source)
     return motion
-
-
-_UNLIKE = 1.5  # the factor in the size of a group
-
-
-class OutOfDistribution:
-    """A count of the states far outside a model's data, beyond what its symmetry covers."""
-
-    def __init__(self, field: Field) -> None:
-        self._field, self._fitted_on = unlifted(field), describe(field).fitted_on
-        self._far, self._states = 0, 0
-
-    def add(self, tracks: Tracks, states: Floats | None = None) -> "OutOfDistribution":
-        if self._fitted_on is None:
-            return self
-        model, seen, d = self._field, self._fitted_on.seen, tracks.dimension
-        states = tracks.states(model.order) if states is None else states
-        low, high = np.array(seen.lowest), np.array(seen.highest)
-        free = np.repeat(self._fitted_on.invariant[: model.order], d)
-        means = np.add.reduceat(states, tracks.frame_starts) / tracks.frame_sizes[:, None]
-        offsets = np.abs(states - np.where(free, means[tracks.frame_of_row], (low + high) / 2))
-        # The size of a group is nothing to a model that feels only those nearby.
-        offsets[:, :d] *= (tracks.space.periods(d) == 0) & ~(free[:d] & model.local)
-        span = (high - low).reshape(-1, d).max(axis=1).repeat(d)
-        self._far += int((offsets > 1.5 * span).any(axis=1).sum())
-        self._states += len(states)
-        return self
-
-    def note(self, source: str, advice: str = "Check the units.") -> None:
-        if self._far:
-            note(
-                f"{source}: {self._far:,} of {counted(self._states, 'state')} lie far outside the "
-                f"range that the model was fitted on, where it is a guess. {advice}"
-            )
-
-
-def note_group_size(field: Field, sizes: Ints) -> None:
-    """For clouds much larger or smaller than any in the data, name what is then assumed."""
-    if (model := describe(unlifted(field))).fitted_on is None:
-        return
-    fewest, most = model.fitted_on.seen.group_sizes
-    unlike = sizes[(sizes > _UNLIKE * most) | (sizes < fewest / _UNLIKE)]
-    if not len(unlike) or not model.interacting:
-        return
-    if model.pooling == "sum":
-        assumed = f"the forces of all within {model.radius:g} add up, at any density"
-    elif model.neighbours:
-        assumed = f"each feels its {model.neighbours} nearest, however near or far they are"
-    else:
-        felt = f"all within {model.radius:g}" if model.radius else "all the others"
-        assumed = f"each feels a mean over {felt}, so that their number has no effect"
-    seen = f"{fewest:,}" + f" to {most:,}" * (most > fewest)
-    note(
-        f"The model was fitted on groups of {seen}. A run with {unlike.max():,} assumes that "
-        f"{assumed}."
-    )

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud, normalised
+from swarmfield.core.description import Description
+from swarmfield.data.inputs import TIME, Input, names_in
 from swarmfield.core.field import Field
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
 
@@ -28,6 +30,9 @@ class CallableField(Field):
         autonomous: Whether the law ignores t. Saying so makes scoring much faster.
         step: A fixed time step, for a law that is too rough for adaptive ones.
         kinds: The names of the kinds that it tells apart, in the order of a Cloud's numbers.
+        inputs: The names of the inputs that it reads from `at.columns`. A number has the column
+            NAME, a place NAME_x, NAME_y, ... and a direction NAME_vx, NAME_vy, ...
+        driven: Those of the `kinds` that it feels but does not move.
 
     Examples:
         >>> import swarmfield as sf
@@ -47,6 +52,8 @@ class CallableField(Field):
         autonomous: bool = False,
         step: float | None = None,
         kinds: Sequence[str] = (),
+        inputs: str | Sequence[str] = (),
+        driven: str | Sequence[str] = (),
     ) -> None:
         super().__init__()
         require_choice("order", order, (1, 2))
@@ -58,6 +65,10 @@ class CallableField(Field):
             self.owner = owner  # of a method, so that its parameters are the field's
         self.order, self.dimension, self.noise = order, dimension, noise or None
         self.switch_times, self.autonomous, self.step = tuple(switch_times), autonomous, step
+        for kind in names_in(driven):
+            require_choice("A kind in `driven`", kind, self.kinds)
+        named = tuple(Input(name) for name in names_in(inputs) if name != TIME)
+        self._description = Description(inputs=named, driven=names_in(driven))
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
         measure = cloud.with_weights(normalised(cloud.weights))

@@ -8,6 +8,8 @@ import pydantic
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from swarmfield.data import Estimator, Units
+from swarmfield.data.conditions import Condition
+from swarmfield.data.inputs import Input
 from swarmfield.data.coordinates import Coordinates
 from swarmfield.geometry import SPACES, Flat, Space
 
@@ -54,6 +56,7 @@ class Seen:
     starting_size: int
     frame_interval: float | None
     kinds: tuple[str, ...]
+    conditions: tuple[Condition, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ class Description:
     memory: NonNegativeInt = 0  # how many earlier steps each particle remembers
     # For how many steps a run without noise is the expected path, if the law was trained for that.
     lookahead: NonNegativeInt = 0
+    inputs: tuple[Input, ...] = ()
+    driven: tuple[str, ...] = ()  # the kinds that are felt but not modelled
     fitted_on: Annotated[TrainingSet | None, _STORED_APART] = None
 
     @property

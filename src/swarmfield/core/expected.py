@@ -92,6 +92,11 @@ class ExpectedTransformer(Field):
             self._description = describe(
                 model, **unlimited, concurrent=False, memory=0, lookahead=0
             )
+            if describe(model).inputs or describe(model).driven or model.space.exits:
+                raise InputError(
+                    "The model has inputs, driven kinds or exits, which a list of bare states "
+                    "does not carry. Drop `lift`."
+                )
             if describe(model).memory:
                 note("Lifted, the model has no memory, and its noise is Gaussian.")
             if model.pooling == "sum":

@@ -238,7 +238,7 @@ class Field(torch.nn.Module, ABC):
 
     def moved_to(self, space: Space, source: str) -> "Field":
         """The same law in the Space that `source` is in. A law of open space can move into any."""
-        if self.space != Flat():
+        if replace(self.space, exits=()) not in (Flat(), replace(space, exits=())):
             raise InputError(
                 f"{source} is in {space}, but the field lives in {self.space}. "
                 "Drop `periodic`, `arena` or `sphere`, or fit a model there."
@@ -389,7 +389,7 @@ def replaced(field: F, **attributes: Any) -> F:
 def uniform_states(field: Field, dimension: int, count: int, rng: np.random.Generator) -> Floats:
     """Positions scattered over the field's Space, and velocities uniform on [0, 1]."""
     space = field.space
-    if space == Flat():
+    if type(space) is Flat:
         return rng.random((count, field.order * dimension))
     points = space.scattered(count, dimension, rng)
     moving = [space.tangent(points, rng.random(points.shape))] if field.order == 2 else []

@@ -18,6 +18,8 @@ from swarmfield.core.cloud import Cloud, normalised
 from swarmfield.core.neighbours import NeighbourIndex
 from swarmfield.geometry import Space
 
+_DRIVEN_WEIGHT = 0.5  # beside the 1 of all the others together
+
 
 class Pairs(NamedTuple):
     dx: Tensor  # from query to key
@@ -50,6 +52,7 @@ def gather_pairs(
     cloud: Cloud,
     neighbours: tuple[Tensor, Tensor] | None,
     sum_over: float | None,
+    driven: Tensor | None = None,
 ) -> Pairs:
     """For states (order x d, batch, particles), and the slots of neighbours with which are real."""
     slots, found = neighbours or (None, None)
@@ -61,7 +64,10 @@ def gather_pairs(
         weights = weights * found
     own = queries[..., None]
     dx = space.displacement(own[:d].movedim(0, -1), keys[:d].movedim(0, -1))
+    apart = 0.0 if driven is None else weights * _at_keys(driven, slots)
+    weights = weights if driven is None else weights - apart
     weights = weights / sum_over if sum_over else normalised(weights)
+    weights = weights if driven is None else weights + _DRIVEN_WEIGHT * apart
     return Pairs(dx.movedim(-1, 0), keys[d:] - own[d:], weights, cloud.columns, slots)
 
 
@@ -75,6 +81,9 @@ class PairFinder:
     A mean over all, or over a radius, includes the particle itself. The nearest, and a sum,
     exclude it by index, so that two particles at one point still see each other. With `sum_over`,
     the weights are divided by that number, in place of their own total.
+
+    Particles that are `driven` are no part of the mean, and are felt beside the nearest. Each adds
+    its own force, so that a dog is not diluted by a larger flock.
     """
 
     def __init__(
@@ -85,20 +94,33 @@ class PairFinder:
         neighbours: int | None,
         radius: float | None = None,
         sum_over: float | None = None,
+        driven: Tensor | None = None,
     ) -> None:
         self._cloud, self._space, self._sum_over, self._radius = cloud, space, sum_over, radius
         self._dimension = cloud.states.shape[-1] // order
         self._keys = cloud.states.movedim(-1, 0).contiguous()
         self._index, self._without_itself = None, bool(neighbours or sum_over)
+        self._driven, self._always, listed = driven, None, cloud.present
+        if neighbours and driven is not None:
+            listed, driven = listed & ~driven, listed & driven
+            places = (~driven).byte().argsort(stable=True)[:, : int(driven.sum(1).max())]
+            first = cloud.size * torch.arange(len(cloud), device=places.device)[:, None]
+            self._always = (first + places)[:, None], driven.take_along_dim(places, 1)[:, None]
         if neighbours or radius:
             positions = cloud.states[..., : self._dimension]
-            self._index = NeighbourIndex(positions, cloud.present, space, neighbours, radius)
+            self._index = NeighbourIndex(positions, listed, space, neighbours, radius)
 
     def __call__(self, queries: Cloud, members: Tensor | None, count: int | None = None) -> Pairs:
         d, itself = self._dimension, members if self._without_itself else None
         found = self._index.query(queries.states[..., :d], itself, count) if self._index else None
-        own = queries.states.movedim(-1, 0).contiguous()
-        return gather_pairs(self._space, d, own, self._keys, self._cloud, found, self._sum_over)
+        if found and self._always:
+            slots, real = (
+                torch.cat([near, more.expand(-1, queries.size, -1)], dim=-1)
+                for near, more in zip(found, self._always, strict=True)
+            )
+            found = slots, real
+        own, pooling = queries.states.movedim(-1, 0).contiguous(), (self._sum_over, self._driven)
+        return gather_pairs(self._space, d, own, self._keys, self._cloud, found, *pooling)
 
     def answering(self, law: Callable[[Pairs, Cloud], Tensor]) -> Response:
         """For a law with the queries on its last axis. A radius may hold any number of keys."""

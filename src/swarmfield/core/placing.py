@@ -1,4 +1,4 @@
-"""Tracks in the coordinates of the recording that a model was fitted on."""
+"""Tracks in the coordinates of the recording that a model was fitted on, or in another arena."""
 
 from dataclasses import replace
 
@@ -7,7 +7,9 @@ from swarmfield.data import Tracks
 from swarmfield.data.coordinates import distortion
 from swarmfield.data.tracks import with_z, without_z
 from swarmfield.errors import InputError
-from swarmfield.geometry import Flat
+from swarmfield.geometry import ARENA, Arenas, Flat, Periodic, Space, walled, with_exits
+from swarmfield.geometry.arenas import Placement, Regions, completed
+from swarmfield.files import PathLike
 from swarmfield.notes import note
 
 _NEAR = 1e-4  # the distortion about 150 km from a projection's origin
@@ -19,6 +21,19 @@ def in_dimension(tracks: Tracks, dimension: int | None, fitted_on: TrainingSet |
     if had_z and tracks.dimension == 3 and tracks.space == Flat():
         return without_z(tracks) or tracks
     return with_z(tracks) if dimension == 3 else tracks
+
+
+def relocated(tracks: Tracks, arena: PathLike | None, exit: Regions | None) -> Tracks:
+    """With these walls or exits, which are in the coordinates of the file, in place of their own."""
+    done, d, space = tracks.coordinates, tracks.dimension, tracks.space
+    placed = Placement(done.from_file, done.scale or 1.0, keeps_boxes=done.origin is None)
+    new: Space = space if space.curved else Flat()
+    if arena is not None:
+        new = Periodic([n or None for n in space.periods(d).tolist()]) if space.wraps else new
+        new = walled(new, arena, d, placed)
+    new = completed(new if exit is None else with_exits(new, exit, d, placed), space)
+    columns = {k: v for k, v in tracks.columns.items() if k != ARENA or isinstance(new, Arenas)}
+    return replace(tracks, space=new, columns=columns)
 
 
 def as_fitted(tracks: Tracks, fitted_on: TrainingSet) -> Tracks:

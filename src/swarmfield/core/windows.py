@@ -49,7 +49,7 @@ class Window:
         motion, rows, ahead = self.motion, self.rows, self.leads[:, None, None]
         times = motion.tracks.frame_times[self.frames + self.leads[:, None]]
         steps = np.diff(times, axis=0, prepend=self.times[None])
-        followed = (rows >= 0) & motion.settled[rows] & (motion.segments.after[rows] >= ahead)
+        followed = (rows >= 0) & motion.modelled[rows] & (motion.segments.after[rows] >= ahead)
         return (
             self._tensor(steps),
             self._tensor(motion.moved(rows, ahead)[0]),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from swarmfield.arrays import Flags, Floats, Ints
 from swarmfield.data.estimator import Estimator
+from swarmfield.data.inputs import driven_rows
 from swarmfield.data.kalman import filter_velocities
 from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.stencils import backward_derivative
@@ -52,6 +53,11 @@ class Motion:
         """All that a Cloud carries for each particle, beside its state."""
         found = {name: find(self) for name, find in COLUMNS.items()}
         return {name: v for name, v in found.items() if v is not None} | dict(self.tracks.columns)
+
+    @cached_property
+    def modelled(self) -> Flags:
+        """The settled rows that are not driven, which are those to learn from and to score."""
+        return self.settled & ~driven_rows(self.tracks)
 
     @cached_property
     def kinds(self) -> Ints | None:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, place_in_run, run_starts
 from swarmfield.data.tracks import Tracks
-from swarmfield.geometry import ARENA
+from swarmfield.data.inputs import space_at
 
 _TOO_FAST = 5.0
 _TOO_SUDDEN = 20.0
@@ -115,8 +115,7 @@ def _breaks(
         began = np.roll(tracks.positions[order], 1, axis=0)
         onward = _OVERSHOOT * np.roll(velocities, 1, axis=0) * intervals[:, None]
         moving = np.isfinite(onward[:, 0])
-        arenas = tracks.columns.get(ARENA)
-        space = tracks.space.at(None if arenas is None else arenas[order][moving])
+        space = space_at(tracks, order[moving])
         bounces[moving] |= ~space.outside(began[moving]) & space.outside((began + onward)[moving])
 
     def swaps_after(earlier: Floats) -> Ints:

@@ -11,6 +11,7 @@ import numpy as np
 
 from swarmfield.arrays import Ints, run_starts
 from swarmfield.data.tracks import Tracks
+from swarmfield.geometry.several import arenas_of
 
 _TRAINING, _VALIDATION, _TEST, _BUFFER = range(4)
 _PARTS = (_TRAINING, _VALIDATION, _TEST)
@@ -33,10 +34,12 @@ def candidate_splits(tracks: Tracks, horizon: float, seed: int) -> Iterator[Spli
     usual = np.median(frames_per_trial[trial])
     eligible = np.flatnonzero(frames_per_trial >= usual / 4)
 
-    if len(eligible) >= 5:
+    # A trial that is one of few in its arena shows what no other does, and must not be held out.
+    repeated = len(eligible) >= 3 * len(arenas_of(tracks.space))
+    if len(eligible) >= 5 and repeated:
         yield _by_trial(tracks, trial, eligible, seed)
     yield _by_time(tracks, trial, horizon)
-    if 3 <= len(eligible) < 5:
+    if len(eligible) >= 3 and not (len(eligible) >= 5 and repeated):
         yield _by_trial(tracks, trial, eligible, seed)
 
 

@@ -103,7 +103,7 @@ def _regression(forecasts: Forecasts, training: Motion | None, past: int) -> Flo
 
     ahead = frames_ahead(source.tracks, forecasts.horizon) if training else forecasts.ahead
     needed = ahead[source.tracks.frame_of_row]
-    usable = source.settled & (needed > 0) & (source.segments.after >= needed)
+    usable = source.modelled & (needed > 0) & (source.segments.after >= needed)
     examples = design(source, sample_rows(source.tracks, usable), ahead)
     test = design(scored, forecasts.rows, forecasts.ahead)
     if training:

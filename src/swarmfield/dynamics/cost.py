@@ -29,6 +29,8 @@ def foresee(
 
     `draws` is for a forecast, which runs the start so many times.
     """
+    if not len(start):
+        return
     fewest = _FEWEST_FIXED if noisy or field.space.walled else _FEWEST_ADAPTIVE
     evaluations = (fewest if field.step is None else until / field.step + 1) * (draws or 1)
     sizes, counts = np.unique(start.frame_sizes, return_counts=True)

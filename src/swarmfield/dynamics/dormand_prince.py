@@ -12,6 +12,7 @@ from scipy.integrate import RK45
 from torch import Tensor
 
 from swarmfield.arrays import Floats
+from swarmfield.core import Field
 from swarmfield.dynamics.solver import MOST_STEPS, NOT_FINITE, Piece, Solver, Step
 from swarmfield.dynamics.state import State
 from swarmfield.errors import DivergenceError, StepLimitError
@@ -31,6 +32,10 @@ class DormandPrince(Solver):
     def __init__(self, tolerance: float = 0.0) -> None:
         self._tolerance = tolerance
 
+    def stops(self, field: Field, jumps: Floats, bends: Floats) -> Floats:
+        """A long step from rest could otherwise pass over a whole visit of the dog."""
+        return np.append(jumps, bends)
+
     def begin(self, piece: Piece, state: State) -> State:
         slope = piece.slope(0.0, state.cloud)
         self._first = torch.cat([state.velocity, slope], dim=-1) * piece.duration
@@ -43,7 +48,8 @@ class DormandPrince(Solver):
             shake = 1e-3 * float(self._sizes[-1])
             rate = piece.fastest_rate(state.cloud, slope, shake, piece.duration / 200)
             steps = _STEPS_A_TIME_SCALE * piece.duration * (rate if rate < math.inf else 0.0)
-            self._longest = 1 / max(steps, len(piece.outputs), _FEWEST_STEPS)
+            fewest = _FEWEST_STEPS * piece.duration / piece.span
+            self._longest = 1 / max(steps, len(piece.outputs), fewest)
         speed = piece.shard.group.largest(self._first / self._sizes)[0] or 1e-300
         first = 1.0 if piece.field.autonomous else _FIRST_STEP
         self._length = min(self._tolerance**0.2 / speed, first)

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Flags, Floats, Ints, reordered, run_starts, spread_evenly
-from swarmfield.core import Cloud, Field, replaced
+from swarmfield.core import Cloud, Field, describe, replaced
 from swarmfield.core.windows import LARGEST_CLOUD, cut_window, law_of, similar_sizes
 from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import frames_ahead
 from swarmfield.dynamics.paths import drawn_paths, expected_path, in_batches, quiet_time
+from swarmfield.data.inputs import driven_rows
+from swarmfield.dynamics.scenario import ROW, Scenario, with_rows
 from swarmfield.notes import counted, note
 
 # These bound the time that scoring takes, whatever the size of the group.
@@ -45,6 +47,7 @@ class Forecasts:
     noise: float | None
     seed: int
     affordable: float  # runs from one origin
+    scenario: Scenario | None = None
 
     @classmethod
     def plan(
@@ -54,7 +57,7 @@ class Forecasts:
         tracks = motion.tracks
         ahead = frames_ahead(tracks, horizon)
         needed = ahead[tracks.frame_of_row]
-        followed = motion.settled & (needed > 0) & (motion.segments.after >= needed)
+        followed = motion.modelled & (needed > 0) & (motion.segments.after >= needed)
         origins = np.unique(tracks.frame_of_row[followed])
         unscored = tracks.trial_count - len(np.unique(tracks.frame_trials[origins]))
         if unscored and len(origins):
@@ -70,14 +73,15 @@ class Forecasts:
         hurried = field.step is None and affordable < FEWEST_BLOCKS / 2
         fewest = FEWEST_BLOCKS if affordable < 1 else 2 * FEWEST_BLOCKS
         most = _MOST_ORIGINS if field.autonomous else _MOST_ORIGINS // 10
-        runs = 2 * _PAIRS if horizon > quiet_time(field) else 1
+        scenario = Scenario.of_recording(field, motion)
+        drawn = horizon > quiet_time(field) or (field.noise and scenario and scenario.imposes)
+        runs = 2 * _pairs(field, scenario) if drawn else 1
         count = most_origins or int(max(min(affordable, most) / runs, fewest))
         origins = spread_evenly(origins, count)
         clouds = _clouds(field, tracks, origins)
         step = horizon / _HURRIED_STEPS if hurried else None
-        return cls(
-            motion, horizon, origins, clouds, ahead, followed, step, field.noise, seed, affordable
-        )
+        given = (step, field.noise, seed, affordable, scenario)
+        return cls(motion, horizon, origins, clouds, ahead, followed, *given)
 
     def thinned(self, draws: int) -> "Forecasts":
         """With only as many origins as can afford so many draws each."""
@@ -140,6 +144,7 @@ class Forecasts:
         moved = np.empty((len(self.rows), draws or leads.shape[1], tracks.dimension))
         for rows, start, durations in self._batches(field, leads, draws or 1):
             law, cloud = law_of(field, tracks, rows), cut_window(self.motion, rows, device).cloud
+            cloud = with_rows(cloud, rows) if self.scenario else cloud
             found = self._moved(law, cloud, start, durations, int(rng.integers(2**62)), draws)
             scored = (rows >= 0) & self.followed[rows]
             moved[np.searchsorted(self.rows, rows[scored])] = found[scored]
@@ -153,10 +158,11 @@ class Forecasts:
         law = law if law.noise == self.noise else replaced(law, noise=self.noise)
         outputs, places = self._distinct(durations)
         batch, d = np.arange(len(cloud))[:, None], self.motion.tracks.dimension
+        scenario = self.scenario if ROW in cloud.columns else None
         if draws:
-            paths = drawn_paths(law, cloud, start, outputs, draws, seed)
+            paths = drawn_paths(law, cloud, start, outputs, draws, seed, scenario)
             return paths[np.arange(draws), places, batch, :, :d].swapaxes(1, 2)
-        path = expected_path(law, cloud, start, outputs, _PAIRS, seed, _TOLERANCE)
+        path = expected_path(law, cloud, start, outputs, _pairs(law, scenario), seed, _TOLERANCE, scenario)
         return path[places, batch, :, :d].swapaxes(1, 2)
 
     def _distinct(self, durations: Floats) -> tuple[list[float], Ints]:
@@ -185,6 +191,11 @@ class Forecasts:
                     yield rows, float(starts[part[0]]), durations[part]
 
 
+def _pairs(field: Field, scenario: Scenario | None) -> int:
+    """The choice among a mixture's components has no opposite, so such draws cancel less well."""
+    return _PAIRS * (4 if describe(field).memory and scenario and scenario.inputs else 1)
+
+
 def _clouds(field: Field, tracks: Tracks, origins: Ints) -> Ints:
     rows = tracks.frame_rows(origins)
     size = rows.shape[1]
@@ -194,7 +205,8 @@ def _clouds(field: Field, tracks: Tracks, origins: Ints) -> Ints:
         f"{tracks.source}: all pairs of {size:,} particles would take too long to score, so each "
         f"forecast moves a random {LARGEST_CLOUD:,}. Their sampling error lowers the skill."
     )
-    return reordered(rows, np.random.default_rng(0).random(rows.shape))[:, :LARGEST_CLOUD]
+    priority = np.random.default_rng(0).random(rows.shape) - driven_rows(tracks)[rows]
+    return reordered(rows, priority)[:, :LARGEST_CLOUD]
 
 
 def resampling_blocks(tracks: Tracks, origins: Ints, horizon: float) -> tuple[Ints, float]:

@@ -39,7 +39,7 @@ class Heun(Solver):
         slope, usual = piece.slope(0.0, state.cloud), _usual_size(piece, state)
         longest = piece.field.step or _safe_step(piece, state, slope, usual, self._noise)
         self._whole = piece.duration / max(1, math.ceil(piece.duration / longest - 1e-6))
-        self._usual, self._taken = usual + abs(self._noise) * math.sqrt(piece.duration), 0
+        self._usual, self._taken = usual + abs(self._noise) * math.sqrt(piece.span), 0
         self._waiting: list[tuple[float, float, Tensor]] = []
         return state.with_slope(slope)
 
@@ -80,7 +80,7 @@ class Heun(Solver):
             between = last.moved(offset, state.velocity.lerp(last.velocity, fraction))
             return between.nudged(sag * bend + shaped(kicked - fraction * kick))
 
-        return Step(began + length + 1e-12 * piece.duration, last, at)
+        return Step(began + length, last, at, 1e-12 * piece.duration)
 
     def _kick(
         self, piece: Piece, like: Tensor, length: Tensor | float, rng: torch.Generator
@@ -145,7 +145,7 @@ def _usual_size(piece: Piece, state: State) -> float:
 
 def _safe_step(piece: Piece, state: State, slope: Tensor, usual: float, noise: float) -> float:
     """A share of the field's fastest time; smaller without noise."""
-    longest, share = piece.duration / 200, 0.05 if noise else 0.005
+    longest, share = piece.span / 200, 0.05 if noise else 0.005
     largest, cloud, space = piece.shard.group.largest, state.cloud, piece.field.space
     size = noise * longest**0.5 or 1e-3 * (usual or largest(slope)[0] * longest)
     rate = piece.fastest_rate(cloud, slope, size, longest)

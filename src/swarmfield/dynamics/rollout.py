@@ -1,9 +1,18 @@
 """`rollout`: a run as a tensor, through which gradients flow."""
 
+from dataclasses import replace
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.core import Field, FieldLike, as_field
+from swarmfield.arrays import place_in_run, run_starts
+from swarmfield.core.binding import require_one_arena
+from swarmfield.data import Motion
+from swarmfield.dynamics.scenario import in_their_places, with_rows
+from swarmfield.dynamics.staging import as_given, staged, trial_names
+from swarmfield.io.reading import Recording, Source
+from swarmfield.core import Field, FieldLike, as_field, bind, cut_window, describe
 from swarmfield.core.cloud import Cloud, with_finite_padding
 from swarmfield.dynamics.simulation import output_count, output_times, require_steppable
 from swarmfield.dynamics.spool import MOST_ROWS
@@ -20,6 +29,8 @@ def rollout(
     every: float,
     no_noise: bool = False,
     seed: int | None = None,
+    given: Recording | None = None,
+    schedule: Source | None = None,
 ) -> Tensor:
     """Run a field from a Cloud, with gradients to the start and to the field's parameters.
 
@@ -33,10 +44,14 @@ def rollout(
         every: The time between outputs. With gradients, no adaptive step is longer than this.
         no_noise: Leave out the field's noise.
         seed: For the noise. By default it is drawn from PyTorch's global generator.
+        given: Paths to impose, as in `simulate`. A particle's id is the cloud's column "id", or
+            else its place in the cloud, and a trial is a place in the batch.
+        schedule: The inputs over time, as in `simulate`.
 
     Returns:
         The states (frames, batch, particles, order x d) in the cloud's precision. The first frame
-        is the start.
+        is the start. Particles that `given` adds come after the cloud's own, in the order of their
+        ids. A particle's state is NaN before it arrives and after it leaves.
 
     Raises:
         DivergenceError: The run blew up.
@@ -60,6 +75,7 @@ def rollout(
             "reach its parameters. Move one of them with `.to(device)`."
         )
     dimension = law.require_suited(cloud)
+    require_one_arena(law)
     require_steppable(law, abs(law.earliest), until, every)
     if (outputs + 1) * cloud.weights.numel() > MOST_ROWS:
         raise InputError(
@@ -79,11 +95,49 @@ def rollout(
             f"The Cloud has a particle outside {law.space}. Start it within the walls."
         )
     times = output_times(every, outputs)[1:].tolist()
-    later = advance(law, start, law.earliest, times, solver_for(law, rng))
-    states = torch.stack([start.states, *(state.cloud.states for state in later)])
+    if given is not None or schedule is not None or describe(law).driven or law.space.exits:
+        states = _in_scenario(law, cloud, start, times, rng, given, schedule)
+    else:
+        later = advance(law, start, law.earliest, times, solver_for(law, rng))
+        states = torch.stack([start.states, *(state.cloud.states for state in later)])
     if states.requires_grad and _hides_its_states(law, start):
         states.register_hook(_refuse_gradient)
-    return states.to(cloud.states.dtype).where(cloud.present[..., None], cloud.states)
+    own, added = states.to(cloud.states.dtype).tensor_split([cloud.size], dim=2)
+    return torch.cat([own.where(cloud.present[..., None], cloud.states), added], dim=2)
+
+
+def _in_scenario(
+    law: Field,
+    cloud: Cloud,
+    start: Cloud,
+    times: list[float],
+    rng: torch.Generator | None,
+    given: Recording | None,
+    schedule: Source | None,
+) -> Tensor:
+    """The scenario is staged on tracks, and the start's own tensor is then put back."""
+    tracks = bind(law, cloud, whole=False)[1]
+    tracks = replace(tracks, time=tracks.time + law.earliest, has_times=True)
+    paths = None if given is None else as_given(law, given, tracks)
+    stage = staged(law, tracks, trial_names(tracks), paths, schedule, times[-1])
+    everyone, scenario = stage.everyone, stage.scenario
+    assert scenario is not None
+    new, groups = stage.start_rows < 0, everyone.frame_of_row
+    places = np.nonzero(cloud.present.cpu().numpy())[1][tracks.input_row[stage.start_rows]]
+    places[new] = cloud.size + place_in_run(run_starts(groups[new]))
+    rows = np.full((len(cloud), max(cloud.size, places.max() + 1)), -1)
+    rows[groups, places] = np.arange(len(everyone))
+
+    device, motion = cloud.states.device, Motion.as_given(everyone, law.order)
+    begun = with_rows(cut_window(motion, rows, device).cloud, rows)
+    own = torch.nn.functional.pad(start.states, (0, 0, 0, begun.size - start.size))
+    led = torch.from_numpy(scenario.lifetimes(rows)[0] > -np.inf).to(device)
+    begun = begun.with_states(own.where((begun.present & ~led)[..., None], begun.states))
+    there = torch.from_numpy(scenario.at_start(rows) & (rows >= 0)).to(device)
+    solver = solver_for(law, rng, stepwise=True)
+    run = advance(law, begun, law.earliest, times, solver, scenario=scenario)
+    later = (in_their_places(state, state.cloud.states, begun.size) for state in run)
+    return torch.stack([begun.states.where(there[..., None], torch.nan), *later])
 
 
 def _hides_its_states(law: Field, cloud: Cloud) -> bool:

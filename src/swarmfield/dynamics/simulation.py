@@ -12,16 +12,20 @@ import torch
 
 from swarmfield.arrays import Floats
 from swarmfield.core import Field, Monitor, ProcessGroup, choose_device, replaced
-from swarmfield.core.binding import FieldLike, States, as_field, bind, note_group_size, placed_in
+from swarmfield.core.binding import FieldLike, States, as_field, bind, placed_in, require_one_arena
+from swarmfield.core.outliers import note_start
+from swarmfield.dynamics.staging import as_given, as_paths, first_rows, staged, trial_names
+from swarmfield.geometry.arenas import Regions
+from swarmfield.io.reading import Recording, Source
 from swarmfield.data import Tracks
 from swarmfield.dynamics.cost import foresee
 from swarmfield.dynamics.runner import Runner
 from swarmfield.dynamics.solver import MOST_STEPS
 from swarmfield.dynamics.spool import require_room
-from swarmfield.dynamics.starts import default_size, fresh_states, last_states, repeated
+from swarmfield.dynamics.starts import default_size, fresh_states, last_states, renumbered, repeated
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.files import PathLike
-from swarmfield.geometry import Flat, Periodic, Space, Sphere, Walled, walled
+from swarmfield.geometry import Flat, Periodic, Space, Sphere, Walled, walled, with_exits
 from swarmfield.io.writing import require_table_path
 
 
@@ -32,7 +36,10 @@ class _Flags(TypedDict, total=False):
     runs: int
     no_noise: bool
     periodic: str | Sequence[float | None] | None
+    given: Recording | None
+    schedule: Source | None
     arena: PathLike | None
+    exit: Regions | None
     sphere: bool
     lift: int | None
     seed: int
@@ -60,7 +67,10 @@ def simulate(
     runs: int = 1,
     no_noise: bool = False,
     periodic: str | Sequence[float | None] | None = None,
+    given: Recording | None = None,
+    schedule: Source | None = None,
     arena: PathLike | None = None,
+    exit: Regions | None = None,
     sphere: bool = False,
     lift: int | None = None,
     seed: int = 0,
@@ -73,7 +83,7 @@ def simulate(
     Args:
         field: A Field, a known system's name, or a model folder.
         initial: A Cloud, a table of states, or a recording to continue from each trial's last
-            frame. Without it, the start is a fresh sample.
+            frame. Without it or `given`, the start is a fresh sample.
         until: How long to run, counted from the start.
         every: The time between outputs. It has no effect on the accuracy.
         out: A table to stream the rows to, in place of holding them in memory.
@@ -81,7 +91,13 @@ def simulate(
         runs: Repeat each start so many times, with fresh noise and fresh samples.
         no_noise: Leave out the field's noise.
         periodic: The periods of a box for a fresh sample, as in `read`. `initial` brings its own.
-        arena: The walls around a fresh sample, as in `read`.
+        given: Paths to impose, in any form that `read` takes. A particle appears at its first row
+            and follows its rows. Then it moves by the law, or leaves if it is of a driven kind.
+            Without `initial` or `particles`, the run starts at the first of their times.
+        schedule: A table of `time` and inputs, and optionally `trial` and `id`. Its values are
+            joined by straight lines.
+        arena: Walls, as in `read`, in place of those of the field or of the start.
+        exit: The regions in which particles leave the run, likewise.
         sphere: Put a fresh sample on the unit sphere.
         lift: Use the field as the expected transformer with so many context particles.
         seed: For fresh samples and for the noise.
@@ -109,13 +125,14 @@ def simulate(
     where, group = choose_device(device), ProcessGroup.launched()
     field = as_field(field, where, lift, seed)
     rng = np.random.default_rng(seed)
-    if sphere or periodic is not None or arena is not None:
-        if initial is not None:
-            raise InputError(
-                "`periodic`, `arena` and `sphere` are for a fresh sample. For `initial`, pass them "
-                "to `read`."
-            )
-        field = placed_in(field, _space(field, periodic, arena, sphere), "A fresh sample")
+    fresh = initial is None and (given is None or particles is not None)
+    if (sphere or periodic is not None) and not fresh:
+        raise InputError(
+            "`periodic` and `sphere` are for a fresh sample. For `initial` or `given`, pass them to "
+            "`read`."
+        )
+    if fresh and (sphere or any(each is not None for each in (periodic, arena, exit))):
+        field = placed_in(field, _space(field, periodic, arena, exit, sphere), "A fresh sample")
         if isinstance(field.space, Walled) and field.dimension is None:
             field = replaced(field, dimension=field.space.axes)
     path = None if out is None else Path(out)
@@ -125,31 +142,51 @@ def simulate(
         raise InputError("`as_read` is for `out`. Give that, or call to_pandas(as_read=True).")
 
     def require_room_for(count: int, width: int) -> None:
-        group.on_rank_0(lambda: require_room(count * runs, outputs, width, path))
+        leaving = bool(field.space.exits)
+        group.on_rank_0(lambda: require_room(count * runs, outputs, width, path, leaving))
 
-    if initial is None:
+    if fresh:
+        require_one_arena(field)
         require_room_for(particles or default_size(field), field.order * (field.dimension or 2))
         start = fresh_states(field, particles, runs, rng)
+        trials = list(map(str, range(runs)))
+        paths = None if given is None else as_given(field, given, start)
+        if paths is not None:
+            start = replace(start, time=start.time + paths.time.min(), has_times=True)
+            start = renumbered(start, paths)
     else:
-        field, tracks = bind(field, initial)
-        start = last_states(field, tracks, where)
+        if initial is None:
+            assert given is not None
+            field, paths = bind(field, as_paths(given), False, arena, exit)
+            start = first_rows(field, paths)
+        else:
+            field, tracks = bind(field, initial, given is None and schedule is None, arena, exit)
+            start = last_states(field, tracks, where)
+            paths = None if given is None else as_given(field, given, start)
         require_room_for(
             particles * start.frame_count if particles else len(start),
             field.order * start.dimension,
         )
+        trials = np.repeat(trial_names(start), runs).tolist()
         start = repeated(start, particles, runs, rng)
+        start = renumbered(start, paths) if particles and paths else start
     if not start.has_times:
         start = replace(start, time=start.time + field.earliest)
-    if group.size > 1:
-        group.require_same((_digest(field, start), until, every, no_noise, seed))
     field.require_within(float(start.time.min()), float(start.time.max()) + until)
     require_steppable(field, float(np.abs(start.time).max()), until, every)
-    note_group_size(field, start.frame_sizes)
+    stage = staged(field, start, trials, paths, schedule, until)
+    start, scenario = stage.everyone, stage.scenario
+    if group.size > 1:
+        if scenario and (scenario.imposes or field.space.exits):
+            raise InputError("Paths, schedules and exits run on one process. Drop torchrun.")
+        group.require_same((_digest(field, start), until, every, no_noise, seed))
+        scenario = None
+    note_start(field, stage.opening)
     noise = torch.Generator().manual_seed(int(seed)) if field.noise and not no_noise else None
-    foresee(field, start, until, noise is not None, where, group)
+    foresee(field, stage.opening, until, noise is not None, where, group)
 
     elapsed = output_times(every, outputs)
-    runner = Runner(field, noise, where, group, Monitor(shown=not quiet))
+    runner = Runner(field, noise, where, group, Monitor(shown=not quiet), scenario)
     if path is None:
         return runner.in_memory(start, elapsed)
     return runner.to_file(start, elapsed, path, as_read)
@@ -159,12 +196,15 @@ def _space(
     field: Field,
     periodic: str | Sequence[float | None] | None,
     arena: PathLike | None,
+    exit: Regions | None,
     sphere: bool,
 ) -> Space:
     if sphere and periodic is not None:
         raise InputError("A sample cannot be on the sphere and in a box. Drop `periodic`.")
     space = Sphere() if sphere else Flat() if periodic is None else Periodic.parse(periodic)
-    return space if arena is None else walled(space, arena, space.dimension or field.dimension)
+    dimension = space.dimension or field.dimension
+    space = space if arena is None else walled(space, arena, dimension)
+    return space if exit is None else with_exits(space, exit, dimension)
 
 
 def _digest(field: Field, start: Tracks) -> str:

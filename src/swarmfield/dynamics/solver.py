@@ -9,10 +9,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from swarmfield.arrays import Floats
 from swarmfield.core import Cloud, Field
 from swarmfield.core.next_step import NextStep
 from swarmfield.dynamics.sharding import Shard
 from swarmfield.dynamics.state import State
+from swarmfield.geometry import ARENA
 
 MOST_STEPS = 100_000_000  # in one run
 NOT_FINITE = "the field or a state is no longer finite"
@@ -31,6 +33,8 @@ class Piece:
     outputs: Sequence[float]  # counted from the start, rising; the last is the end
     shard: Shard
     watch: Callable[[float], None]  # is told each time at which the field is asked for
+    span: float  # the duration that it would have if nothing outside had cut it short
+    felt: Callable[[Cloud, float, bool], Cloud]  # see `Outside.felt`
 
     @property
     def duration(self) -> float:
@@ -42,11 +46,14 @@ class Piece:
 
     def slope(self, elapsed: float, cloud: Cloud) -> Tensor:
         self.watch(self.time(elapsed))
-        return self.shard.slope(self.field, self.time(elapsed), cloud)
+        return self.shard.slope(self.field, self.time(elapsed), self._felt(elapsed, cloud))
 
     def next_step(self, elapsed: float, cloud: Cloud) -> NextStep:
         self.watch(self.time(elapsed))
-        return self.shard.next_step(self.field, self.time(elapsed), cloud)
+        return self.shard.next_step(self.field, self.time(elapsed), self._felt(elapsed, cloud))
+
+    def _felt(self, elapsed: float, cloud: Cloud) -> Cloud:
+        return self.felt(cloud, elapsed, elapsed > self.duration * (1 - 1e-12))
 
     @torch.no_grad()
     def fastest_rate(self, cloud: Cloud, slope: Tensor, size: float, duration: float) -> float:
@@ -55,7 +62,7 @@ class Piece:
         At order 2, positions are shaken as far as such a velocity would take them in `duration`.
         """
         shake = self.shard.kick(slope, size, 1.0, torch.Generator().manual_seed(0))
-        space, d = self.field.space, slope.shape[-1]
+        space, d = self.field.space.at(cloud.columns.get(ARENA)), slope.shape[-1]
         positions, velocities = cloud.states[..., :d], cloud.states[..., d:]
 
         def response(positions: Tensor, velocities: Tensor) -> float:
@@ -73,15 +80,20 @@ class Piece:
 class Step(NamedTuple):
     """Its states are not yet settled, so that outputs within it bounce when they should."""
 
-    end: float  # it serves the outputs up to this time
+    end: float
     last: State
     at: Callable[[float], State]  # at rising times, and only until the next step is taken
+    slack: float = 0.0  # it also serves outputs that are so much later, by rounding
 
 
 class Solver(ABC):
     """A numerical method. It keeps its place in one run, so each run needs a new one."""
 
     settles = True  # whether its states are brought back into the Space after each step
+
+    def stops(self, field: Field, jumps: Floats, bends: Floats) -> Floats:
+        """Where steps must end, if what is imposed jumps at some times and bends at others."""
+        return jumps
 
     @abstractmethod
     def begin(self, piece: Piece, state: State) -> State:

@@ -1,17 +1,19 @@
 """Where a simulation begins: given states, the end of a recording, or a fresh sample."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import torch
 
-from swarmfield.arrays import Floats, Ints
+from swarmfield.arrays import Flags, Floats, Ints
 from swarmfield.core import Field, cut_window, describe, law_of, motion_for
-from swarmfield.core.binding import OutOfDistribution
+from swarmfield.core.outliers import OutOfDistribution
 from swarmfield.core.windows import frame_batches
-from swarmfield.data import Motion, Observations, Tracks, Units, assemble, axis_names, coded
+from swarmfield.data import Labels, Motion, Observations, Tracks, Units, assemble, axis_names, coded
 from swarmfield.data.coordinates import Coordinates
+from swarmfield.data.inputs import driven_rows, space_at, with_driven
 from swarmfield.data.kinds import kind_labels
 from swarmfield.data.motion import borrow_velocities
 from swarmfield.dynamics.resampling import resample
@@ -97,12 +99,13 @@ def _note_losses(tracks: Tracks, last_frames: Ints) -> None:
 
 
 def _within_walls(states: Tracks) -> Tracks:
-    if strays := int(states.space.outside(states.positions).sum()):
+    space = space_at(states)
+    if strays := int(space.outside(states.positions).sum()):
         note(
             f"{states.source}: of the last frame, {counted(strays, 'particle')} outside the arena "
             "will start at the nearest place within it."
         )
-    return replace(states, positions=states.space.brought_inside(states.positions))
+    return replace(states, positions=space.brought_inside(states.positions))
 
 
 def _with_ids(states: Tracks) -> Tracks:
@@ -140,7 +143,7 @@ def fresh_states(
         units=fitted_on.units if fitted_on else Units(),
         coordinates=(fitted_on and fitted_on.coordinates) or Coordinates(),
     )
-    return assemble(rows, field.space)
+    return with_driven(assemble(rows, field.space), describe(field).driven)
 
 
 def default_size(field: Field) -> int:
@@ -149,30 +152,56 @@ def default_size(field: Field) -> int:
 
 
 def repeated(states: Tracks, particles: int | None, runs: int, rng: np.random.Generator) -> Tracks:
-    """Each trial `runs` times; with `particles`, each run is a fresh sample of that size."""
+    """Each trial `runs` times; with `particles`, each run is a fresh sample of that size.
+
+    Driven particles are never sampled. They stay as they are, beside the sample.
+    """
     if runs == 1 and particles is None:
         return states
     d, vectors = states.dimension, states.states(1 if states.velocities is None else 2)
     parents, drawn, labels, codes = [], [], [], states.kind_codes
+    driven = driven_rows(states)
     for first, size in zip(states.frame_starts, states.frame_sizes, strict=True):
-        own = vectors[first : first + size]
-        kinds = None if codes is None else codes[first : first + size]
+        own = first + np.arange(size)
+        kept, own = (own[driven[own]], own[~driven[own]]) if particles else (own, own[:0])
+        kinds = None if codes is None else codes[own]
+        space = space_at(states, slice(first, first + 1))
         for run in range(runs):
-            sample, parent = (
-                resample(own, kinds, states.space, d, particles, rng)
-                if particles
-                else (own, np.arange(size))
-            )
-            drawn.append(sample)
-            parents.append(first + parent)
+            sample, parent = vectors[own], own
+            if particles:
+                sample, parent = resample(sample, kinds, space, d, particles, rng)
+            drawn.append(np.vstack([sample, vectors[kept]]))
+            parents.append(np.append(own[parent], kept))
             label = states.trial[first] if runs == 1 else f"{states.trial[first]}/{run}"
             labels.append(label if states.has_trials else run)
     parent, sample = np.concatenate(parents), np.concatenate(drawn)
     trials = np.repeat(np.arange(len(labels)), [len(each) for each in parents])
     rows = replace(rows_like(states, parent, sample), trial=coded(trials, labels))
     if particles:
-        rows = replace(rows, id=coded(np.arange(len(parent)) % particles, range(particles)))
+        numbers = np.concatenate([np.arange(len(each)) for each in parents])
+        rows = replace(rows, id=_fresh_ids(numbers, driven[parent], states.id[parent], ()))
     return assemble(rows, states.space)
+
+
+def renumbered(sample: Tracks, paths: Tracks) -> Tracks:
+    """A fresh sample, with ids that no given path has."""
+    numbers = np.arange(len(sample)) - sample.frame_starts[sample.frame_of_row]
+    driven, rows = driven_rows(sample), np.arange(len(sample))
+    ids = _fresh_ids(numbers, driven, sample.id, paths.id.categories.astype(str))
+    states = sample.states(1 if sample.velocities is None else 2)
+    return assemble(replace(rows_like(sample, rows, states), id=ids), sample.space)
+
+
+def _fresh_ids(numbers: Ints, kept: Flags, ids: Labels, taken: Iterable[str]) -> Labels:
+    """The lowest whole numbers that are free, and for the `kept` rows the ids that they have."""
+    codes, names = pd.factorize(ids[kept].astype(str))
+    count, used = int(numbers[~kept].max()) + 1, {*taken, *names}
+    if not used:
+        return coded(numbers, range(count))
+    free = [name for name in map(str, range(count + len(used))) if name not in used][:count]
+    numbers = numbers.copy()
+    numbers[kept] = count + codes
+    return kind_labels(numbers, (*free, *names))
 
 
 def rows_like(tracks: Tracks, parents: Ints, states: Floats) -> Observations:

@@ -42,6 +42,10 @@ class State:
         return self.behind + self.offset
 
     @property
+    def dimension(self) -> int:
+        return self.offset.shape[-1]
+
+    @property
     def moving(self) -> bool:
         """Whether the state has velocities, as it does at order 2."""
         return self.velocity.shape[-1] > 0
@@ -54,6 +58,25 @@ class State:
         if self.moving:
             return self.moved(self.offset, self.velocity + change)
         return self.moved(self.offset + change, self.velocity)
+
+    def placed(self, chosen: Tensor, states: Tensor, before: "State") -> "State":
+        """With the chosen particles in these states, to which they stepped from `before`."""
+        chosen, d, earlier = chosen[..., None], self.dimension, before.cloud
+        step = self.space.displacement(earlier.states[..., :d], states[..., :d])
+        origin = self.origin.with_states(states.where(chosen, self.origin.states))
+        if (memory := origin.columns.get("memory")) is not None:
+            change = (states[..., d:] - before.velocity).to(memory)[:, :, None]
+            stepped = torch.cat([change, memory[:, :, 1:]], dim=2)
+            stepped = stepped.where(earlier.present[..., None, None], torch.nan)
+            memory = stepped.where(chosen[..., None], memory)
+            origin = replace(origin, columns={**origin.columns, "memory": memory})
+        return replace(
+            self,
+            origin=origin,
+            offset=self.offset.where(~chosen, 0.0),
+            velocity=states[..., d:].where(chosen, self.velocity),
+            behind=torch.where(chosen, before.travelled + step, self.behind),
+        )
 
     def with_slope(self, slope: Tensor) -> "State":
         return replace(self, slope=slope)

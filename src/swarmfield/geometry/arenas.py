@@ -13,6 +13,7 @@ import numpy as np
 from swarmfield.arrays import Floats
 from swarmfield.errors import InputError
 from swarmfield.geometry.routes import is_reachable
+from swarmfield.geometry.several import Arenas, arenas_of
 from swarmfield.geometry.shapes import Box, Circle, Polygon
 from swarmfield.geometry.space import Flat, Space
 from swarmfield.geometry.walls import Walled
@@ -83,6 +84,25 @@ def opened(space: Space, exits: Sequence[Walled]) -> Space:
                 "that touches the floor of the `arena`, in the same units."
             )
     return replace(space, exits=tuple(exits))
+
+
+def completed(space: Space, own: Space) -> Space:
+    """A recording's space, with the walls or the exits of a law's `own` where it states none."""
+    if isinstance(space, Arenas):
+        return Arenas(tuple(completed(part, own) for part in space.parts))
+    if space == Flat():
+        return own
+    if replace(space, exits=()) == Flat():
+        if isinstance(own, Arenas):
+            return Arenas(tuple(opened(part, space.exits) for part in own.parts))
+        return opened(own, space.exits)
+    if space.exits or not own.exits:
+        return space
+    same = [part for part in arenas_of(own) if replace(part, exits=()) == space]
+    first, *others = dict.fromkeys(part.exits for part in same or arenas_of(own))
+    if others:
+        raise InputError("The model was fitted with several different exits. Give `exit`.")
+    return opened(space, first)
 
 
 def _text(shape: str | os.PathLike[str]) -> str:

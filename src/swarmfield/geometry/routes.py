@@ -12,6 +12,7 @@ import numpy as np
 
 from swarmfield.arrays import Flags, Floats
 from swarmfield.errors import InputError
+from swarmfield.geometry.several import Arenas
 from swarmfield.geometry.shapes import Polygon
 from swarmfield.geometry.space import Space
 from swarmfield.geometry.walls import MARGIN, Walled
@@ -22,7 +23,11 @@ _POINTS_AT_ONCE = 4096
 
 
 def reaches_exit(space: Space, points: Floats, steps: Floats) -> Flags:
-    """Whether each step (count, d) meets an exit before it meets a wall, or just as it does."""
+    """Whether each step (..., d) meets an exit before it meets a wall, or just as it does."""
+    if isinstance(space, Arenas):
+        return space.by_part(lambda *given: (reaches_exit(*given),), points, steps)[0].astype(bool)
+    shape, d = points.shape[:-1], points.shape[-1]
+    points, steps = points.reshape(-1, d), steps.reshape(-1, d)
     if isinstance(space, Walled):
         share = space.first_wall(points, steps).clip(max=1.0)[:, None]
         lengths = np.linalg.norm(steps, axis=1, keepdims=True)
@@ -30,13 +35,15 @@ def reaches_exit(space: Space, points: Floats, steps: Floats) -> Flags:
     met = [
         region.met_by(points[:, : region.axes], steps[:, : region.axes]) for region in space.exits
     ]
-    return np.asarray(np.any(met, axis=0))
+    return np.asarray(np.any(met, axis=0)).reshape(shape)
 
 
 def headings(space: Space, points: Floats, clearance: float) -> Floats:
     """Unit vectors (count, d) along the route, which keeps clear of the walls where it can."""
+    if isinstance(space, Arenas):
+        return space.by_part(lambda part, some: (headings(part, some, clearance),), points)[0]
     steps = np.zeros_like(points)
-    if _is_floor_plan(space):
+    if isinstance(space, Walled) and _is_floor_plan(space):
         plan = _floor_plan(space, clearance)
         for first in range(0, len(points), _POINTS_AT_ONCE):
             some = points[first : first + _POINTS_AT_ONCE, :2]
@@ -59,10 +66,9 @@ def is_reachable(arena: Walled, region: Walled) -> bool:
     return bool(np.linalg.norm(point - within) <= _TOUCHING * arena.size / 2)
 
 
-def _is_floor_plan(space: Space) -> bool:
+def _is_floor_plan(space: Walled) -> bool:
     """In any other space nothing stands in the way, or the exit is not drawn on the floor."""
-    flat = isinstance(space, Walled) and not space.wraps
-    return flat and all(each.axes == 2 for each in (space, *space.exits))  # type: ignore[attr-defined]
+    return not space.wraps and all(each.axes == 2 for each in (space, *space.exits))
 
 
 class _FloorPlan:

@@ -116,3 +116,7 @@ class Arenas(Walled):
 
     def __str__(self) -> str:
         return f"{len(self.parts)} arenas"
+
+
+def arenas_of(space: Space) -> Sequence[Space]:
+    return space.parts if isinstance(space, Arenas) else [space]

@@ -69,6 +69,8 @@ class ModelConfig(Description):
     times: tuple[float, ...] = ()  # between which controls are constant
     crowd: PositiveFloat = 1.0  # how many others the radius usually holds
     noise_shape: tuple[tuple[float, ...], ...] = ()  # see `noise_features`; none for even noise
+    # For a law that steers by the route to an exit: how far that keeps from the walls.
+    clearance: PositiveFloat | None = None
 
     @property
     def ordinary(self) -> tuple[float, float]:

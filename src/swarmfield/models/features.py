@@ -4,14 +4,15 @@ For a pair, a network maps `scalars` to coefficients on `vectors`. The scalars d
 the symmetry and the vectors move with it, so the sum has the symmetry whatever the weights are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from swarmfield.core import Cloud, Pairs
-from swarmfield.geometry import Walled
+from swarmfield.geometry import ARENA, Walled
 from swarmfield.models.config import ModelConfig
+from swarmfield.models.input_features import SHOWN_INPUTS, input_counts, input_numbers, input_vectors
 from swarmfield.models.layers import channels_first, compressed, dot
 
 
@@ -51,10 +52,11 @@ def speed_features(velocity: Tensor) -> Tensor:
     return torch.cat([2 * squared.log1p() - 1, (squared + 0.01).log() / 2])
 
 
-def walls_around(config: ModelConfig, states: Tensor) -> tuple[Tensor, Tensor]:
+def walls_around(config: ModelConfig, cloud: Cloud) -> tuple[Tensor, Tensor]:
     """Distances over the data's extent (1, ..., walls), and inward normals (d, ..., walls)."""
-    assert isinstance(config.space, Walled)
-    depths, normals = config.space.walls(states[..., : config.dimension].double())
+    space = config.space.at(cloud.columns.get(ARENA))
+    assert isinstance(space, Walled)
+    depths, normals = space.walls(cloud.states[..., : config.dimension].double())
     return depths.clamp_min(0)[None] / config.scales.extent, normals.movedim(-1, 0)
 
 
@@ -95,6 +97,8 @@ def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeat
         scalars += [compressed(vector) for vector in oriented]
     if config.kinds and queries.kinds is not None:
         scalars += _kind_scalars(queries.kinds[..., None], pairs.column("kind"), len(config.kinds))
+    if config.inputs or config.clearance:
+        scalars += _input_scalars(config, pairs, queries, direction)
 
     shape = dx.shape[1:]
     return PairFeatures(
@@ -112,6 +116,19 @@ def _kind_scalars(own: Tensor, other: Tensor, count: int) -> list[Tensor]:
     return [2 * one_hot(own, count), 2 * one_hot(other, count), 2.0 * (own == other)[None]]
 
 
+def _input_scalars(
+    config: ModelConfig, pairs: Pairs, queries: Cloud, direction: Tensor
+) -> list[Tensor]:
+    """The particle's numbers, the other's and their products, and each vector's size and bearing."""
+    scalars = [input_numbers(config, queries)[..., None]]
+    if input_counts(config).personal:
+        other = pairs.column(SHOWN_INPUTS).movedim(-1, 0)
+        scalars += [other, other * input_numbers(config, queries, personal=True)[..., None]]
+    for vector in (each[..., None] for each in input_vectors(config, queries)):
+        scalars += [dot(vector, vector).log1p(), compressed(dot(vector, direction))]
+    return scalars
+
+
 def has_axes(config: ModelConfig) -> bool:
     """Whether the interaction may tell one direction of space from another."""
     return config.symmetry in ("translation", "none")
@@ -123,8 +140,9 @@ def feature_counts(config: ModelConfig) -> tuple[int, int]:
     one = torch.ones(1, 1, 1)
     cloud = Cloud(torch.ones(1, config.order * d), kinds=[0])
     pairs = Pairs(one.expand(d, 1, 1, 1), one.expand(d, 1, 1, 1), one, cloud.columns)
-    features = pair_features(config, pairs, cloud)
-    return len(features.scalars), len(features.vectors)
+    features = pair_features(replace(config, inputs=(), clearance=None), pairs, cloud)
+    numbers, personal, _, vectors = input_counts(config)
+    return len(features.scalars) + numbers + 2 * (personal + vectors), len(features.vectors)
 
 
 _KNOTS = (0.0, 0.5, 1.0, 1.5)  # times the typical speed
@@ -142,7 +160,7 @@ def noise_features(config: ModelConfig, cloud: Cloud) -> Tensor:
         speed = cloud.states[..., config.dimension :].norm(dim=-1) / config.scales.speed
         features += [(speed.clamp_max(_FASTEST) - knot).relu() for knot in _KNOTS]
     if config.space.walled:
-        features.append((-10 * walls_around(config, cloud.states)[0][0].amin(-1)).exp())
+        features.append((-10 * walls_around(config, cloud)[0][0].amin(-1)).exp())
     return torch.stack([each.to(cloud.states) for each in features], dim=-1)
 
 
@@ -165,7 +183,8 @@ def shaped(config: ModelConfig, cloud: Cloud, kicks: Tensor) -> Tensor:
 
 def require_shape(config: ModelConfig) -> None:
     """Raise ValueError unless there is one weight for each direction and feature."""
-    cloud = Cloud(torch.ones(1, config.order * config.dimension).double(), kinds=[0])
+    states = torch.ones(1, config.order * config.dimension).double()
+    cloud = Cloud(states, kinds=[0], columns={ARENA: [0]})
     directions = len(noise_parts(cloud, cloud.states[..., : config.dimension]))
     expected = [noise_features(config, cloud).shape[-1]] * directions
     if list(map(len, config.noise_shape)) not in ([], expected):

@@ -14,6 +14,9 @@ from swarmfield.errors import InputError
 from swarmfield.geometry import Space
 from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.features import shaped
+from swarmfield.data.inputs import CLOCK
+from swarmfield.geometry.several import arenas_of
+from swarmfield.models.input_features import SHOWN_INPUTS, driven_in, input_counts, input_numbers
 from swarmfield.models.layers import Dense, no_longer_than
 from swarmfield.models.own_term import own_terms
 from swarmfield.notes import note
@@ -70,6 +73,10 @@ class LearnedField(Field):
         """A law that ignores position can move into any other box or arena."""
         old = self.config
         require_unambiguous(self.radius, space)
+        if space.exits and not old.clearance:
+            note("The model was fitted without an `exit`, so its particles do not head for one.")
+        if replace(space, exits=()) in (replace(part, exits=()) for part in arenas_of(old.space)):
+            return self.rebuilt(space=space)
         confined = old.model and self.traits.confined_symmetries and space.wraps
         if not old.invariant[0] or confined:
             raise InputError(
@@ -113,7 +120,18 @@ class LearnedField(Field):
 
     def pair_finder(self, cloud: Cloud) -> PairFinder:
         sum_over = self.config.crowd if self.pooling == "sum" else None
-        return PairFinder(cloud, self.space, self.order, self.neighbours, self.radius, sum_over)
+        if input_counts(self.config).personal:
+            shown = input_numbers(self.config, cloud, personal=True).movedim(0, -1)
+            cloud = replace(cloud, columns={**cloud.columns, SHOWN_INPUTS: shown})
+        felt = (self.neighbours, self.radius, sum_over, driven_in(self.config, cloud))
+        return PairFinder(cloud, self.space, self.order, *felt)
+
+    def timed(self, t: float, cloud: Cloud) -> Cloud:
+        """A cloud that has no clock of its own is at the time t."""
+        if CLOCK in cloud.columns or not input_counts(self.config).waves:
+            return cloud
+        clock = torch.full_like(cloud.weights, t, dtype=torch.float64)
+        return replace(cloud, columns={**cloud.columns, CLOCK: clock})
 
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
         return shaped(self.config, cloud, kicks)
@@ -123,7 +141,7 @@ class LearnedField(Field):
         d, limit = self.config.dimension, self.config.speed_limit
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:
-            limited = self._within_limit(queries)
+            limited = self._within_limit(self.timed(t, queries))
             total = torch.zeros_like(queries.states[..., :d]).movedim(-1, 0)
             if interact is not None:
                 total = total + interact(limited, members)
@@ -132,9 +150,10 @@ class LearnedField(Field):
             total = total.movedim(0, -1) * self.config.scales.output
             if self.config.force_limit is not None:
                 total = no_longer_than(total, self.config.force_limit)
-            if limit is None:
-                return total
-            return total - limit.rate * (queries.states - limited.states)[..., d:]
+            if limit is not None:
+                total = total - limit.rate * (queries.states - limited.states)[..., d:]
+            driven = driven_in(self.config, queries)
+            return total if driven is None else total * ~driven[..., None]
 
         return respond
 

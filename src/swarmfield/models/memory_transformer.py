@@ -9,6 +9,7 @@ the Euclidean symmetry unless it is also told the axes or the place.
 
 import math
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import torch
@@ -25,6 +26,7 @@ from swarmfield.models.features import (
     place_features,
     walls_around,
 )
+from swarmfield.models.input_features import SHOWN_INPUTS, input_counts, input_vectors, numbers_and_waves, softly_unit
 from swarmfield.models.layers import Dense, compressed, dot, no_longer_than
 from swarmfield.models.learned_field import WITH_MEMORY, LearnedField
 from swarmfield.models.transformer import Transformer
@@ -69,6 +71,9 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         self.compass = Dense(d * d, width, gain=0.3) if has_axes(config) else None
         places = len(config.scales.centre) + d
         self.place = Dense(places + d * d, width, gain=0.3) if config.own_term == "full" else None
+        counts = input_counts(config)
+        told = counts.numbers + counts.waves + counts.vectors * (2 * d + 1)
+        self.told = Dense(told, width) if told else None
         # The usual size of what each step ahead adds to a straight course, over that of the first.
         self.register_buffer("spreads", torch.ones(config.lookahead))
         self.register_buffer("fitted_noise", torch.ones(()))
@@ -122,12 +127,12 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
     def prepare_step(self, t: float, cloud: Cloud) -> Response:
         """As `prepare`, for answers that `unpacked` turns into a NextStep."""
         if self.neighbours_seen is None:
-            return lambda queries, members: self._answer(None, queries).movedim(0, -1)
+            return lambda queries, members: self._answer(None, self.timed(t, queries)).movedim(0, -1)
         filters = self.neighbours_seen.filters
         filtered = self._memory(cloud, filters.shape[1]).nan_to_num().mT @ filters.T
         shown = replace(cloud, columns={**cloud.columns, "shown": filtered})
         respond = self.pair_finder(shown).answering(self._answer)
-        return lambda queries, members: respond(queries, members).movedim(0, -1)
+        return lambda queries, members: respond(self.timed(t, queries), members).movedim(0, -1)
 
     def _memory(self, cloud: Cloud, steps: int) -> Tensor:
         """(batch, particles, steps, d), over the usual change. What is not known is NaN."""
@@ -153,7 +158,8 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         known, largest = memory[:1].isfinite().float(), config.force_limit / config.scales.output
         memory = memory.nan_to_num().clamp(-largest, largest)
 
-        references = [velocity[:, None], memory[:, :3]]
+        given = [each.flatten(1) for each in input_vectors(config, queries)]
+        references = [velocity[:, None], memory[:, :3], *(each[:, None] for each in given)]
         if pairs is not None:
             units = (config.scales.pair_distance, config.scales.relative_speed)
             means = (
@@ -177,6 +183,11 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         seen = torch.cat([compressed(memory), known])
         hidden = self.present(present) + self.past.flatten(1) @ seen.flatten(0, 1)
         hidden = hidden + self._surroundings(queries, frame)
+        given = [_in_frame(frame, each) for each in given]
+        if self.told is not None:
+            seen_of = ((compressed(v), 2 * softly_unit(v), dot(v, v).log1p()) for v in given)
+            numbers = numbers_and_waves(config, queries).flatten(1)
+            hidden = hidden + self.told(torch.cat([numbers, *chain.from_iterable(seen_of)]))
         if pairs is not None and self.neighbours_seen is not None:
             hidden = hidden + self.neighbours_seen(pairs, frame, hidden)
         for layer in self.hidden:
@@ -217,7 +228,7 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         config, total = self.config, 0.0
         if self.walls is not None:
             depths, normals = (
-                v.flatten(1, 2).float() for v in walls_around(config, queries.states)
+                v.flatten(1, 2).float() for v in walls_around(config, queries)
             )
             sides = torch.cat([torch.ones_like(depths), _in_frame(frame, normals.mT).mT])
             near = [(sides * (-depths / reach).exp()).sum(-1) for reach in _WALL_REACHES]
@@ -246,7 +257,8 @@ class _Attention(nn.Module):
             ** torch.tensor([[8.0], [1.0]])
         )
         self.filters = nn.Parameter(filters)
-        self.keys = Dense(3 + (4 + _FILTERS) * d + len(config.kinds), width)
+        labels = len(config.kinds) + input_counts(config).personal
+        self.keys = Dense(3 + (4 + _FILTERS) * d + labels, width)
         self.query = Dense(TRUNK * width, width, gain=0.5)
         pooled = _HEADS * math.ceil(width / _HEADS)  # each head has its own share
         self.values = Dense(width, pooled)
@@ -270,6 +282,8 @@ class _Attention(nn.Module):
         features += [compressed(_in_frame(frame, laid_out(each)) / 2) for each in shown]
         if config.kinds:
             features.append(2 * laid_out(one_hot(pairs.column("kind"), len(config.kinds))))
+        if SHOWN_INPUTS in pairs.columns:
+            features.append(laid_out(pairs.column(SHOWN_INPUTS).movedim(-1, 0)))
 
         silu = nn.functional.silu
         encoded = silu(self.keys(torch.cat(features)) + self.query(own)[:, None])

@@ -16,6 +16,7 @@ from swarmfield.core.next_step import NextStep
 from swarmfield.dynamics.resampling import resample
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space
+from swarmfield.geometry.several import arenas_of
 from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.controlled import ControlledField
 from swarmfield.models.learned_field import MODELS, LearnedField
@@ -102,14 +103,20 @@ class Model(Field):
         return states, None if kinds is None else kinds[parents]
 
     def moved_to(self, space: Space, source: str) -> Field:
-        """It then starts anywhere, and loses its baseline, which is a function of position."""
+        """Within new walls it starts anywhere, and loses a baseline that depends on position."""
         if space.curved or self.space.curved:
             return super().moved_to(space, source)
         law = replaced(self.field, space=Flat()) if isinstance(self.field, System) else self.field
         law, states = law.moved_to(space, source), self.parts.starting_states.copy()
-        d = states.shape[1] // self.order
-        states[:, :d] = space.scattered(len(states), d, np.random.default_rng(0))
-        return Model(replace(self.parts, field=law, non_interacting=None, starting_states=states))
+        d, baseline = states.shape[1] // self.order, self.parts.non_interacting
+        same_walls = replace(space, exits=()) == replace(self.space, exits=())
+        if not same_walls:
+            states[:, :d] = arenas_of(space)[0].scattered(len(states), d, np.random.default_rng(0))
+        steers = baseline and baseline.config.clearance and space.walled == self.space.walled
+        movable = same_walls or steers
+        baseline = baseline.rebuilt(space=space) if baseline and movable else None
+        parts = replace(self.parts, field=law, non_interacting=baseline, starting_states=states)
+        return Model(parts)
 
     def without_neighbours(self) -> "Model":
         """The non-interacting baseline that `social_gain` compares with.
@@ -162,7 +169,7 @@ class Model(Field):
         social = learned if learned and learned.interacting else None
         model = MODELS.get(settings.model if settings else "")
         followed = model is None or model.traits.needs_ids
-        remembers = bool(learned and learned.memory)
+        remembers, law = bool(learned and learned.memory), describe(self)
         velocities = "the mean over the last step" if remembers else str(estimator)
         varies = learned and (remembers or bool(learned.noise_shape))
         return {
@@ -173,6 +180,8 @@ class Model(Field):
             "radius": social and self.radius,
             "pooling": social and self.pooling,
             "kinds": list(self.kinds) or None,
+            "driven": list(law.driven) or None,
+            "inputs": [each.name for each in law.inputs] or None,
             "pairwise": social and social.pairwise,
             "gradient_flow": (learned and learned.gradient) or None,
             "own_term": None if isinstance(field, SequenceField) else learned and learned.own_term,

@@ -7,7 +7,7 @@ which is linear in its coefficients.
 import math
 from abc import abstractmethod
 from collections import Counter
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +22,7 @@ from swarmfield.models.features import (
     state_features,
     walls_around,
 )
+from swarmfield.models.input_features import input_counts, input_vectors, numbers_and_waves, softly_unit
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, dot
 
 _WALL_REACHES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)  # over the extent of the data
@@ -36,7 +37,9 @@ def own_terms(config: ModelConfig) -> nn.ModuleDict:
         "walls": (config.space.walled, WallTerm, PolynomialWalls),
         "surroundings": (True, Surroundings, PolynomialSurroundings),
     }
-    terms = nn.ModuleDict()
+    terms, counts = nn.ModuleDict(), input_counts(config)
+    if config.own_term != "none" and (counts.vectors or (counts.numbers and config.order == 2)):
+        terms["inputs"] = InputTerm(config)
     for name in list(parts)[: OWN_TERMS.index(config.own_term)]:
         applies, network, polynomial = parts[name]
         if applies:
@@ -59,7 +62,7 @@ class WallTerm(nn.Module):
 
     def forward(self, cloud: Cloud) -> Tensor:
         config = self.config
-        depths, normals = (each.float() for each in walls_around(config, cloud.states))
+        depths, normals = (each.float() for each in walls_around(config, cloud))
         scalars = [(depths + 0.02).log() + 1, 4 * (-5 * depths).exp() - 1]
         scalars.append(kind_features(config, cloud)[..., None])
         vectors = [normals]
@@ -88,20 +91,46 @@ class Propulsion(nn.Module):
         return torch.mul(self.gain(features), velocity)
 
 
+class InputTerm(nn.Module):
+    """Pushes along the velocity and the vector inputs, by as much as their products and the numbers say."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config, counts = config, input_counts(config)
+        vectors = counts.vectors + config.order - 1
+        scalars = counts.numbers + counts.waves + len(config.kinds) + vectors * (vectors + 3) // 2
+        self.network = Perceptron(scalars, 32, 2 * vectors)
+
+    def forward(self, cloud: Cloud) -> Tensor:
+        config, vectors = self.config, input_vectors(self.config, cloud)
+        if config.order == 2:
+            velocity = cloud.states[..., config.dimension :]
+            vectors.append(channels_first(velocity, (), config.scales.speed))
+        units = list(map(softly_unit, vectors))
+        scalars = [numbers_and_waves(config, cloud), kind_features(config, cloud)]
+        scalars += [*map(speed_features, vectors), *(dot(*pair) for pair in combinations(units, 2))]
+        sizes = self.network(torch.cat(scalars))
+        return torch.as_tensor((sizes[:, None] * torch.stack(vectors + units)).sum(0))
+
+
 class Surroundings(nn.Module):
-    """Any function of the particle's own position, velocity and kind."""
+    """Any function of the particle's own position, velocity, kind and inputs."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
         d, moving = config.dimension, config.order == 2
-        inputs = state_feature_count(config)
+        counts = input_counts(config)
+        inputs = state_feature_count(config) + counts.numbers + counts.waves + d * counts.vectors
         self.linear = Dense(inputs, d, gain=0.0)
         self.network = Perceptron(inputs + 2 * moving, 64, d + moving)
 
     def forward(self, cloud: Cloud) -> Tensor:
         d, scales = self.config.dimension, self.config.scales
         own = state_features(self.config, cloud)
+        if self.config.inputs or self.config.clearance:
+            inputs = numbers_and_waves(self.config, cloud), *input_vectors(self.config, cloud)
+            own = torch.cat([own, *inputs])
         if self.config.order == 1:
             return torch.add(self.linear(own), self.network(compressed(own)))
         velocity = channels_first(cloud.states[..., d:], (), scales.speed)
@@ -118,12 +147,12 @@ class Polynomial(nn.Module):
         self.coefficients = nn.Parameter(torch.zeros(self.kinds * size, dtype=torch.float64))
 
     @abstractmethod
-    def shared_regressors(self, states: Tensor) -> Tensor:
+    def shared_regressors(self, cloud: Cloud) -> Tensor:
         """As `regressors`, for one kind."""
 
     def regressors(self, cloud: Cloud) -> Tensor:
         """What each coefficient multiplies, (coefficients, d, batch, particles)."""
-        shared = self.shared_regressors(cloud.states)
+        shared = self.shared_regressors(cloud)
         if self.kinds == 1:
             return shared
         return (kind_features(self.config, cloud)[:, None, None] * shared).flatten(0, 1)
@@ -142,8 +171,8 @@ class PolynomialPropulsion(Polynomial):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config, 4)
 
-    def shared_regressors(self, states: Tensor) -> Tensor:
-        velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.config.scales.speed
+    def shared_regressors(self, cloud: Cloud) -> Tensor:
+        velocity = cloud.states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.config.scales.speed
         speed = (velocity.square().sum(0) + 1e-4).sqrt()
         return torch.stack([speed**power * velocity for power in (-1, 0, 1, 2)])
 
@@ -154,11 +183,11 @@ class PolynomialWalls(Polynomial):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config, len(_WALL_REACHES) * (2 * config.order - 1))
 
-    def shared_regressors(self, states: Tensor) -> Tensor:
-        depths, normals = walls_around(self.config, states)
+    def shared_regressors(self, cloud: Cloud) -> Tensor:
+        depths, normals = walls_around(self.config, cloud)
         vectors = [normals]
         if self.config.order == 2:
-            velocity = states.chunk(2, dim=-1)[1].movedim(-1, 0)[..., None].double()
+            velocity = cloud.states.chunk(2, dim=-1)[1].movedim(-1, 0)[..., None].double()
             velocity = velocity / self.config.scales.speed
             vectors += [dot(velocity, normals) * normals, velocity]
         fading = [(-depths / reach).exp() for reach in _WALL_REACHES]
@@ -176,9 +205,9 @@ class PolynomialSurroundings(Polynomial):
         self.factors = list(combinations_with_replacement(range(inputs + 1), degree))
         super().__init__(config, config.dimension * len(self.factors))
 
-    def shared_regressors(self, states: Tensor) -> Tensor:
-        axes = torch.eye(self.config.dimension, dtype=torch.float64, device=states.device)
-        return torch.einsum("ad,mbq->amdbq", axes, self._monomials(states)).flatten(0, 1)
+    def shared_regressors(self, cloud: Cloud) -> Tensor:
+        axes = torch.eye(self.config.dimension, dtype=torch.float64, device=cloud.states.device)
+        return torch.einsum("ad,mbq->amdbq", axes, self._monomials(cloud.states)).flatten(0, 1)
 
     def forward(self, cloud: Cloud) -> Tensor:
         by_axis = self.coefficients.view(self.kinds, self.config.dimension, -1)

@@ -39,6 +39,8 @@ class Settings:
     memory: int | str = 0
     data: str = "auto"
     own_term: str = "auto"
+    inputs: tuple[str, ...] = ()
+    driven: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from torch import Tensor
 from swarmfield.data import Tracks
 from swarmfield.errors import InputError
 from swarmfield.files import replacing, require_writable
+from swarmfield.geometry.several import ARENA, arenas_of
 from swarmfield.models import Settings
 from swarmfield.notes import note
 
@@ -29,6 +30,7 @@ FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
 # A checkpoint from before there was such a setting implies these.
 _IMPLIED: dict[str, Any] = {"pooling": "mean", "memory": 0, "own_term": "auto", "data_as": "auto"}
+_IMPLIED |= {"inputs": [], "driven": []}
 _PRECIOUS = 600.0  # seconds of work that are not thrown away unasked
 
 
@@ -135,7 +137,7 @@ def beside(out: Path) -> Checkpoint:
 
 def stored_settings(settings: Settings) -> dict[str, Any]:
     """As entries of a checkpoint's work, in which "data" is the name of the fingerprint."""
-    entries = asdict(settings)
+    entries = asdict(settings) | {"inputs": [*settings.inputs], "driven": [*settings.driven]}
     entries["data_as"] = entries.pop("data")
     return entries
 
@@ -166,6 +168,8 @@ def without_new_choices(settings: Settings) -> Settings:
 
 def fingerprint(tracks: Tracks) -> str:
     digest = hashlib.sha256(str(tracks.space).encode())
+    for part in arenas_of(tracks.space) if tracks.space.exits or ARENA in tracks.columns else ():
+        digest.update(" ".join(map(str, [part, *part.exits])).encode())
     labels = (tracks.trial.codes.astype(np.int64), tracks.id.codes.astype(np.int64))
     for array in (
         *labels,

@@ -136,6 +136,11 @@ class _Teacher:
                 "The field feels only those nearby, which a summary of the whole cloud cannot "
                 "express, and its cost is already close to linear. Simulate it as it is."
             )
+        if describe(field).inputs or describe(field).driven or field.space.exits:
+            raise InputError(
+                "The model has inputs, driven kinds or exits, which a linear-attention model "
+                "cannot copy. Simulate it as it is."
+            )
         if describe(field).memory:
             raise InputError(
                 "The model's particles have memory, which a linear-attention model cannot copy. "

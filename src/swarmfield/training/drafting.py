@@ -1,5 +1,6 @@
 """Untrained fields, sized to the data; and what else a model takes from its training data."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ import torch
 from swarmfield.arrays import Ints, fixed_sample, reordered, rms, run_starts
 from swarmfield.core import PairFinder, Seen, cut_window, first_members
 from swarmfield.data import Motion
+from swarmfield.data.conditions import conditions_in
+from swarmfield.data.inputs import Input, driven_rows
 from swarmfield.errors import InputError
 from swarmfield.models import MODELS, LearnedField, Settings, build
 from swarmfield.models.baselines.sequence import SequenceField
@@ -21,6 +24,7 @@ _SAMPLE_FRAMES = 48
 _SAMPLE_QUERIES = 16
 _SAMPLE_PAIRS = 1_000_000
 _STARTING_STATES = 4000
+_CLEARANCE = 0.4  # of the usual distance to the nearest neighbour; about half a body
 
 
 def draft(data: Data, settings: Settings, design: Design, social: bool) -> LearnedField:
@@ -53,6 +57,9 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
         pooling="sum" if summed else "mean",
         radius=radius,
         crowd=max(crowd, 1.0) if radius else 1.0,
+        inputs=data.inputs,
+        driven=data.driven,
+        clearance=_CLEARANCE * scales.nearest_distance if motion.tracks.space.exits else None,
     )
     if social:
         config = for_model(config, settings, int(motion.tracks.frame_sizes.max()))
@@ -143,15 +150,17 @@ def measure_scales(
     return scales, float(apart.sum() / queries.present.sum())
 
 
-def describe_range(motion: Motion, starting_size: int) -> Seen:
-    tracks, states = motion.tracks, motion.states[motion.settled]
+def describe_range(motion: Motion, starting_size: int, inputs: Sequence[Input] = ()) -> Seen:
+    tracks, states = motion.tracks, motion.states[motion.modelled]
+    sizes = np.add.reduceat(~driven_rows(tracks), tracks.frame_starts)
     return Seen(
         lowest=tuple(states.min(axis=0).tolist()),
         highest=tuple(states.max(axis=0).tolist()),
-        group_sizes=(int(tracks.frame_sizes.min()), int(tracks.frame_sizes.max())),
+        group_sizes=(int(sizes.min()), int(sizes.max())),
         starting_size=starting_size,
         frame_interval=tracks.frame_interval,
         kinds=() if tracks.kind is None else tuple(map(str, tracks.kind.categories)),
+        conditions=conditions_in(tracks, motion.states, inputs),
     )
 
 
@@ -162,12 +171,13 @@ def starting_rows(motion: Motion) -> tuple[Ints, int]:
     several flocks at once, and the largest serves alone.
     """
     tracks = motion.tracks
-    frames = np.flatnonzero(np.add.reduceat(motion.settled, tracks.frame_starts) > 0)
+    frames = np.flatnonzero(np.add.reduceat(motion.modelled, tracks.frame_starts) > 0)
     frames = frames[run_starts(tracks.frame_trials[frames])]
-    starts = [rows[(rows >= 0) & motion.settled[rows]] for rows in tracks.frame_rows(frames)]
+    starts = [rows[(rows >= 0) & motion.modelled[rows]] for rows in tracks.frame_rows(frames)]
     pooled = motion.states[np.concatenate(starts)]
     offsets = [motion.states[rows].mean(axis=0) - pooled.mean(axis=0) for rows in starts]
     between = np.array([len(rows) for rows in starts]) @ np.square(offsets)
     alike = np.all(between <= (3 * len(starts) + 10) * pooled.var(axis=0))
     rows = np.concatenate(starts) if alike else max(starts, key=len)
-    return fixed_sample(rows, _STARTING_STATES), int(np.median(tracks.frame_sizes[frames]))
+    sizes = np.add.reduceat(~driven_rows(tracks), tracks.frame_starts)
+    return fixed_sample(rows, _STARTING_STATES), int(np.median(sizes[frames]))

@@ -83,7 +83,7 @@ def make_examples(
     motion = estimate_motion(tracks, order, estimator)
     smooth = estimator.smooth
     labels = _smooth_labels(motion) if smooth else _noisy_labels(motion, estimator, horizon)
-    labelled = motion.settled & np.isfinite(labels).all(axis=1)
+    labelled = motion.modelled & np.isfinite(labels).all(axis=1)
     if smooth:
         # One guessed velocity spoils every label in its frame; go without such frames if we can.
         clean = np.logical_and.reduceat(motion.settled, tracks.frame_starts)[tracks.frame_of_row]

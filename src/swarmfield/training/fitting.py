@@ -1,6 +1,6 @@
 """`fit`: Tracks to a scored Model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +8,11 @@ from pathlib import Path
 import torch
 
 from swarmfield.core import ALONE, Field, Monitor, ProcessGroup, Scores, bind, choose_device
+from swarmfield.core import Description, describe
+from swarmfield.core.binding import with_outside_world
+from swarmfield.data.inputs import TIME, Input, measured, names_in
+from swarmfield.io.inputs import parse_inputs
+from swarmfield.training.time_dependence import share_due_to_time
 from swarmfield.errors import DivergenceError, InputError, WorkerError, require_choice
 from swarmfield.files import PathLike
 from swarmfield.io.reading import Recording, as_tracks
@@ -56,6 +61,8 @@ def fit(
     neighbours: int | str = "auto",
     pooling: str = "auto",
     radius: float | None = None,
+    inputs: str | Sequence[str] | None = None,
+    driven: str | Sequence[str] | None = None,
     memory: int | str = "auto",
     data: str = "auto",
     own_term: str = "auto",
@@ -89,6 +96,10 @@ def fit(
         pooling: "mean", or "sum" for forces that add up, which needs a `radius`. With "auto", a sum
             is kept if it clearly does better on the validation data.
         radius: The distance beyond which a particle feels nobody.
+        inputs: Further columns that the law may depend on, as a sequence or separated by commas. An
+            input NAME is a number, a place (NAME_x, NAME_y) or a direction (NAME_vx, NAME_vy).
+            "time" is the recording's clock.
+        driven: The kinds that are felt but not modelled, such as a dog, in the same form.
         memory: "auto", or how many earlier frames each particle remembers. With 0, the law depends
             on the present states alone.
         data: "smooth" or "noisy", in place of the fit's own judgement of the recording.
@@ -125,7 +136,8 @@ def fit(
     order = law.field.order if law else 2 if order is None else order
     given = (name, order, seconds, steps, horizon, symmetry, neighbours, seed)
     sizes = (depth, width, heads, learning_rate)
-    settings = checked(Settings(*given, *sizes, pooling, radius, memory, data, own_term))
+    outside = (parse_inputs(inputs), names_in(driven))
+    settings = checked(Settings(*given, *sizes, pooling, radius, memory, data, own_term, *outside))
     where, group = choose_device(device), ProcessGroup.launched()
     checkpoint = group.on_rank_0(lambda: _checkpoint(out, resume))
     if resume and (earlier := group.on_rank_0(checkpoint.work)):
@@ -134,12 +146,17 @@ def fit(
     if law and settings.memory != "auto":
         raise InputError("A law that is given keeps the memory that it has. Drop `memory`.")
     if law:
+        law = law.under(*outside)
         law, tracks = law.placed(bind(model if isinstance(model, Model) else law.field, tracks)[1])
     require_suited(settings, tracks)
+    felt = describe(law.field) if law else Description(inputs=tuple(map(Input, settings.inputs)), driven=settings.driven)
+    tracks = with_outside_world(tracks, felt.inputs, felt.driven)
     if law or traits_of(name).needs_ids:
         kinds = law.field.kinds if law else ()
         given_data = (settings.order, settings.horizon, settings.seed, kinds, settings.data)
         prepared = prepare_data(tracks, *given_data)
+        sized = (measured(each.name, prepared.training.motion.tracks) for each in felt.inputs)
+        prepared = replace(prepared, inputs=tuple(sized), driven=felt.driven)
     else:
         prepared = as_snapshots(tracks, settings.horizon, settings.seed)
     work = {**stored_settings(settings), "data": fingerprint(tracks)}
@@ -156,6 +173,8 @@ def fit(
                 error.add_note(f"`resume` continues the fit from {checkpoint.folder}.")
             raise
         scores = group.on_rank_0(lambda: _test_scores(fitted, settings.seed, where))
+        if not monitor.interrupted:
+            group.on_rank_0(lambda: _note_time(fitted, settings, where))
         result = as_model(fitted, scores, settings, monitor.interrupted)
         if isinstance(model, Field) and not isinstance(model, Model | System):
             model.load_state_dict(fitted.field.state_dict())
@@ -224,6 +243,17 @@ def _note_doubts(fitted: Fitted, settings: Settings) -> None:
         )
 
 
+def _note_time(fitted: Fitted, settings: Settings, device: torch.device) -> None:
+    field = fitted.field
+    if TIME in settings.inputs or not (field.autonomous and traits_of(settings.model).needs_ids):
+        return
+    if share := share_due_to_time(field, fitted.data.training, device):
+        note(
+            f"The residuals depend on time, which explains {share:.0%} of them. Something outside "
+            "may be acting on the group. Name it in `inputs`, or give `inputs='time'`."
+        )
+
+
 def _checkpoint(out: PathLike | None, resume: bool) -> Checkpoint:
     if out is not None:
         require_model_path(Path(out))
@@ -267,7 +297,7 @@ def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bo
         estimator=data.estimator,
         horizon=data.horizon,
         parameters=fitted.parameters,
-        seen=describe_range(motion, starting_size),
+        seen=describe_range(motion, starting_size, data.inputs),
         split=data.split,
         scores=scores,
         settings=settings,

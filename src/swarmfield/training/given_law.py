@@ -13,6 +13,7 @@ from swarmfield.arrays import fixed_sample, reordered
 from swarmfield.core import Cloud, Field, Response, cut_window, describe, replaced
 from swarmfield.core.binding import placed_in
 from swarmfield.data import Motion, Tracks
+from swarmfield.data.inputs import TIME, Input
 from swarmfield.errors import InputError
 from swarmfield.models import LearnedField, Model
 from swarmfield.models.controlled import ControlledField
@@ -38,6 +39,7 @@ class Law:
         if isinstance(given, System):
             law = type(given)({**given.constants, **getattr(given, "matrices", {}), **fixed})
             law.space, law.step, law.tolerance = given.space, given.step, given.tolerance
+            law._description = replace(law._description, driven=describe(given).driven)
             free = model.record.parameters if isinstance(model, Model) else None
             return cls(law, law.name, (*fixed, *law.constants.keys() - (free or law.constants)))
         if isinstance(given, str) and given in SYSTEMS:
@@ -66,6 +68,19 @@ class Law:
                 "The law has no parameter left to fit. Leave one out of `set`, or give a module "
                 "that holds its parameters. To score a law as it is, use `evaluate`."
             )
+
+    def under(self, inputs: tuple[str, ...], driven: tuple[str, ...]) -> "Law":
+        """With these inputs and driven kinds, in place of any that it has."""
+        own = describe(self.field)
+        if isinstance(self.field, LearnedField) and (
+            inputs not in ((), tuple(each.name for each in own.inputs)) or driven not in ((), own.driven)
+        ):
+            raise InputError("A model keeps the `inputs` and `driven` kinds that it has. Drop them.")
+        if isinstance(self.field, LearnedField) or not (inputs or driven):
+            return self
+        named = tuple(Input(name) for name in inputs if name != TIME) or own.inputs
+        self.field._description = describe(self.field, inputs=named, driven=driven or own.driven)
+        return self
 
     def placed(self, tracks: Tracks) -> tuple["Law", Tracks]:
         """In the Space of the tracks, which are given a column of their times."""

@@ -50,7 +50,8 @@ class Nudging:
         self._horizon = field.config.lookahead * field.step
         self._stride = max(1, field.config.lookahead // _CHECKS)
         self._starts, self._length = _possible_starts(motion.tracks, self._horizon)
-        self.possible = field.config.interacting and len(self._starts) > 0
+        closed = not (field.config.inputs or field.config.driven or field.space.exits)
+        self.possible = field.config.interacting and closed and len(self._starts) > 0
 
     @torch.no_grad()
     def mean_nudge(self, allowance: Allowance, monitor: Monitor, seed: int) -> Floats:

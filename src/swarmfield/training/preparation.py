@@ -15,6 +15,7 @@ from swarmfield.data.horizon import (
     require_reachable,
     snapshot_horizon,
 )
+from swarmfield.data.inputs import Input, before_leaving, driven_rows
 from swarmfield.data.kinds import kinds_in, with_kinds
 from swarmfield.data.splits import Split, candidate_splits
 from swarmfield.data.warning_signs import QUICK_ROWS, WarningSigns
@@ -37,6 +38,8 @@ class Data:
     natural_horizon: float | None
     split: str
     exact: bool = False  # whether the labels are a field's own values
+    inputs: tuple[Input, ...] = ()
+    driven: tuple[str, ...] = ()
 
     @cached_property
     def schedule(self) -> Schedule | None:
@@ -83,6 +86,7 @@ def prepare_data(
     """
     kinds = kinds or kinds_in(tracks)
     tracks = with_kinds(tracks, kinds) if kinds else replace(tracks, kind=None)
+    tracks = before_leaving(tracks)
     segments = find_segments(tracks)
     tracks = vet_velocities(tracks, segments)
     _require_tracks(tracks, segments, order)
@@ -144,7 +148,8 @@ def as_noisy(data: Data) -> Data | None:
     """The same split under the estimator for noisy data, if it has enough examples that way."""
     training = data.training.motion
     estimator = noisy_estimator(training.tracks, training.segments, training.order)
-    return _examples_of(data.parts, training.order, estimator, data.horizon, data.natural_horizon)
+    noisy = _examples_of(data.parts, training.order, estimator, data.horizon, data.natural_horizon)
+    return noisy and replace(noisy, inputs=data.inputs, driven=data.driven)
 
 
 def _examples_of(
@@ -207,7 +212,8 @@ def _note_unseen_kinds(data: Data) -> None:
     motion = data.training.motion
     if motion.kinds is None:
         return
-    for kind in np.setdiff1d(np.arange(len(data.kinds)), motion.kinds[data.training.labelled]):
+    known = motion.kinds[data.training.labelled | driven_rows(motion.tracks)]
+    for kind in np.setdiff1d(np.arange(len(data.kinds)), known):
         note(
             f"{motion.tracks.source}: no particle of the kind '{data.kinds[kind]}' can be followed "
             "in the training part, so its law is a guess."

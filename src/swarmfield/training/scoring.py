@@ -13,6 +13,7 @@ from swarmfield.core.transport import wasserstein
 from swarmfield.core.windows import LARGEST_CLOUD, cut_window, law_of
 from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import frames_ahead
+from swarmfield.data.inputs import space_at
 from swarmfield.data.kinds import kinds_in
 from swarmfield.dynamics.baselines import USUAL, Baselines, baselines_for
 from swarmfield.dynamics.draws import remembered
@@ -201,7 +202,7 @@ def _coasting_errors(forecasts: Forecasts) -> Floats:
     motion, space = forecasts.motion, forecasts.motion.tracks.space
     coasted = motion.coasted(forecasts.rows, forecasts.truth()[1])
     if space.walled:  # forecasts bounce, and that is no merit of the field
-        began = motion.tracks.positions[forecasts.rows]
+        began, space = motion.tracks.positions[forecasts.rows], space_at(motion.tracks, forecasts.rows)
         coasted += space.displacement(began + coasted, space.shift(began, coasted))
     return forecasts.errors(coasted)
 

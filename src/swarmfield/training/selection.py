@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from swarmfield.geometry import Flat, Space
+from swarmfield.geometry import Arenas, Flat, Space
 from swarmfield.models import MODELS, LearnedField, Settings
 from swarmfield.models.config import OWN_TERMS
 from swarmfield.training.budget import Budget
@@ -100,7 +100,13 @@ def own_terms_to_try(settings: Settings, space: Space) -> list[str]:
     """From the simplest."""
     if settings.own_term != "auto":
         return [settings.own_term]
-    return [name for name in OWN_TERMS if name != "walls" or space.walled]
+    allowed = {"none": not space.exits, "walls": space.walled, "full": not holds_anywhere(space)}
+    return [name for name in OWN_TERMS if allowed.get(name, True)]
+
+
+def holds_anywhere(space: Space) -> bool:
+    """Whether the law must do without places and axes, so that it serves other floor plans."""
+    return bool(space.exits) or isinstance(space, Arenas)
 
 
 def options(settings: Settings, data: Data) -> Options:
@@ -114,7 +120,10 @@ def options(settings: Settings, data: Data) -> Options:
     symmetries = [name for name in possible if name != "galilean" or settings.order == 2]
     if "full" not in own_terms_to_try(settings, space) and len(symmetries) > 1:
         symmetries.remove("none")  # or the position would come back in through the interaction
+    if holds_anywhere(space) and "euclidean" in symmetries:
+        symmetries = symmetries[: symmetries.index("euclidean") + 1]
     gradient = traits.gradient_form and settings.order == 1 and space == Flat() and not data.kinds
+    gradient = gradient and not data.inputs
     return Options(
         neighbours,
         symmetries if settings.symmetry == "auto" else [settings.symmetry],

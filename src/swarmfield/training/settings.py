@@ -10,6 +10,9 @@ from swarmfield.errors import InputError, require_choice, require_positive, requ
 from swarmfield.geometry import Space
 from swarmfield.models import MODELS, Settings
 from swarmfield.models.config import LARGEST, MOST_MEMORY, OWN_TERMS, POOLINGS, SYMMETRIES, Traits
+from swarmfield.data.inputs import MOST_INPUTS
+from swarmfield.systems import SYSTEMS
+from swarmfield.training.selection import holds_anywhere
 
 _POSITIVE = ("radius", "horizon", "learning_rate")
 _GIVEN_LAW = Traits("parametric", symmetries=(), most_kinds=2**31, learning_rate=0.02)
@@ -113,6 +116,12 @@ def _require_honoured(settings: Settings) -> None:
             f"{subject} cannot have `own_term='{settings.own_term}'`. {remedy}, or use "
             "`model='transformer'`."
         )
+    if settings.inputs and settings.model in (*MODELS, *SYSTEMS) and settings.model != "transformer":
+        raise InputError(f"{subject} takes no `inputs`. Use `model='transformer'`.")
+    if len(settings.inputs) > MOST_INPUTS:
+        raise InputError(f"There are {len(settings.inputs):,} `inputs`. Give at most {MOST_INPUTS}.")
+    if settings.driven and settings.model in MODELS and not traits.cutoff:
+        raise InputError(f"{subject} has no `driven` kinds. Use `model='transformer'` or pair-kernel.")
     if settings.data != "auto" and not traits.needs_ids:
         raise InputError(f"{subject} takes frames as snapshots, and no derivatives. Drop `data`.")
     if settings.neighbours == "all" and None not in traits.neighbours:
@@ -136,6 +145,19 @@ def bar_to_memory(settings: Settings, space: Space) -> str | None:
         "`data='smooth'`": settings.data == "smooth",
     }
     return next((words for words, holds in bars.items() if holds), None)
+
+
+def _require_driven(driven: tuple[str, ...], tracks: Tracks) -> None:
+    kinds = [] if tracks.kind is None else tracks.kind.remove_unused_categories().categories
+    for kind in driven:
+        if kind not in map(str, kinds):
+            held = f"Its kinds are {', '.join(map(str, kinds[:16]))}" if len(kinds) else "It has none"
+            raise InputError(
+                f"`driven` names the kind '{kind}', which {tracks.source} lacks. {held}. Name one "
+                "from a kind column, or label the individuals with `kinds`."
+            )
+    if driven and len(driven) == len(kinds):
+        raise InputError("Every kind is `driven`, which leaves nothing to learn. Leave one out.")
 
 
 def require_suited(settings: Settings, tracks: Tracks) -> None:
@@ -166,6 +188,12 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
             f"{subject} tells at most {traits.most_kinds} apart. Merge some, or rename the kind "
             "column."
         )
+    if holds_anywhere(tracks.space) and settings.model in MODELS.keys() - {"transformer"}:
+        raise InputError(
+            f"{subject.capitalize()} takes no account of an `exit`, or of several arenas. Use "
+            "`model='transformer'`."
+        )
+    _require_driven(settings.driven, tracks)
     if settings.own_term == "walls" and not tracks.space.walled:
         raise InputError(f"`own_term='walls'` needs walls, and {tracks.source} has no `arena`.")
     if settings.own_term == "none" and most == 1:

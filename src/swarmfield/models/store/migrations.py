@@ -6,7 +6,7 @@ Json = dict[str, Any]
 
 
 def upgraded(stored: Json) -> Json:
-    migrations = (_from_format_1, _from_format_2, _from_format_3, _from_format_4)
+    migrations = (_from_format_1, _from_format_2, _from_format_3, _from_format_4, _from_format_5)
     for migrate in migrations[stored["format_version"] - 1 :]:
         stored = migrate(stored)
     return stored
@@ -52,6 +52,14 @@ def _from_format_4(old: Json) -> Json:
     added += " coverage ade baseline_ade linear_ade fde baseline_fde linear_fde by_lead by_kind"
     scores: Json = dict.fromkeys(added.split())
     return _with(old, scores=scores)
+
+
+def _from_format_5(old: Json) -> Json:
+    """It had no inputs, no driven kinds and no exits."""
+    outside: Json = {"inputs": [], "driven": []}
+    config = outside | {"clearance": None}
+    seen: Json = {"conditions": []}
+    return _with(old, field=config, twin=config, system=outside, settings=outside, seen=seen)
 
 
 def _with(old: Json, **added: Json) -> Json:

@@ -78,6 +78,10 @@ def from_json(given: Json, tensors: dict[str, Tensor]) -> Parts:
         sound = pooled and config.dimension <= len(config.scales.centre)
         if not sound or len(set(config.kinds[: Traits.most_kinds])) < len(config.kinds):
             raise ValueError(f"{role} has a dimension, pooling or kinds that cannot be")
+        if not set(config.driven) < {*config.kinds, None} or not all(
+            each.form and each.spread > 0 for each in config.inputs
+        ):
+            raise ValueError(f"{role} has driven kinds or inputs that cannot be")
         require_shape(config)
         built = build(config)
         own = {k.removeprefix(f"{role}."): v for k, v in tensors.items() if k.startswith(role)}
@@ -89,6 +93,7 @@ def from_json(given: Json, tensors: dict[str, Tensor]) -> Parts:
     elif (known := stored.system) is not None:
         entries = {name: getattr(known, name) for name in ATTRIBUTES} | {"noise": stored.noise}
         field = replaced(system(known.name, **known.constants), **entries)
+        field._description = replace(field._description, driven=known.driven)
     else:
         raise ValueError("field is missing")
     record = FitRecord(**{name: getattr(stored, name) for name in FitRecord.__dataclass_fields__})

@@ -112,7 +112,7 @@ class _Steps:
     def sample(self, queries: int) -> Ints:
         """About so many rows to take instruments from, as (frames, particles) padded with -1."""
         motion, tracks = self.past, self.past.tracks
-        usable = motion.settled & (motion.segments.after > motion.order * self.stride)
+        usable = motion.modelled & (motion.segments.after > motion.order * self.stride)
         frames = np.unique(tracks.frame_of_row[usable])
         if not len(frames := frames[frames % self.stride == 0]):
             return np.empty((0, 1), dtype=np.int64)

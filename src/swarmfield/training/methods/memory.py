@@ -29,12 +29,13 @@ from swarmfield.training.objectives.likelihood import Likelihood, Neighbourhoods
 from swarmfield.training.objectives.objective import beaten
 from swarmfield.training.preparation import Data
 from swarmfield.training.roaming import handicapped, lie_apart, roams
-from swarmfield.training.selection import Design, own_terms_to_try
+from swarmfield.training.selection import Design, holds_anywhere, own_terms_to_try
 from swarmfield.training.stages import CHECKS, Fitted, Stages
 
 MEMORIES = (4, 8, 16)  # the steps that `auto` tries
 _MOST_AHEAD = 24  # steps in the horizon
 _NEAREST = 32  # in a group no larger than this, all are felt
+_ON_THE_WAY = 12  # a passing crowd has no size, and those further off show the floor plan
 _FIRST_PASS, _BASELINE, _LONG_RUNS = 0.16, 0.1, 0.1  # shares of the budget
 _LATER_STEPS = 0.4  # of the baseline and of the long runs, for each of the field's
 _FEWEST_BASELINE_STEPS = 50
@@ -107,9 +108,10 @@ class MemoryStages(Stages):
     def _draft(self, step: float, steps: int) -> MemoryTransformer:
         settings, training = self.settings, self.data.training
         neighbours = settings.neighbours if isinstance(settings.neighbours, int) else None
-        crowded = training.motion.tracks.frame_sizes.max() > _NEAREST
-        if settings.neighbours == "auto" and settings.radius is None and crowded:
-            neighbours = _NEAREST
+        tracks = training.motion.tracks
+        if settings.neighbours == "auto" and settings.radius is None:
+            crowded = tracks.frame_sizes.max() > _NEAREST
+            neighbours = _ON_THE_WAY if tracks.space.exits else _NEAREST if crowded else None
         forms = self._forms()[-1]
         design = Design(neighbours, forms["symmetry"])
         config = draft(self.data, settings, design, social=True).config
@@ -135,6 +137,7 @@ class MemoryStages(Stages):
         own_terms = own_terms_to_try(self.settings, space)
         placeless = [name for name in own_terms if name != "full"][-1:]
         symmetries = ["euclidean", "translation"] if symmetry == "auto" else [symmetry]
+        symmetries = symmetries[:1] if holds_anywhere(space) else symmetries
         forms = [{"symmetry": s, "own_term": name} for s in symmetries for name in placeless]
         # One network takes in both the place and the neighbours, so the place breaks any symmetry.
         if "full" in own_terms and (symmetry in ("auto", "none") or not forms):
@@ -235,7 +238,7 @@ def remembering(data: Data, step: float, steps: int) -> Data:
     def examples(motion: Motion) -> Examples:
         motion = with_memory(motion, step, steps)
         labels = coming_changes(motion, np.arange(len(motion.states)), step, 1)[:, 0] / step
-        labelled = motion.settled & np.isfinite(labels[:, 0])
+        labelled = motion.modelled & np.isfinite(labels[:, 0])
         if not labelled.any():
             raise InputError(
                 f"{motion.tracks.source}: too few tracks last for two steps of {step:.3g}, as "

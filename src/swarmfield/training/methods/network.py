@@ -26,12 +26,12 @@ from swarmfield.training.methods.last_layers import imitation, solved
 from swarmfield.training.objectives.objective import Objective, first_good_enough
 from swarmfield.training.objectives.regression import Regression, softened_length
 from swarmfield.training.roaming import handicapped, roams
-from swarmfield.training.selection import Design, choose, options, own_terms_to_try
+from swarmfield.training.selection import Design, choose, holds_anywhere, options, own_terms_to_try
 from swarmfield.training.stages import CHECKS, FIELD_ENDS, FIRST_PASS, Fitted, LabelledStages
 
 _RECOVERY = 0.15  # of a field's training, and only if it is needed
 # For each unit of a term's mean size. Those that hold in any place are the cheapest.
-_PENALTIES = {"propulsion": 0.04, "walls": 0.04, "surroundings": 0.1, "collective": 0.1}
+_PENALTIES = {"inputs": 0.04, "propulsion": 0.04, "walls": 0.04, "surroundings": 0.1, "collective": 0.1}
 _RADIAL_INTERVALS = 24
 _DECISIVE = 0.1  # of the loss
 _NOISY_DISCOUNT = 0.2  # beside a squared error a penalty shrinks needed terms too
@@ -74,7 +74,8 @@ class NetworkStages(LabelledStages):
 
         A free network has hundreds of weights, and each one fits some of the noise.
         """
-        if self.smooth or field.kinds or not isinstance(field, Transformer):
+        told = field.config.inputs or holds_anywhere(field.space)
+        if self.smooth or field.kinds or told or not isinstance(field, Transformer):
             return None
         design = replace(Design.of(field), symmetry=options(self.settings, self.data).symmetries[0])
         settings = replace(self.settings, model="pair-kernel", width=_RADIAL_INTERVALS)

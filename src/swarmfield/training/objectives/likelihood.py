@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Floats, Ints, fixed_sample
+from swarmfield.arrays import Floats, Ints, fixed_sample, place_in_run, run_starts
 from swarmfield.core import Cloud, cut_window, first_members
 from swarmfield.core.next_step import NextStep
 from swarmfield.data import Motion
+from swarmfield.data.inputs import driven_rows
 from swarmfield.data.memory import coming_changes
 from swarmfield.models.memory_transformer import MemoryTransformer
 from swarmfield.training.examples import Examples
@@ -59,7 +60,9 @@ class Neighbourhoods:
         largest = 1.01 * np.linalg.norm(examples.labels, axis=-1).max()
         changes[np.logical_or.accumulate(sizes > largest, axis=1)] = np.nan  # tracking errors
         others = _nearest if field.local else _any_others
-        rows = np.column_stack([focal, others(motion, focal, keys)])
+        driven, always = driven_rows(motion.tracks), _driven_beside(motion, focal)
+        felt = others(motion, focal, keys + always.shape[1])
+        rows = np.column_stack([focal, np.where(driven[felt], -1, felt), always])
         return cls(motion, rows, torch.from_numpy(changes))
 
     def __len__(self) -> int:
@@ -76,6 +79,15 @@ class Neighbourhoods:
     def cloud(self, field: MemoryTransformer, device: torch.device) -> Cloud:
         rows = self.rows[:, : None if field.config.interacting else 1]
         return cut_window(self.motion, rows, device).cloud
+
+
+def _driven_beside(motion: Motion, focal: Ints) -> Ints:
+    tracks = motion.tracks
+    rows = np.flatnonzero(driven_rows(tracks))
+    places = place_in_run(run_starts(frames := tracks.frame_of_row[rows]))
+    by_frame = np.full((tracks.frame_count, places.max(initial=-1) + 1), -1)
+    by_frame[frames, places] = rows
+    return by_frame[tracks.frame_of_row[focal]]
 
 
 def _nearest(motion: Motion, focal: Ints, count: int) -> Ints:

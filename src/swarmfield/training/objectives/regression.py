@@ -9,6 +9,7 @@ from torch import Tensor
 
 from swarmfield.arrays import Floats
 from swarmfield.core import Field, first_members
+from swarmfield.data.inputs import DRIVEN
 from swarmfield.training.examples import Batch, Examples
 from swarmfield.training.objectives.objective import BATCH_PARTICLES, Objective
 
@@ -73,7 +74,7 @@ class Regression(Objective[Field]):
 
     def predict(self, field: Field, batch: Batch) -> Tensor:
         cloud = batch.window.cloud
-        if not field.local and not self.smooth:
+        if not (field.local or self.smooth or DRIVEN in cloud.columns):
             cloud = cloud[:, :BATCH_PARTICLES]
         return field.for_members(0.0, cloud, first_members(cloud, batch.labels.shape[1]))
 

@@ -6,7 +6,7 @@ every later time, so the errors are whitened over lead times, and each kick then
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,6 +18,8 @@ from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.core.windows import Window, cut_window
 from swarmfield.data import Motion
 from swarmfield.dynamics.heun import FrameSteps
+from swarmfield.data.inputs import driven_rows
+from swarmfield.dynamics.scenario import Scenario, with_rows
 from swarmfield.dynamics.step import advance
 from swarmfield.training.objectives.objective import BATCH_PARTICLES, Objective
 
@@ -50,7 +52,7 @@ class Schedule:
         It takes at most twelve steps, and no more than some track lasts for in each of the parts.
         """
         interval = parts[0].tracks.frame_interval or horizon
-        reach = min(int(part.segments.after[part.settled].max()) for part in parts)
+        reach = min(int(part.segments.after[part.modelled].max()) for part in parts)
         skipped = min(skipped, reach - 1)
         reach -= skipped
         frames = min(horizon, natural) / interval
@@ -80,7 +82,7 @@ class Schedule:
 
     def origins(self, motion: Motion) -> Ints:
         """The frames from which some particle can be followed all the way."""
-        followed = motion.settled & (motion.segments.after >= self.leads[-1])
+        followed = motion.modelled & (motion.segments.after >= self.leads[-1])
         return np.unique(motion.tracks.frame_of_row[followed])
 
 
@@ -92,11 +94,16 @@ class Rollout:
     steps: Tensor  # (count, frames)
     moved: Tensor  # (count, frames, particles, d)
     followed: Tensor  # (count, frames, particles)
+    scenario: Scenario | None
 
     def forecast(self, field: Field, noise: float = 0.0, seed: int = 0) -> Tensor:
         """The displacements after each step."""
         solver = FrameSteps(self.steps, noise, torch.Generator().manual_seed(seed))
-        run = advance(field, self.window.cloud, 0.0, self.steps.mean(1).cumsum(0).tolist(), solver)
+        cloud, times = self.window.cloud, self.steps.mean(1).cumsum(0).tolist()
+        pace = self.steps.sum(0).cpu().numpy() / times[-1]
+        scenario = self.scenario and replace(self.scenario, pace=pace)
+        cloud = with_rows(cloud, self.window.rows) if scenario else cloud
+        run = advance(field, cloud, 0.0, times, solver, scenario=scenario)
         return torch.stack([state.travelled for state in run])
 
     def mean_forecast(self, field: Field, seed: int) -> Tensor:
@@ -128,6 +135,7 @@ class Rollouts(Objective[Field]):
     ) -> None:
         self.training, self.schedule, self.device = training, schedule, device
         self._origins = schedule.origins(training)
+        self._scenario = Scenario.of_recording(field, training)
         lag = float(np.median(training.lag)) / (training.tracks.frame_interval or 1.0)
         self._whitening = torch.as_tensor(schedule.whitening(training.order, lag), device=device)
         origins = schedule.origins(validation)
@@ -170,7 +178,9 @@ class Rollouts(Objective[Field]):
         rows, scored = _thinned(field, motion, motion.tracks.frame_rows(frames), rng)
         window = cut_window(motion, rows, self.device, self.schedule.leads[1:])
         steps, moved, followed = window.future()
-        return Rollout(window, steps, moved, followed & torch.as_tensor(scored, device=self.device))
+        followed &= torch.as_tensor(scored, device=self.device)
+        scenario = self._scenario if motion is self.training else Scenario.of_recording(field, motion)
+        return Rollout(window, steps, moved, followed, scenario)
 
     def _misses(self, batch: Rollout, forecast: Tensor) -> Tensor:
         misses = forecast - batch.moved
@@ -213,5 +223,5 @@ def _thinned(
         positions = motion.tracks.positions[rows]
         centres = positions[np.arange(len(rows)), np.argmin(priority + (rows < 0), axis=1)]
         priority = np.linalg.norm(field.space.displacement(centres[:, None], positions), axis=-1)
-    rows = reordered(rows, priority)[:, :kept]
+    rows = reordered(rows, np.where(driven_rows(motion.tracks)[rows], -1, priority))[:, :kept]
     return rows, (rows >= 0) & ((np.arange(kept) < 0.7 * kept) | (not field.local))
