@@ -74,12 +74,17 @@ def require_output(out: Path, *inputs: Path | None) -> None:
 
 
 def require_no_input(out: Path, *inputs: Path | None) -> None:
-    for path in filter(None, inputs):
-        if out.exists() and path.exists() and out.samefile(path):
+    if not out.exists():
+        return
+    from swarmfield.io.sources import listed_files
+
+    given = list(filter(None, inputs))
+    for path in [*given, *(listed for each in given for listed in listed_files(each))]:
+        if path.exists() and out.samefile(path):
             raise InputError(f"{out} is also an input, and would be lost. Choose another --out.")
         # As deep as a tracker's folder goes.
         inside = (file for pattern in ("*", "*/*", "*/*/*") for file in path.glob(pattern))
-        if out.exists() and any(file.exists() and out.samefile(file) for file in inside):
+        if any(file.exists() and out.samefile(file) for file in inside):
             raise InputError(
                 f"{out} is in the input folder {path}, and would be lost. Choose another --out."
             )

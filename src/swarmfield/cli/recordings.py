@@ -12,7 +12,7 @@ from swarmfield.errors import InputError
 from swarmfield.notes import counted
 
 Paths = Annotated[
-    list[Path], Argument(metavar="PATH...", help="Tables, arrays, or a tracker's files or folder.")
+    list[Path], Argument(metavar="PATH...", help="Tables, arrays, trackers' files, or a study.")
 ]
 READING = Group(  # the keywords of `read`
     "Reading",
@@ -33,6 +33,7 @@ READING = Group(  # the keywords of `read`
         "cut_duplicates": switch("Cut a track that is in two places at once."),
         "periodic": Flag(str, "LX,LY", "Each axis's period, or none."),
         "arena": Flag(str, "SHAPE", "Walls: box:X0,Y0,X1,Y1, circle:CX,CY,R or FILE.wkt."),
+        "exit": Flag(str, "REGION", "Where particles leave, like an arena; part several by ';'."),
         "sphere": switch("The points are on the unit sphere."),
         "normalise": switch("Scale every point onto the unit sphere."),
     },

@@ -11,6 +11,7 @@ from swarmfield.data.estimator import looks_smooth, noisy_estimator, vet_velocit
 from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.tracks import Origin, Tracks
 from swarmfield.data.warning_signs import WarningSigns
+from swarmfield.geometry import ARENA
 from swarmfield.notes import Tabulated, counted
 
 _MOST_PLACES = 100
@@ -221,7 +222,8 @@ def audit(tracks: Tracks) -> Audit:
     segments = find_segments(tracks)
     labelled = tracks.id.codes >= 0
     track_lengths = np.bincount(pd.factorize(tracks.individual_of_row[labelled])[0])
-    events = segments.cuts | {"outside": np.flatnonzero(tracks.space.outside(tracks.positions))}
+    outside = tracks.space.at(tracks.columns.get(ARENA)).outside(tracks.positions)
+    events = segments.cuts | {"outside": np.flatnonzero(outside)}
     with np.errstate(all="ignore"):  # an estimate that overflows is reported as unknown
         vetted = vet_velocities(tracks, segments)
         smooth = looks_smooth(vetted, segments, order=2)

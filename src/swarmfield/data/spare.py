@@ -46,7 +46,7 @@ class Spare:
     length: float = 1.0  # the factor on its lengths
     time: float = 1.0
     y_down: bool = False
-    scaled: bool = False
+    scale: tuple[float, str] | None = None  # as the user gave it, with its unit
 
 
 def stretched(spare: Sequence[Spare], length: float, time: float = 1.0) -> tuple[Spare, ...]:

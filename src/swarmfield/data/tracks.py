@@ -19,6 +19,7 @@ from swarmfield.data.clock import REGULAR_GAP, count_ticks
 from swarmfield.data.coordinates import Coordinates
 from swarmfield.data.spare import Spare
 from swarmfield.errors import InputError
+from swarmfield.geometry.several import ARENA
 from swarmfield.geometry.space import Space
 from swarmfield.notes import counted, html_table
 
@@ -29,7 +30,6 @@ else:
 
 
 FRAMES = "frames"
-ARENA = "arena number"  # of each row, where the trials are in different spaces
 INTERNAL = frozenset({ARENA, "is driven", "path number", "schedule numbers"})  # never written
 _ROWS_SHOWN = 5
 
@@ -354,6 +354,9 @@ class Tracks:
             return part
         if part.velocities is not None and np.isnan(part.velocities).all():
             part = replace(part, velocities=None)
+        if ARENA in part.columns and not np.ptp(part.columns[ARENA]):
+            others = {name: values for name, values in part.columns.items() if name != ARENA}
+            part = replace(part, space=part.space.at(part.columns[ARENA]), columns=others)
         return replace(part, tick=self._ticks_of(part, kept), missing=0, repeated=0, clashing=0)
 
     def _ticks_of(self, part: "Tracks", kept: Flags) -> Ints:
@@ -427,6 +430,11 @@ class Tracks:
             0  0.00   0  1.0  1.0
             1  0.25   0  1.0  1.0
         """
+        if as_read and len({(each.y_down, each.scale) for each in self.spare}) > 1:
+            raise InputError(
+                f"The recordings of {self.source} differ in `scale` or `y_down`, so one table "
+                "cannot be in the terms of them all. Drop `as_read`."
+            )
         columns: dict[str, object] = {}
         if self.has_trials:
             columns["trial"] = _as_column(self.trial)
@@ -475,7 +483,8 @@ class Tracks:
             columns["lon"], columns["lat"] = coordinates.to_file(self.positions)[:, :2].T
         if coordinates.origin and as_read:
             del columns["x"], columns["y"]
-        if (coordinates.origin or coordinates.scale) and not as_read:
+        scaled = coordinates.scale or any(each.scale for each in self.spare)
+        if (coordinates.origin or scaled) and not as_read:
             columns["length_unit"] = self.units.length
         return columns
 

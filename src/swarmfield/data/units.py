@@ -76,7 +76,7 @@ def converted(tracks: Rows, units: Units) -> Rows:
     if length == time == 1:
         return tracks
     space = tracks.space
-    if length != 1 and type(space) is Periodic:
+    if length != 1 and type(space) is Periodic and not space.exits:
         space = Periodic([period and period * length for period in space.lengths])
     elif length != 1 and space not in (None, Flat()):
         raise InputError(

@@ -110,7 +110,7 @@ def calibrated(rows: Observations, y_down: bool, scale: Scale | None) -> Observa
         velocities=None if rows.velocities is None else coordinates.scaled(rows.velocities),
         units=replace(rows.units, length=unit),
         coordinates=coordinates,
-        spare=tuple(replace(each, y_down=y_down, scaled=bool(scale)) for each in spare),
+        spare=tuple(replace(each, y_down=y_down, scale=scale) for each in spare),
     )
 
 

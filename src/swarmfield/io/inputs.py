@@ -43,17 +43,19 @@ def with_inputs(tracks: Tracks, names: Sequence[str], required: bool = True) -> 
     """
     for name in parse_inputs(names):
         if name != CLOCK:
-            _require_free(name, tracks)
+            require_free(name, tracks, tracks.source)
         if name != CLOCK and not _is_held(name, tracks):
             tracks = _with_input(tracks, name, required)
     return tracks
 
 
-def _require_free(name: str, tracks: Tracks) -> None:
+def require_free(name: str, tracks: Tracks, source: str) -> None:
     if plain(name) in standard_names(tracks.dimension) or name in _RESERVED:
         what = "is reserved" if name in _RESERVED else "is that of a standard column"
-        remedy = "For the clock, write 'time'" if plain(name) == CLOCK else "Rename the column"
-        raise InputError(f"An input cannot be called {name!r}, since that name {what}. {remedy}.")
+        remedy = "For the clock, write 'time'" if plain(name) == CLOCK else "Rename or drop it"
+        raise InputError(
+            f"{source}: an input cannot be called {name!r}, since that name {what}. {remedy}."
+        )
 
 
 def _is_held(name: str, tracks: Tracks) -> bool:

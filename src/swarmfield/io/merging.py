@@ -24,12 +24,21 @@ def merge(parts: Sequence[Observations]) -> Observations:
     sources = pd.Index([part.source for part in parts])
     if sources.has_duplicates:
         raise InputError(f"{sources[sources.duplicated()][0]} is given twice. Give each file once.")
-    for part in parts[1:]:
-        _require_alike(parts[0], part)
-    units = Units(
+    return stacked(parts, _distinct_trials(parts))
+
+
+def common_units(parts: Sequence[Observations]) -> Units:
+    return Units(
         next((part.units.length for part in parts if part.units.length), None),
         next((part.units.time for part in parts if part.units.time), None),
     )
+
+
+def stacked(parts: Sequence[Observations], trials: list[Labels]) -> Observations:
+    """The rows of each part in turn, in the first units that are stated, and with these trials."""
+    for part in parts[1:]:
+        require_alike(parts[0], part)
+    units = common_units(parts)
     parts = [_converted(part, units) for part in parts]
     if other := next((part for part in parts if part.space != parts[0].space), None):
         raise InputError(
@@ -60,7 +69,7 @@ def merge(parts: Sequence[Observations]) -> Observations:
         f"{parts[0].source} and {len(parts) - 1} more",
         np.concatenate([part.positions for part in parts]),
         time=filled([part.time for part in parts]),
-        trial=_join(_distinct_trials(parts)),
+        trial=_join(trials),
         id=joined([part.id for part in parts]),
         velocities=filled([part.velocities for part in parts]),
         kind=joined([part.kind for part in parts]),
@@ -85,7 +94,7 @@ def _converted(part: Observations, units: Units) -> Observations:
     return scaled
 
 
-def _require_alike(first: Observations, second: Observations) -> None:
+def require_alike(first: Observations, second: Observations) -> None:
     if (own := second.positions.shape[1]) != (other := first.positions.shape[1]):
         fault = f"it has {own} dimensions, not {other}. Read them separately"
     elif (first.time is None) != (second.time is None):

@@ -1,9 +1,11 @@
 """From what the user names (files, folders, objects in memory) to the rows of each recording."""
 
+import glob
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -19,18 +21,20 @@ from swarmfield.io import FORMATS
 from swarmfield.io.arrays import dense, movement, variables
 from swarmfield.io.formats import File, Format, ReadOptions
 from swarmfield.io.inputs import within_limit
-from swarmfield.io.tables import data_frame, parquet
+from swarmfield.io.tables import data_frame, parquet, study
+from swarmfield.io.tables.study import Study
 from swarmfield.io.unpacking import unpacked
 from swarmfield.io.unread import refuse_if_known, refuse_if_markup
-from swarmfield.notes import note
+from swarmfield.notes import note, silenced
 
 _GENERAL = ("csv", "xlsx", "parquet", "pandas", "numpy")  # they assume nothing worth a note
 
 
 def read_sources(
     sources: Sequence[object], format: str | None, options: ReadOptions
-) -> list[Observations]:
-    parts: list[Observations | tuple[str, File]] = []
+) -> list[Observations | Study]:
+    """A study comes back as its table, with its recordings still to be read."""
+    parts: list[Observations | Study | tuple[str, File]] = []
     recordings: dict[Path, File] = {}
     with ExitStack() as cleanup:
         for number, source in enumerate(sources, start=1):
@@ -38,11 +42,14 @@ def read_sources(
                 parts.append(_in_memory(source, f" {number}" * (len(sources) > 1), options))
                 continue
             for path in _files(Path(source), format):
-                with _accessing(path), ExitStack() as scratch:
+                with accessing(path), ExitStack() as scratch:
                     files = unpacked(path, scratch, options.encoding)
                     name = format or _detect(files[0], options)
+                    if listing := _study_in(files, None if format else name, options):
+                        parts.append(listing)
+                        continue
                     if (recording := FORMATS[name].recording) is None:
-                        parts.append(_from_file(name, _only(files), options))
+                        parts.append(_from_file(name, only_sheet(files), options))
                         continue
                     cleanup.push(scratch.pop_all())  # they wait for the rest of their recording
                     for file in files:
@@ -54,7 +61,39 @@ def read_sources(
         return [_from_file(*part, options) if isinstance(part, tuple) else part for part in parts]
 
 
-def _only(sheets: list[File]) -> File:
+def _study_in(files: list[File], detected: str | None, options: ReadOptions) -> Study | None:
+    if detected is None:  # the user's `format` may be that of the files that it lists
+        file = files[0]
+        if b"path" not in file.start.lower().replace(b"\0", b"") and not parquet.recognises(file):
+            return None
+        try:
+            detected = _detect(file, options)
+        except InputError:
+            return None
+    found = (study.in_file(file, detected, options) for file in files)
+    if listing := next(filter(None, found), None):
+        only_sheet(files)
+    return listing
+
+
+def listed_files(path: Path) -> list[Path]:
+    """The files and folders that a study names, or none if this is no study that can be read."""
+    for encoding in (None, "latin-1") if path.is_file() else ():
+        with suppress(InputError, OSError), ExitStack() as scratch, silenced():
+            listing = _study_in(unpacked(path, scratch, encoding), None, ReadOptions())
+            rows = listing.rows() if listing else []
+            return [each for row in rows for n in (row.path, *row.outlines) for each in _meant(n)]
+    return []
+
+
+def _meant(path: Path) -> list[Path]:
+    """Under the user's `encoding`, its letters beyond ASCII may be others."""
+    if study.exists(path):
+        return [path]
+    return [*map(Path, glob.glob(re.sub(r"[^\x00-\x7f]+", "*", glob.escape(str(path)))))]  # noqa: PTH207
+
+
+def only_sheet(sheets: list[File]) -> File:
     if len(sheets) > 1:
         raise InputError(
             f"{sheets[0].name}: the sheets {sheets[0].sheet!r} and {sheets[1].sheet!r} both hold a "
@@ -64,7 +103,7 @@ def _only(sheets: list[File]) -> File:
 
 
 @contextmanager
-def _accessing(path: Path) -> Iterator[None]:
+def accessing(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
@@ -74,7 +113,7 @@ def _accessing(path: Path) -> Iterator[None]:
 
 
 def _files(path: Path, format: str | None) -> list[Path]:
-    with _accessing(path):
+    with accessing(path):
         if not path.is_dir():
             return [path]
         for name, each in FORMATS.items():
@@ -111,15 +150,17 @@ def _from_file(name: str, file: File, options: ReadOptions) -> Observations:
         _refuse_columns(file, options)
     if not FORMATS[name].variables:
         _refuse_variables(file, options)
-    with _accessing(file.name):
+    with accessing(file.name):
         if name == "parquet":
             return _from_data_frame(file.name, parquet.load(file), name, options)
         return _with_origin(FORMATS[name].read(file, options), name, options)
 
 
-def _in_memory(source: object, number: str, options: ReadOptions) -> Observations:
+def _in_memory(source: object, number: str, options: ReadOptions) -> Observations | Study:
     if isinstance(source, pd.DataFrame):
-        _refuse_variables(name := f"DataFrame{number}", options)
+        if listing := study.in_frame(Path(name := f"DataFrame{number}"), source, options):
+            return listing
+        _refuse_variables(name, options)
         return _from_data_frame(Path(name), source, "pandas", options)
     if isinstance(source, np.ndarray) or dense.is_tensor(source):
         source = {"positions": source}

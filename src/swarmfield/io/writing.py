@@ -11,6 +11,7 @@ from pyarrow.parquet import ParquetWriter
 from swarmfield.data import Tracks
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike, replacing, require_file
+from swarmfield.io.conditions import with_conditions
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.io.tables.cells import escaped
 
@@ -20,7 +21,8 @@ def write(table: Recording, out: PathLike, *, as_read: bool = False) -> None:
 
     Args:
         table: Tracks, or anything that `read` takes. A DataFrame, such as the one that `predict`
-            returns, is saved with the columns that it has.
+            returns, is saved with the columns that it has. Tracks that were read from a study are
+            saved with its conditions.
         out: The path to write, which ends in ".csv" or ".parquet". An earlier file of that name is
             replaced only once the new one is whole.
         as_read: Whether to write the positions in the terms of the recording's file: unscaled, with
@@ -44,6 +46,7 @@ def write(table: Recording, out: PathLike, *, as_read: bool = False) -> None:
         raise InputError(
             "A DataFrame does not know how it was read. Give Tracks, or drop `as_read`."
         )
+    whole = with_conditions(whole) if isinstance(whole, Tracks) else whole
     write_blocks([whole], Path(out), as_read)
 
 
@@ -72,6 +75,8 @@ def require_table_path(path: Path) -> None:
 def with_inert_labels(frame: pd.DataFrame) -> pd.DataFrame:
     """For CSV, which a spreadsheet may open."""
     text = (frame[name] for name in frame.columns if frame[name].dtype.kind == "O")
-    return frame.assign(
-        **{str(c.name): c.map({n: escaped(str(n)) for n in c.dropna().unique()}) for c in text}
-    )
+    inert = frame.copy(deep=False)
+    for column in text:
+        inert[column.name] = column.map({n: escaped(str(n)) for n in column.dropna().unique()})
+    # A condition or an input is headed as its user typed it.
+    return inert.rename(columns=lambda name: escaped(name) if isinstance(name, str) else name)

@@ -23,6 +23,10 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _SWITCHES = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 _SUMMARIES = ("total", "sum", "mean", "average")
 _NO_NUMBER = "is not a number. Correct it, or leave the cell empty if the value is missing"
+_NO_QUANTITY = (
+    "is not a number. Write a number, or yes or no, or leave the cell empty. For a label such as a "
+    "treatment, give each level a number"
+)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -44,16 +48,13 @@ class Cells:
         self.refuse(~text.str.fullmatch(f"{_NUMBER}|nan"), complaint)
         return text.to_numpy(dtype=object).astype(np.float64)
 
-    def quantities(self) -> Floats:
+    def quantities(self, complaint: str = _NO_QUANTITY) -> Floats:
         """As `numbers`, with yes as 1 and no as 0, and NaN for what is not finite."""
         cells = self
         if self.values.dtype.kind not in "iuf":
             switched = self._text().str.lower().map(_SWITCHES).astype("string")
             cells = replace(self, values=switched.fillna(self._text()))
-        numbers = cells.numbers(
-            "is not a number. Write a number, or yes or no, or leave the cell empty. For a label "
-            "such as a treatment, give each level a number"
-        )
+        numbers = cells.numbers(complaint)
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def filled(self) -> pd.Series:

@@ -145,7 +145,7 @@ def values(found: Found, rows: Ints, file: Spare, like: Tracks) -> Floats:
 def _factor(found: Found, unit: str, file: Spare, like: Tracks) -> float:
     """A heading that states no unit has that of the file's positions or velocities."""
     length, _, time = (canonical_unit(part) for part in unit.partition("/"))
-    if file.scaled and is_length(length or "") and not is_length(file.length_unit or ""):
+    if file.scale and is_length(length or "") and not is_length(file.length_unit or ""):
         # It is measured already, so the scale of the pixels does not apply.
         file = replace(file, length=1.0, length_unit=like.units.length)
     factor = ratio(length, file.length_unit)

@@ -101,11 +101,11 @@ def find_header(file: File, options: ReadOptions) -> Header:
     if options.names:
         return headerless(file, list(options.names))
     header, _ = _header_and_first_row(file, options.headings)
-    header = header or max(_splits(*filled[0]), key=lambda way: len(way.headings))
+    header = header or max(splits(*filled[0]), key=lambda way: len(way.headings))
     return with_units_row(file, header)
 
 
-def _splits(line: str, number: int) -> list[Header]:
+def splits(line: str, number: int) -> list[Header]:
     return [Header(d, split(line.lstrip("# "), d), number + 1) for d in _DELIMITERS]
 
 
@@ -124,7 +124,7 @@ def _header_and_first_row(
             return header, number
         if not re.search(r"[^\W\d]", line):
             continue
-        ways = _splits(line, number)
+        ways = splits(line, number)
         fitting = [way for way in ways if names_a_position(way.headings, renamed) is not None]
         way = next((way for way in fitting if len(way.headings) > 1), next(iter(fitting), None))
         if way and (header is None or merit(way) >= merit(header)):
@@ -136,7 +136,7 @@ def _header_and_first_row(
 def _header_candidates(file: File) -> list[Header]:
     lines = head(file)[: _header_and_first_row(file, {})[1]]
     worded = [(line, n) for n, line in enumerate(lines) if re.match(r"\W*[^\W\d]", line)]
-    return [way for line in worded for way in _splits(*line) if len(way.headings) > 1]
+    return [way for line in worded for way in splits(*line) if len(way.headings) > 1]
 
 
 def with_units_row(file: File, header: Header) -> Header:

@@ -96,6 +96,21 @@ def names_a_position(headings: Sequence[str], renamed: Mapping[str, str]) -> int
     return next((n for n, name in enumerate(names) if name in (wanted or _POSITIONS)), None)
 
 
+def names_a_clock(names: Sequence[str]) -> bool:
+    return any(n in names for role in ("time", "frame") for n in (role, *_ALIASES[role].split()))
+
+
+def column_of(source: str, headings: Sequence[str], role: str) -> int | None:
+    """The column with a role's own name or, failing that, with another usual name for it."""
+    names = [name_and_unit(heading)[0] for heading in headings]
+    found = [n for n, name in enumerate(names) if name == role]
+    found = found or [n for n, name in enumerate(names) if name in _ALIASES[role].split()]
+    if len(found) > 1:
+        rivals = listed([headings[n] for n in found])
+        raise InputError(f"{source}: {rivals} could each be {role}. Keep one of them.")
+    return next(iter(found), None)
+
+
 def known_names(names: Sequence[str]) -> int:
     return len(_KNOWN.intersection(names))
 

@@ -27,6 +27,10 @@ def annotations(file: File) -> dict[bytes, bytes]:
     return dict(_footer(file).metadata or {})
 
 
+def headings(file: File) -> list[str]:
+    return list(_footer(file).schema.names)
+
+
 def read(file: File, options: ReadOptions) -> Observations:
     return data_frame.read(str(file), load(file), options)
 

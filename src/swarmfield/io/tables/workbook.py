@@ -13,7 +13,7 @@ from typing import Any
 from swarmfield.errors import InputError
 from swarmfield.io.formats import File, parsing, require_bytes
 from swarmfield.io.tables.headers import is_number
-from swarmfield.io.tables.headings import names_a_position
+from swarmfield.io.tables.headings import name_and_unit, names_a_clock, names_a_position
 from swarmfield.notes import note
 
 _SHEET_ROWS = 1_048_576  # all that a spreadsheet has
@@ -50,11 +50,20 @@ def sheets_as_text(file: File, scratch: Callable[[], Path]) -> list[File]:
 
 
 def _likeliest(file: File, sheets: list[Any]) -> list[Any]:
-    """The sheets that name a position; failing that, those with rows of numbers, or the first."""
+    """The sheets that name a position; failing that, those with rows of numbers.
+
+    Failing that too, it is a study or a schedule, or else the first.
+    """
     tops = [(sheet, list(islice(_rows(file, sheet), 200))) for sheet in sheets]
     named = [s for s, top in tops if any(names_a_position(row, {}) is not None for row in top)]
     numeric = [sheet for sheet, top in tops if any(sum(map(is_number, row)) > 1 for row in top)]
-    return named or numeric or sheets[:1]
+    headed = (sheet for sheet, top in tops if any(map(_heads_a_study_or_schedule, top)))
+    return named or numeric or list(headed)[:1] or sheets[:1]
+
+
+def _heads_a_study_or_schedule(row: list[str]) -> bool:
+    names = [name_and_unit(cell)[0] for cell in row]
+    return "path" in names or names_a_clock(names)
 
 
 def _rows(file: File, sheet: Any) -> Iterator[list[str]]:
