@@ -55,6 +55,7 @@ nav:
   - Your recording:
       - Reading data: input.md
       - Trackers' files: trackers.md
+      - Studies: studies.md
       - Checking a recording: audit.md
       - Boxes and walls: geometry.md
   - Learning a law:

@@ -25,6 +25,7 @@ def schedule(tmp_path):
     [
         "time,light / 0,0.5 / 60,0.5 / 60,1",
         "Light over time, day 1 /  / Time (min);light (lux) / 0;0,5 / ; / 1;0,5 / 1;on",
+        "time,light,Notes / 0,0.5,dusk / 60,0.5, / 60,1,lamp on",
         ",frame,light / 0,0,0.5 / 1,600,0.5 / 2,600,1",
         "t\tlight / ms\tlux / 0\t0.5 / 60000\t0.5 / 60000\t1",
         "time light / 0:00:00 0.5 / 0:01:00 0.5 / 0:01:00 TRUE",

@@ -47,8 +47,8 @@ def test_every_reading_flag_can_be_a_column():
 
 def test_each_row_has_its_own_flags_and_falls_back_on_those_given(study):
     path = study(
-        "My fish / Path;FPS;Y-Down;scale;columns;dose;remark / a.csv;0,5;yes;2=1 cm;;1,5;ill / ;; / "
-        "bare.csv;;;1=1 mm;frame,id,x,y;;X"
+        "My fish / Path;FPS;Y-Down;scale;columns;dose;remark / a.csv;0,5;yes;2=1 cm;;1,5;ill / "
+        ";; / bare.csv;;;1=1 mm;frame,id,x,y;;X"
     )
     tracks = pickle.loads(pickle.dumps(sf.read(path, fps=4)))
     assert last_rows(tracks) == {
@@ -122,7 +122,8 @@ def test_rows_may_be_in_different_arenas(study):
 
 def test_one_arena_filmed_at_two_scales_is_one_space(study):
     (WALK * [1, 1, 2, 2]).to_csv("lab/near.csv")
-    text = "path;scale;arena;goal_x;goal_y / a.csv;2=1 m;box:0,0,8,8;2;4 / near.csv;4=1 m;box:0,0,16,16;4;8"
+    text = "path;scale;arena;goal_x;goal_y / a.csv;2=1 m;box:0,0,8,8;2;4 / "
+    text += "near.csv;4=1 m;box:0,0,16,16;4;8"
     tracks = sf.read(study(text), inputs="goal")
     assert str(tracks.space) == "the arena box:0,0,4,4"
     assert {name: set(v) for name, v in tracks.columns.items()} == {"goal_x": {1}, "goal_y": {2}}

@@ -60,4 +60,4 @@ def _as_written(cells: Cells) -> NDArray[Any]:
         with suppress(InputError):
             return cells.numbers()
     labels = cells.labels()
-    return np.array([*map(str, labels.categories), None], object)[labels.codes]
+    return np.array([*map(str, labels.categories), None], object).take(labels.codes)

@@ -25,6 +25,7 @@ from swarmfield.io.unread import refuse_if_known
 from swarmfield.notes import note
 
 _LABELS = ("trial", "id")
+_REMARKS = ("remark", "note", "comment", "description")
 _FORM = "Give a table with a time column and a column for each input, such as time,light."
 
 
@@ -47,7 +48,7 @@ def read_schedule(source: PathLike | pd.DataFrame, like: Tracks) -> pd.DataFrame
     rest = {
         index: column
         for index, column in sheet.columns.items()
-        if index not in roles.values() and not sheets.is_row_number(sheet.headings[index])
+        if index not in roles.values() and not _is_no_input(sheet.headings[index], like)
     }
     if not rest:
         raise InputError(f"{sheet.source} has no column for an input. {_FORM}")
@@ -59,6 +60,12 @@ def read_schedule(source: PathLike | pd.DataFrame, like: Tracks) -> pd.DataFrame
         names = np.array([*map(str, labels.categories), None], object)
         columns[role] = pd.Series(names[labels.codes], dtype=object)
     return pd.DataFrame({**columns, **_inputs(replace(sheet, columns=rest), rows, like)})
+
+
+def _is_no_input(heading: str, like: Tracks) -> bool:
+    name = further.plain(heading)
+    remark = name.removesuffix("s") in _REMARKS and name not in map(further.plain, like.columns)
+    return remark or sheets.is_row_number(heading)
 
 
 def _sheet(source: PathLike | pd.DataFrame) -> Sheet:

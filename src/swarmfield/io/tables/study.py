@@ -20,17 +20,8 @@ from swarmfield.io.tables.headings import known_names, listed, names_a_position
 
 _NUMBERS = ("fps", "resample")
 _SWITCHES = ("y_down", "cut_duplicates", "sphere", "normalise")
-_TEXTS: tuple[str, ...] = (
-    "format",
-    "columns",
-    "point",
-    "periodic",
-    "arena",
-    "exit",
-    "encoding",
-    "dates",
-)
-_TEXTS += ("missing", "scale", "variable", "axes", "kinds")
+_TEXTS = ["format", "columns", "point", "periodic", "arena", "exit", "encoding", "dates"]
+_TEXTS += ["missing", "scale", "variable", "axes", "kinds"]
 _ROLES = {n.replace("_", ""): n for n in ("path", "trial", *_NUMBERS, *_SWITCHES, *_TEXTS)}
 _ROLES |= {"trialid": "trial", "framerate": "fps", "exits": "exit", "normalize": "normalise"}
 _SHAPE = re.compile(r"\s*(box|circle)\s*:", re.I)
@@ -170,7 +161,7 @@ def _recordings_headers(file: File, header: Header, options: ReadOptions) -> Ite
 
 
 def _is_renamed(paths: Sequence[str], folder: Path, options: ReadOptions) -> bool:
-    """Names given in order replace a recording's headings, but are also meant for a study's files."""
+    """Names given in order may replace a recording's headings, or be for a study's files."""
     files = (folder / path.strip().replace("\\", "/") for path in paths if path.strip())
     return bool(options.names) and not any(map(exists, files))
 
