@@ -65,6 +65,7 @@ nav:
       - The report: report.md
   - Using a law:
       - Simulating and predicting: simulating.md
+      - Crowds: crowds.md
       - Large groups: scale.md
       - Steering: steering.md
   - Evidence:

@@ -4,6 +4,7 @@ Save one with `ax.figure.savefig("name.svg")`, and get what it shows from `numbe
 """
 
 from swarmfield.reporting.plots.axes import numbers
+from swarmfield.reporting.plots.crowds import crowd
 from swarmfield.reporting.plots.distributions import distribution
 from swarmfield.reporting.plots.forecasts import fan, forecast_error, social_gain
 from swarmfield.reporting.plots.groups import statistic
@@ -13,6 +14,7 @@ from swarmfield.reporting.plots.scenes import snapshot
 __all__ = [
     "alignment",
     "attraction",
+    "crowd",
     "distribution",
     "fan",
     "forecast_error",

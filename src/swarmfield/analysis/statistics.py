@@ -1,11 +1,13 @@
 """`statistics`: what a group does, whether it was recorded or simulated."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from swarmfield.analysis.crowds import Crowd
 from swarmfield.analysis.kinematics import Kinematics
 from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, Ints, fixed_sample, spread_evenly
@@ -27,12 +29,16 @@ _EVEN_POINTS = 600  # in each frame's even cloud, of which every pair is counted
 class Statistics(Result):
     """What `statistics` returns: the tables `frames`, `distances` and `lags`.
 
+    With a `line` or an `area` it also has `crossings`, `densities`, `travel_times` and `crowd`.
     Each table is computed when you first ask for it. NaN marks a value that cannot be measured.
 
     Attributes:
         tracks: The recording that is described.
         span: The number of frames over which a velocity is taken, where none was measured.
         reach: The greatest distance in `distances`, or None for `usual_reach`.
+        line: The line at which people are counted, or None.
+        start_line: The line at which their travel time starts, or None.
+        area: The area in which their density is measured, or None.
 
     Examples:
         >>> import numpy as np
@@ -45,6 +51,9 @@ class Statistics(Result):
     tracks: Tracks
     span: int = 1
     reach: float | None = None
+    line: str | None = None
+    start_line: str | None = None
+    area: str | os.PathLike[str] | None = None
 
     @cached_property
     def frames(self) -> pd.DataFrame:
@@ -91,16 +100,68 @@ class Statistics(Result):
         columns = ["lag", "samples", "squared_displacement", "velocity_autocorrelation"]
         return pd.DataFrame(rows, columns=columns)
 
+    @cached_property
+    def crossings(self) -> pd.DataFrame:
+        """A row for each person who crosses `line`, with the `trial`, `id` and first `time`.
+
+        `count` is the number who have crossed by then. `direction` is 1 for a person who crosses to
+        the left, as seen from the line's first end looking at its second, and otherwise -1.
+        """
+        return self._crowd.crossings
+
+    @cached_property
+    def densities(self) -> pd.DataFrame:
+        """A row for each frame, with its `trial`, its `time` and the number of `people` in `area`.
+
+        `density` is that number over the size of the area. `speed` is their mean speed, taken from
+        their positions `span` frames before and after.
+        """
+        return self._crowd.densities
+
+    @cached_property
+    def travel_times(self) -> pd.DataFrame:
+        """A row for each person's journey: its `trial`, `id`, `start`, `end` and `travel_time`.
+
+        It runs from `start_line` to `line`. Without a `start_line`, it is their longest stay in
+        `area`, if they were seen both to enter and to leave.
+        """
+        return self._crowd.travel_times
+
+    @cached_property
+    def crowd(self) -> pd.DataFrame:
+        """A row for each `trial`, with those measures of a crowd that its lines and area allow.
+
+        `crossed` people passed `line`, and `flow` is their rate over the middle 80% of them.
+        `travel_time` is a median. `density` and `speed` are means over the frames in which someone
+        is in `area`.
+        """
+        return self._crowd.trials
+
     def lines(self) -> dict[str, str]:
         """The mean of each column of `frames`, unless computing that would take long."""
         tracks = self.tracks
         lines = {"statistics of": tracks.source, "tables": "frames, distances, lags"}
         quick = len(tracks) <= _QUICK_ROWS and tracks.frame_count <= _QUICK_FRAMES
         means = self._summary["mean"].dropna().items() if quick or "frames" in vars(self) else ()
-        return lines | {f"mean {name}": f"{value:.4g}" for name, value in means}
+        lines |= {f"mean {name}": f"{value:.4g}" for name, value in means}
+        if self._has_places:
+            offered = {
+                "crossings": self.line is not None,
+                "densities": self.area is not None,
+                "travel_times": self.start_line is not None or self.area is not None,
+            }
+            lines["tables"] += "".join(f", {name}" for name in offered if offered[name]) + ", crowd"
+            if quick or "crowd" in vars(self):
+                of_crowd = self.crowd.drop(columns="trial").mean().items()
+                lines |= {f"crowd: {name}": f"{value:.4g}" for name, value in of_crowd}
+        return lines
 
     def __str__(self) -> str:
-        return self._summary.to_string(float_format="{:.4g}".format)
+        short = "{:.4g}".format
+        text = self._summary.to_string(float_format=short)
+        if self._has_places:
+            text += f"\n\n{self.crowd.to_string(index=False, float_format=short, max_rows=40)}"
+        return text
 
     def __repr__(self) -> str:
         return f"<Statistics of {self.tracks!r}>"
@@ -113,6 +174,14 @@ class Statistics(Result):
     def _motion(self) -> Kinematics:
         return Kinematics(self.tracks, self.span)
 
+    @cached_property
+    def _crowd(self) -> Crowd:
+        return Crowd(self._motion, self.line, self.start_line, self.area)
+
+    @property
+    def _has_places(self) -> bool:
+        return self.line is not None or self.area is not None
+
     @property
     def usual_reach(self) -> float:
         """Ten times the distance to the nearest neighbour, or the group's width if that is less."""
@@ -121,7 +190,15 @@ class Statistics(Result):
         return float(reach) if reach > 0 else 1.0
 
 
-def statistics(tracks: Recording, *, span: int = 1, reach: float | None = None) -> Statistics:
+def statistics(
+    tracks: Recording,
+    *,
+    span: int = 1,
+    reach: float | None = None,
+    line: str | None = None,
+    start_line: str | None = None,
+    area: str | os.PathLike[str] | None = None,
+) -> Statistics:
     """Describe how a group moves: how aligned, how fast and how closely packed it is.
 
     A recording and a simulation are measured in the same way, so that they can be compared.
@@ -132,10 +209,17 @@ def statistics(tracks: Recording, *, span: int = 1, reach: float | None = None) 
             span lessens the effect of tracking noise.
         reach: The greatest distance in the table `distances`. By default it is ten times the
             distance to the nearest neighbour, or the group's width if that is less.
+        line: For a crowd, the line at which to count people and measure their flow, as
+            "X0,Y0,X1,Y1". Like an arena, it is in the file's own coordinates.
+        start_line: A second line, from which each person's travel time to `line` is measured.
+        area: For a crowd, where to measure density and speed, written like an arena:
+            "box:X0,Y0,X1,Y1", "circle:CX,CY,R" or a .wkt file. Without a `start_line`, the travel
+            time is the time taken to pass through it.
 
     Returns:
         Statistics, with three tables: `frames` by time, `distances` by the distance between two
-        particles, and `lags` by the time between two observations.
+        particles, and `lags` by the time between two observations. A `line` or an `area` adds
+        `crossings`, `densities`, `travel_times` and their summary for each trial, `crowd`.
 
     Examples:
         >>> import numpy as np
@@ -143,10 +227,15 @@ def statistics(tracks: Recording, *, span: int = 1, reach: float | None = None) 
         >>> pair = np.array([[[0, 0], [0, 2]], [[3, 0], [3, 2]]])  # both head the same way
         >>> sf.statistics(pair).frames.polarisation.tolist()
         [1.0, 1.0]
+        >>> queue = np.array([[[t - 2.0 * i, 0] for i in range(6)] for t in range(15)])
+        >>> sf.statistics(queue, line="1.5,-1,1.5,1").crowd.flow.round(3).tolist()
+        [0.5]
     """
     require_whole("span", span)
     require_positive("reach", reach)
-    return Statistics(as_tracks(tracks), span, reach)
+    found = Statistics(as_tracks(tracks), span, reach, line, start_line, area)
+    _ = found._crowd  # so that a faulty line or area is refused now, not when a table is asked for
+    return found
 
 
 def _by_distance(tracks: Tracks, fluctuations: Floats, reach: float) -> pd.DataFrame:
