@@ -5,6 +5,7 @@ import time
 from benchmarks import (
     forecasting,
     mean_field,
+    outside,
     reading,
     scale,
     school,
@@ -29,6 +30,9 @@ BENCHMARKS = {
     "chase": surroundings.chase,
     "density": surroundings.density,
     "wall": surroundings.wall,
+    "herd": outside.herd,
+    "charged": outside.charged,
+    "corridor": outside.corridor,
     "school": school.school,
     "mill-rollout": school.mill_rollout,
     "mill-realism": school.mill_rollout,

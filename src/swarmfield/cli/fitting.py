@@ -59,7 +59,9 @@ def fit(
         raise InputError("Missing option '--out'. Give the folder to write the model to.")
     if "set" in keywords:
         keywords["set"] = parameters_in(keywords["set"])
-    model = sf.fit(sf.read(paths, inputs=keywords.get("inputs"), **reading), out=out, **sizes, **keywords)
+    model = sf.fit(
+        sf.read(paths, inputs=keywords.get("inputs"), **reading), out=out, **sizes, **keywords
+    )
     if out is not None:
         tell(f"Wrote the model to {out}.")
     show(model, model.summary(), json)

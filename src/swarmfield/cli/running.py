@@ -138,7 +138,13 @@ def predict(
     reading=READING,
 )
 def forecast(
-    field: FieldName, paths: Paths, out: Path, given: Path | None, shaping: Given, reading: Given, **keywords: Any
+    field: FieldName,
+    paths: Paths,
+    out: Path,
+    given: Path | None,
+    shaping: Given,
+    reading: Given,
+    **keywords: Any,
 ) -> None:
     """Continue each trial of a recording, by its expected path or by random draws."""
     require_output(out, *paths, given, keywords.get("schedule"))

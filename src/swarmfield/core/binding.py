@@ -10,14 +10,23 @@ import numpy as np
 import torch
 
 import swarmfield
-from swarmfield.arrays import Floats, Ints
 from swarmfield.core.cloud import Cloud
 from swarmfield.core.description import TrainingSet
-from swarmfield.core.expected import ExpectedTransformer, unlifted
+from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.field import Field, describe
+from swarmfield.core.outliers import OutOfDistribution
 from swarmfield.core.placing import as_fitted, in_dimension, relocated
 from swarmfield.data import Motion, Observations, Tracks, assemble, estimate_motion, find_segments
 from swarmfield.data.estimator import choose_estimator, looks_smooth, vet_velocities
+from swarmfield.data.inputs import (
+    CLOCK,
+    TIME,
+    Input,
+    held,
+    input_columns,
+    require_values,
+    with_driven,
+)
 from swarmfield.data.kinds import kind_labels, with_kinds
 from swarmfield.data.memory import with_memory
 from swarmfield.data.tracks import FRAMES, coded
@@ -26,8 +35,6 @@ from swarmfield.files import PathLike
 from swarmfield.geometry import Arenas, Flat, Space
 from swarmfield.geometry.arenas import Regions, completed
 from swarmfield.io.inputs import with_inputs
-from swarmfield.core.outliers import OutOfDistribution
-from swarmfield.data.inputs import CLOCK, TIME, Input, held, input_columns, require_values, with_driven
 from swarmfield.io.reading import Recording, as_tracks, on_sphere
 from swarmfield.notes import counted, note
 
@@ -68,7 +75,13 @@ def _named(name: PathLike) -> Field:
         ) from None
 
 
-def bind(field: Field, states: States, whole: bool = True, arena: PathLike | None = None, exit: Regions | None = None) -> tuple[Field, Tracks]:
+def bind(
+    field: Field,
+    states: States,
+    whole: bool = True,
+    arena: PathLike | None = None,
+    exit: Regions | None = None,
+) -> tuple[Field, Tracks]:
     """The field and the tracks in one Space, or an InputError where they cannot be.
 
     The tracks get the columns of the field's inputs. Unless they must be `whole`, they may lack
@@ -96,7 +109,11 @@ def bind(field: Field, states: States, whole: bool = True, arena: PathLike | Non
     if tracks.space != Flat():
         field = placed_in(field, tracks.space, tracks.source)
     space = field.space if isinstance(tracks.space, Arenas) else require_one_arena(field)
-    if space.walled and not tracks.space.walled and (strays := space.outside(tracks.positions).sum()):
+    if (
+        space.walled
+        and not tracks.space.walled
+        and (strays := space.outside(tracks.positions).sum())
+    ):
         note(f"{tracks.source} has {counted(int(strays), 'point')} outside {space}.")
     tracks, law = replace(with_kinds(tracks, field.kinds), space=space), describe(field)
     return field, with_outside_world(tracks, law.inputs, law.driven, whole)

@@ -9,8 +9,8 @@ from torch import Tensor
 from swarmfield.core.calling import Response
 from swarmfield.core.cloud import Cloud, normalised
 from swarmfield.core.description import Description
-from swarmfield.data.inputs import TIME, Input, names_in
 from swarmfield.core.field import Field
+from swarmfield.data.inputs import TIME, Input, names_in
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
 
 

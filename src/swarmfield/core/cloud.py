@@ -131,6 +131,13 @@ def _unchecked(states: Tensor, weights: Tensor, columns: Mapping[str, Tensor]) -
     return cloud
 
 
+def with_columns(cloud: Cloud, columns: Mapping[str, Tensor | ArrayLike | None]) -> Cloud:
+    """With these columns added or changed, and without those that are None. Nothing is checked."""
+    changed = {**cloud.columns, **columns}
+    kept = {k: _tensor(v).to(cloud.states.device) for k, v in changed.items() if v is not None}
+    return _unchecked(cloud.states, cloud.weights, kept)
+
+
 def first_members(cloud: Cloud, count: int) -> Tensor:
     """The indices (batch, chosen) of each group's first particles."""
     return torch.arange(min(count, cloud.size), device=cloud.states.device).expand(len(cloud), -1)

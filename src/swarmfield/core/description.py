@@ -9,8 +9,8 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from swarmfield.data import Estimator, Units
 from swarmfield.data.conditions import Condition
-from swarmfield.data.inputs import Input
 from swarmfield.data.coordinates import Coordinates
+from swarmfield.data.inputs import Input
 from swarmfield.geometry import SPACES, Flat, Space
 
 _NESTED = ("exits", "parts")  # the entries of a Space that are Spaces

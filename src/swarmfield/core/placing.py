@@ -7,9 +7,9 @@ from swarmfield.data import Tracks
 from swarmfield.data.coordinates import distortion
 from swarmfield.data.tracks import with_z, without_z
 from swarmfield.errors import InputError
+from swarmfield.files import PathLike
 from swarmfield.geometry import ARENA, Arenas, Flat, Periodic, Space, walled, with_exits
 from swarmfield.geometry.arenas import Placement, Regions, completed
-from swarmfield.files import PathLike
 from swarmfield.notes import note
 
 _NEAR = 1e-4  # the distortion about 150 km from a projection's origin
@@ -24,7 +24,7 @@ def in_dimension(tracks: Tracks, dimension: int | None, fitted_on: TrainingSet |
 
 
 def relocated(tracks: Tracks, arena: PathLike | None, exit: Regions | None) -> Tracks:
-    """With these walls or exits, which are in the coordinates of the file, in place of their own."""
+    """With these walls or exits, given in the coordinates of the file, in place of their own."""
     done, d, space = tracks.coordinates, tracks.dimension, tracks.space
     placed = Placement(done.from_file, done.scale or 1.0, keeps_boxes=done.origin is None)
     new: Space = space if space.curved else Flat()

@@ -91,7 +91,9 @@ def _apart(tracks: Tracks, pairs: Sequence[tuple[Ints, Ints]], rank: int) -> tup
     """The distance from each of the first rows to the nearest but so many of the second."""
     pairs = [(own, others) for own, others in pairs if len(own) and len(others) >= rank]
     found = [
-        np.ravel(tracks.space.tree(tracks.positions[others]).query(tracks.positions[own], [rank])[0])
+        np.ravel(
+            tracks.space.tree(tracks.positions[others]).query(tracks.positions[own], [rank])[0]
+        )
         for own, others in pairs
     ]
     rows = np.concatenate([np.empty(0, dtype=np.int64), *(own for own, _ in pairs)])

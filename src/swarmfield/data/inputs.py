@@ -31,7 +31,7 @@ class Input:
     form: Form | None = None  # None for a law that takes whichever the table has
     centre: float = 0.0
     spread: float = 1.0
-    shared: bool = True  # whether all the particles of a frame had one value
+    shared: bool = False  # whether all the particles of a frame had one value
 
     def columns(self, dimension: int) -> list[str]:
         if self.form in ("place", "direction"):
@@ -48,7 +48,9 @@ class Input:
         """(rows, 1 or d). A place is given as the step to it."""
         values = np.column_stack([tracks.columns[name] for name in self.columns(tracks.dimension)])
         values = values.astype(np.float64)
-        return tracks.space.displacement(tracks.positions, values) if self.form == "place" else values
+        return (
+            tracks.space.displacement(tracks.positions, values) if self.form == "place" else values
+        )
 
 
 def names_in(listed: str | Sequence[object] | None) -> tuple[str, ...]:

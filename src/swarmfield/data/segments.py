@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, place_in_run, run_starts
-from swarmfield.data.tracks import Tracks
 from swarmfield.data.inputs import space_at
+from swarmfield.data.tracks import Tracks
 
 _TOO_FAST = 5.0
 _TOO_SUDDEN = 20.0

@@ -30,7 +30,7 @@ else:
 
 
 FRAMES = "frames"
-INTERNAL = frozenset({ARENA, "is driven", "path number", "schedule numbers"})  # never written
+INTERNAL = frozenset({ARENA, "is driven", "clock time"})  # never written
 _ROWS_SHOWN = 5
 
 

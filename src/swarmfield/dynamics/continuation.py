@@ -11,20 +11,21 @@ from swarmfield.arrays import Floats, Ints
 from swarmfield.core import ALONE, Field, Monitor, choose_device
 from swarmfield.core.binding import FieldLike, States, as_field, bind
 from swarmfield.core.outliers import OutOfDistribution, note_start
-from swarmfield.dynamics.staging import as_given, staged, trial_names
-from swarmfield.geometry.arenas import Regions
-from swarmfield.io.reading import Recording, Source
-from swarmfield.dynamics.scenario import Scenario, with_rows
-from swarmfield.data.inputs import CLOCK, space_at
 from swarmfield.core.windows import cut_window, frame_batches, law_of
 from swarmfield.data import Motion, Tracks, assemble
+from swarmfield.data.inputs import CLOCK, space_at
 from swarmfield.dynamics.cost import foresee
 from swarmfield.dynamics.paths import drawn_paths, expected_path, in_batches, quiet_time
+from swarmfield.dynamics.scenario import Scenario, with_rows
 from swarmfield.dynamics.simulation import output_count, output_times, require_steppable
 from swarmfield.dynamics.spool import MOST_ROWS
+from swarmfield.dynamics.staging import as_given, staged, trial_names
 from swarmfield.dynamics.starts import last_states, rows_like
 from swarmfield.errors import InputError, require_whole
 from swarmfield.files import PathLike
+from swarmfield.geometry.arenas import Regions
+from swarmfield.io.reading import Recording
+from swarmfield.io.schedules import Schedule
 from swarmfield.io.writing import require_table_path, write
 from swarmfield.notes import counted, note
 
@@ -40,7 +41,7 @@ def forecast(
     out: PathLike | None = None,
     samples: int | None = None,
     given: Recording | None = None,
-    schedule: Source | None = None,
+    schedule: Schedule | None = None,
     arena: PathLike | None = None,
     exit: Regions | None = None,
     lift: int | None = None,
@@ -157,7 +158,9 @@ def _states(
             began, real = float(start.frame_times[frames[0]]), rows[rows >= 0]
             cloud = with_rows(cloud, rows) if scenario else cloud
             if samples is None:
-                paths = expected_path(law, cloud, began, outputs, _PAIRS, own_seed, 0.0, scenario)[None]
+                paths = expected_path(law, cloud, began, outputs, _PAIRS, own_seed, 0.0, scenario)[
+                    None
+                ]
             else:
                 paths = drawn_paths(law, cloud, began, outputs, samples, own_seed, scenario)
             states[:, :, real] = _placed(start, real, paths[:, :, rows >= 0])
@@ -194,7 +197,9 @@ def _note_conditions(
         columns[name][begun] = values
     if len(row):
         tracks = assemble(replace(found, time=time, columns=columns), start.space)
-        OutOfDistribution(field).add(tracks).note("The forecast", "A shorter one would stay nearer.")
+        OutOfDistribution(field).add(tracks).note(
+            "The forecast", "A shorter one would stay nearer."
+        )
 
 
 def _table(

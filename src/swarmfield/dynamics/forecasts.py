@@ -12,8 +12,8 @@ from swarmfield.core import Cloud, Field, describe, replaced
 from swarmfield.core.windows import LARGEST_CLOUD, cut_window, law_of, similar_sizes
 from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import frames_ahead
-from swarmfield.dynamics.paths import drawn_paths, expected_path, in_batches, quiet_time
 from swarmfield.data.inputs import driven_rows
+from swarmfield.dynamics.paths import drawn_paths, expected_path, in_batches, quiet_time
 from swarmfield.dynamics.scenario import ROW, Scenario, with_rows
 from swarmfield.notes import counted, note
 
@@ -162,7 +162,9 @@ class Forecasts:
         if draws:
             paths = drawn_paths(law, cloud, start, outputs, draws, seed, scenario)
             return paths[np.arange(draws), places, batch, :, :d].swapaxes(1, 2)
-        path = expected_path(law, cloud, start, outputs, _pairs(law, scenario), seed, _TOLERANCE, scenario)
+        path = expected_path(
+            law, cloud, start, outputs, _pairs(law, scenario), seed, _TOLERANCE, scenario
+        )
         return path[places, batch, :, :d].swapaxes(1, 2)
 
     def _distinct(self, durations: Floats) -> tuple[list[float], Ints]:

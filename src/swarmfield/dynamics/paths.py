@@ -56,7 +56,9 @@ def expected_path(
     # What it knows allows for how inputs usually change, and not for who arrives.
     if not quiet or (scenario and (scenario.inputs or scenario.has_arrivals)):
         return mean(outputs, scenario)
-    handover = max([describe(field).lookahead * (field.step or 0), *(t for t in outputs if t <= quiet)])
+    handover = max(
+        [describe(field).lookahead * (field.step or 0), *(t for t in outputs if t <= quiet)]
+    )
     known, places = np.unique(np.minimum(outputs, handover), return_inverse=True)
     times, free = sorted({*known.tolist(), *outputs}), scenario and replace(scenario, paths=None)
     drawn = mean(times, scenario)

@@ -8,8 +8,8 @@ import torch
 
 from swarmfield.arrays import Floats
 from swarmfield.core import Cloud, Field, FieldLike, States, as_field, bind, choose_device
-from swarmfield.core.outliers import OutOfDistribution
 from swarmfield.core.expected import ExpectedTransformer
+from swarmfield.core.outliers import OutOfDistribution
 from swarmfield.core.windows import cut_window, frame_batches, law_of
 from swarmfield.data import Motion, Tracks, axis_names
 from swarmfield.data.inputs import driven_rows
@@ -58,7 +58,7 @@ def predict(
     errors = np.empty_like(tracks.positions)
     values = field_values(field, tracks, where, measure, errors)
     if (driven := driven_rows(tracks)).any():
-        note(f"The law does not move driven particles, so their rows are left empty.")
+        note("The law does not move driven particles, so their rows are left empty.")
         values[driven] = np.nan
 
     if field.order == 1:

@@ -7,18 +7,19 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import place_in_run, run_starts
+from swarmfield.core import Field, FieldLike, as_field, bind, cut_window, describe
 from swarmfield.core.binding import require_one_arena
+from swarmfield.core.cloud import Cloud, with_finite_padding
 from swarmfield.data import Motion
 from swarmfield.dynamics.scenario import in_their_places, with_rows
-from swarmfield.dynamics.staging import as_given, staged, trial_names
-from swarmfield.io.reading import Recording, Source
-from swarmfield.core import Field, FieldLike, as_field, bind, cut_window, describe
-from swarmfield.core.cloud import Cloud, with_finite_padding
 from swarmfield.dynamics.simulation import output_count, output_times, require_steppable
 from swarmfield.dynamics.spool import MOST_ROWS
+from swarmfield.dynamics.staging import as_given, staged, trial_names
 from swarmfield.dynamics.state import State
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.errors import InputError, require_whole
+from swarmfield.io.reading import Recording
+from swarmfield.io.schedules import Schedule
 
 
 def rollout(
@@ -30,7 +31,7 @@ def rollout(
     no_noise: bool = False,
     seed: int | None = None,
     given: Recording | None = None,
-    schedule: Source | None = None,
+    schedule: Schedule | None = None,
 ) -> Tensor:
     """Run a field from a Cloud, with gradients to the start and to the field's parameters.
 
@@ -113,7 +114,7 @@ def _in_scenario(
     times: list[float],
     rng: torch.Generator | None,
     given: Recording | None,
-    schedule: Source | None,
+    schedule: Schedule | None,
 ) -> Tensor:
     """The scenario is staged on tracks, and the start's own tensor is then put back."""
     tracks = bind(law, cloud, whole=False)[1]

@@ -13,9 +13,9 @@ from swarmfield.core import Cloud, Field, Monitor, ProcessGroup
 from swarmfield.core.outliers import OutOfDistribution
 from swarmfield.core.windows import cut_window, frame_batches, law_of
 from swarmfield.data import Motion, Tracks
+from swarmfield.dynamics.scenario import ROW, Scenario, with_rows
 from swarmfield.dynamics.sharding import Shard
 from swarmfield.dynamics.spool import MOST_ROWS, Spool, storage
-from swarmfield.dynamics.scenario import ROW, Scenario, with_rows
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.errors import DivergenceError, StepLimitError
 from swarmfield.io.writing import write_blocks

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from swarmfield.arrays import Flags, Floats, Ints
 from swarmfield.core import Cloud, Field, describe
+from swarmfield.core.cloud import with_columns
 from swarmfield.data import Motion
 from swarmfield.data.inputs import CLOCK, DRIVEN, driven_rows, input_columns
 from swarmfield.dynamics.state import State
@@ -118,7 +119,7 @@ def in_their_places(state: State, values: Tensor, size: int) -> Tensor:
 
 def with_rows(cloud: Cloud, rows: Ints) -> Cloud:
     """The cloud of these rows, ready for their Scenario."""
-    return replace(cloud, columns={**cloud.columns, ROW: rows})
+    return with_columns(cloud, {ROW: rows})
 
 
 class Outside:
@@ -137,9 +138,7 @@ class Outside:
         # A driven particle that has no path is left to coast.
         self._leaves = np.where(self._driven & (self._ends > -np.inf), self._ends, np.inf)
         places = torch.arange(everyone.size).expand(len(everyone), -1)
-        self._everyone = replace(
-            everyone, columns={**everyone.columns, PLACE: places, _GONE: ~self._real}
-        )
+        self._everyone = with_columns(everyone, {PLACE: places, _GONE: ~self._real})
         late = np.argwhere(self._appears > self._slack)
         self._waiting = late[np.argsort(self._appears[*late.T], kind="stable")]
         self._arrivals, self._admitted = self._appears[*self._waiting.T], 0
@@ -180,20 +179,19 @@ class Outside:
         real = np.zeros(members.shape, dtype=bool)
         members[groups, slots], real[groups, slots] = places, True
         new = self._everyone.take(torch.from_numpy(members).to(cloud.states.device))
-        columns = {**new.columns, PLACE: np.where(real, members, -1)}
+        # The displacements travel as a column, so that they keep their owners.
+        columns: dict[str, Tensor | Ints] = {PLACE: np.where(real, members, -1)}
+        columns["behind"] = torch.zeros_like(new.states[..., : state.dimension])
         if (memory := cloud.columns.get("memory")) is not None:
             columns["memory"] = memory.new_full((*members.shape, *memory.shape[2:]), torch.nan)
-        new = Cloud(new.states, torch.zeros_like(new.weights), columns=columns)
-        # The displacements travel as a column, so that they keep their owners.
-        both = replace(cloud, columns={**cloud.columns, "behind": state.travelled}).map(
+        both = with_columns(cloud, {"behind": state.travelled}).map(
             lambda own, theirs: torch.cat([own, theirs], dim=1),
-            replace(new, columns={**new.columns, "behind": 0 * new.states[..., : state.dimension]}),
+            with_columns(new.with_weights(0 * new.weights), columns),
         )
         both = _packed(both, torch.from_numpy(np.hstack([_numpy(cloud.present), real])))
-        columns = dict(both.columns)
-        behind, space = columns.pop("behind"), self._law.space.at(both.columns.get(ARENA))
-        start = State.at_start(space, replace(both, columns=columns), self._law.order)
-        return replace(start, behind=behind)
+        space = self._law.space.at(both.columns.get(ARENA))
+        start = State.at_start(space, with_columns(both, {"behind": None}), self._law.order)
+        return replace(start, behind=both.columns["behind"])
 
     def felt(self, cloud: Cloud, time: float, ending: bool) -> Cloud:
         """As the law is to find it. At the `ending` of a piece, what jumps has not yet jumped."""
@@ -201,7 +199,7 @@ class Outside:
         cloud = self._with_inputs(cloud, time, lean)
         if CLOCK in cloud.columns:
             clock = cloud.columns[CLOCK] + torch.as_tensor(self._paced(time)).to(cloud.states)
-            cloud = replace(cloud, columns={**cloud.columns, CLOCK: clock})
+            cloud = with_columns(cloud, {CLOCK: clock})
         if not (self._scenario and self._scenario.paths):
             return cloud
         who, now = _who(cloud), self._paced(time)
@@ -228,8 +226,8 @@ class Outside:
             out = reaches_exit(space, starts, steps) | reaches_exit(space, ends, 0 * ends)
             out &= there & ~self._driven[who]
             there &= ~out
-            columns = {**state.origin.columns, _GONE: _numpy(state.origin.columns[_GONE]) | out}
-            state = replace(state, origin=replace(state.origin, columns=columns))
+            gone = _numpy(state.origin.columns[_GONE]) | out
+            state = replace(state, origin=with_columns(state.origin, {_GONE: gone}))
         origin = self._weighted(self._with_inputs(state.origin, time, slack), there)
         return replace(state, origin=origin)
 
@@ -257,7 +255,7 @@ class Outside:
         now = self._scenario.clock[rows] + self._paced(time)
         for name, script in self._scenario.inputs.items():
             columns[name] = _filled(columns[name].double(), *script.at(rows, now, lean))
-        return replace(cloud, columns=columns)
+        return with_columns(cloud, columns)
 
     def _on_paths(self, cloud: Cloud, led: Flags, time: Floats, lean: float) -> Tensor:
         """The states, with those that are `led` on their paths, or just past the ends of them."""
@@ -309,5 +307,5 @@ def _filled(values: Tensor, chosen: Flags, new: Tensor) -> Tensor:
 def _packed(cloud: Cloud, kept: Tensor) -> Cloud:
     """With as little padding as the kept particles allow. Padding is nobody."""
     kept = kept.to(cloud.states.device)
-    cloud = replace(cloud, columns={**cloud.columns, PLACE: cloud.columns[PLACE].where(kept, -1)})
+    cloud = with_columns(cloud, {PLACE: cloud.columns[PLACE].where(kept, -1)})
     return cloud.take((~kept).byte().argsort(stable=True)[:, : max(1, int(kept.sum(1).max()))])

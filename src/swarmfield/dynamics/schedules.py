@@ -14,8 +14,7 @@ from swarmfield.data.inputs import CLOCK, FORMS, TIME, held, input_columns, requ
 from swarmfield.dynamics.scenario import Scenario, Script
 from swarmfield.dynamics.timetables import Timetable
 from swarmfield.errors import InputError
-from swarmfield.io.reading import Source
-from swarmfield.io.schedules import read_schedule
+from swarmfield.io.schedules import Schedule, read_schedule
 from swarmfield.io.tables.further import plain
 from swarmfield.notes import note
 
@@ -28,7 +27,7 @@ def scheduled(
     everyone: Tracks,
     scenario: Scenario,
     trials: Sequence[str],
-    schedule: Source | None,
+    schedule: Schedule | None,
     until: float,
 ) -> tuple[Tracks, Scenario]:
     """The scenario with the schedule's inputs, and everyone with all their inputs at the start."""
@@ -44,10 +43,12 @@ def scheduled(
                 f"No time of the `schedule` lies within the run, which starts at "
                 f"{everyone.time.min():.12g}. Check that it is on the clock of the start."
             )
-        for heading, name in _columns(field, table.columns.drop(["time", *_LABELS]), d).items():
-            if len(rows := table[table[heading].notna()]):
-                scripts[name] = _over(_script(rows, heading, labels), scripts.get(name))
+        for heading, name in _columns(field, [*table.columns.drop(["time", *_LABELS])], d).items():
+            if len(filled := table[table[heading].notna()]):
+                scripts[name] = _over(_script(filled, heading, labels), scripts.get(name))
 
+    # Those who arrive share the conditions of those who are there.
+    everyone = held(everyone, input_columns([each for each in inputs if each.shared], everyone))
     columns = dict(everyone.columns)
     for name, script in scripts.items():
         values = columns[name] = np.array(columns.get(name, np.full(len(everyone), np.nan)), float)
@@ -62,7 +63,6 @@ def scheduled(
         if each.found_in(everyone.columns, d) is None:
             wanted = ", ".join(each.columns(d))
             raise InputError(f"The law needs the input {each.name!r} ({wanted}). {_REMEDY}.")
-    everyone = held(everyone, input_columns([each for each in inputs if each.shared], everyone))
     require_values(everyone, input_columns(inputs, everyone), _REMEDY)
     return everyone, replace(scenario, inputs=scripts)
 
@@ -84,7 +84,9 @@ def _columns(field: Field, headings: Sequence[str], dimension: int) -> dict[str,
         note("The law names no inputs, so the `schedule` acts only if it reads `cloud.columns`.")
         return {heading: heading for heading in headings}
     forms = [replace(e, form=form) for e in law.inputs for form in FORMS if e.form in (None, form)]
-    known = {plain(name): name for each in forms for name in each.columns(dimension) if name != CLOCK}
+    known = {
+        plain(name): name for each in forms for name in each.columns(dimension) if name != CLOCK
+    }
     if unknown := [heading for heading in headings if plain(heading) not in known]:
         takes = f"It takes {', '.join(known.values())}" if known else "It takes none"
         raise InputError(
@@ -101,7 +103,11 @@ def _script(rows: pd.DataFrame, heading: str, labels: pd.DataFrame) -> Script:
     for named in ([], ["trial"], ["id"], _LABELS):
         exactly = (rows[_LABELS].notna() == np.isin(_LABELS, named)).all(axis=1)
         if len(own := rows.loc[exactly, [*named, "key"]].drop_duplicates()):
-            found = labels.merge(own, "left", on=named).key if named else labels.assign(key=own.key.item()).key
+            found = (
+                labels.merge(own, "left", on=named).key
+                if named
+                else labels.assign(key=own.key.item()).key
+            )
             keys = np.where(found.notna(), found, keys).astype(np.int64)
     given = (rows.key.to_numpy(), rows.time.to_numpy(), rows[[heading]].to_numpy())
     return Script(keys, Timetable.of(*given))

@@ -14,18 +14,19 @@ from swarmfield.arrays import Floats
 from swarmfield.core import Field, Monitor, ProcessGroup, choose_device, replaced
 from swarmfield.core.binding import FieldLike, States, as_field, bind, placed_in, require_one_arena
 from swarmfield.core.outliers import note_start
-from swarmfield.dynamics.staging import as_given, as_paths, first_rows, staged, trial_names
-from swarmfield.geometry.arenas import Regions
-from swarmfield.io.reading import Recording, Source
 from swarmfield.data import Tracks
 from swarmfield.dynamics.cost import foresee
 from swarmfield.dynamics.runner import Runner
 from swarmfield.dynamics.solver import MOST_STEPS
 from swarmfield.dynamics.spool import require_room
+from swarmfield.dynamics.staging import as_given, as_paths, first_rows, staged, trial_names
 from swarmfield.dynamics.starts import default_size, fresh_states, last_states, renumbered, repeated
 from swarmfield.errors import InputError, require_positive, require_whole
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Periodic, Space, Sphere, Walled, walled, with_exits
+from swarmfield.geometry.arenas import Regions
+from swarmfield.io.reading import Recording
+from swarmfield.io.schedules import Schedule
 from swarmfield.io.writing import require_table_path
 
 
@@ -37,7 +38,7 @@ class _Flags(TypedDict, total=False):
     no_noise: bool
     periodic: str | Sequence[float | None] | None
     given: Recording | None
-    schedule: Source | None
+    schedule: Schedule | None
     arena: PathLike | None
     exit: Regions | None
     sphere: bool
@@ -68,7 +69,7 @@ def simulate(
     no_noise: bool = False,
     periodic: str | Sequence[float | None] | None = None,
     given: Recording | None = None,
-    schedule: Source | None = None,
+    schedule: Schedule | None = None,
     arena: PathLike | None = None,
     exit: Regions | None = None,
     sphere: bool = False,
@@ -128,8 +129,8 @@ def simulate(
     fresh = initial is None and (given is None or particles is not None)
     if (sphere or periodic is not None) and not fresh:
         raise InputError(
-            "`periodic` and `sphere` are for a fresh sample. For `initial` or `given`, pass them to "
-            "`read`."
+            "`periodic` and `sphere` are for a fresh sample. For `initial` or `given`, pass them "
+            "to `read`."
         )
     if fresh and (sphere or any(each is not None for each in (periodic, arena, exit))):
         field = placed_in(field, _space(field, periodic, arena, exit, sphere), "A fresh sample")
@@ -141,13 +142,13 @@ def simulate(
     elif as_read:
         raise InputError("`as_read` is for `out`. Give that, or call to_pandas(as_read=True).")
 
-    def require_room_for(count: int, width: int) -> None:
-        leaving = bool(field.space.exits)
-        group.on_rank_0(lambda: require_room(count * runs, outputs, width, path, leaving))
+    def require_room_for(law: Field, count: int, dimension: int) -> None:
+        size = (count * runs, outputs, law.order * dimension)
+        group.on_rank_0(lambda: require_room(*size, path, leaving=bool(law.space.exits)))
 
     if fresh:
         require_one_arena(field)
-        require_room_for(particles or default_size(field), field.order * (field.dimension or 2))
+        require_room_for(field, particles or default_size(field), field.dimension or 2)
         start = fresh_states(field, particles, runs, rng)
         trials = list(map(str, range(runs)))
         paths = None if given is None else as_given(field, given, start)
@@ -163,10 +164,8 @@ def simulate(
             field, tracks = bind(field, initial, given is None and schedule is None, arena, exit)
             start = last_states(field, tracks, where)
             paths = None if given is None else as_given(field, given, start)
-        require_room_for(
-            particles * start.frame_count if particles else len(start),
-            field.order * start.dimension,
-        )
+        count = particles * start.frame_count if particles else len(start)
+        require_room_for(field, count, start.dimension)
         trials = np.repeat(trial_names(start), runs).tolist()
         start = repeated(start, particles, runs, rng)
         start = renumbered(start, paths) if particles and paths else start
@@ -201,7 +200,7 @@ def _space(
 ) -> Space:
     if sphere and periodic is not None:
         raise InputError("A sample cannot be on the sphere and in a box. Drop `periodic`.")
-    space = Sphere() if sphere else Flat() if periodic is None else Periodic.parse(periodic)
+    space: Space = Sphere() if sphere else Flat() if periodic is None else Periodic.parse(periodic)
     dimension = space.dimension or field.dimension
     space = space if arena is None else walled(space, arena, dimension)
     return space if exit is None else with_exits(space, exit, dimension)

@@ -30,12 +30,18 @@ class Spool:
     """A line for each particle that is there: its row in `start`, its state, and its `inputs`."""
 
     def __init__(
-        self, start: Tracks, elapsed: Floats, order: int, inputs: Sequence[str], file: IO[bytes], most: float = np.inf
+        self,
+        start: Tracks,
+        elapsed: Floats,
+        order: int,
+        inputs: Sequence[str],
+        file: IO[bytes],
+        most: float = np.inf,
     ) -> None:
         self._start, self._elapsed, self._inputs, self._file = start, elapsed, inputs, file
         self._width = 1 + order * start.dimension + len(inputs)
         self._fullest = np.zeros(start.frame_count, dtype=np.int64)  # of each trial
-        # For each `put`: its output, its first line, its number of lines, and its first and last row.
+        # For each `put`: its output, its first line, its count, and its first and last row.
         self._entries: list[tuple[int, int, int, int, int]] = []
         self.lines, self._most = 0, most
 
@@ -100,7 +106,9 @@ class Spool:
         # The memory is that of the start, and a table holds the past in its earlier rows.
         lasting = {name: v for name, v in self._start.columns.items() if name != "memory"}
         start = replace(self._start, columns=lasting)
-        firsts, ends = np.array([[self._find(e, n) for e in entries] for n in (rows.start, rows.stop)])
+        firsts, ends = np.array(
+            [[self._find(e, n) for e in entries] for n in (rows.start, rows.stop)]
+        )
         lines = np.concatenate(list(map(self._read, firsts, ends - firsts)))
         origin, given = lines[:, 0].astype(np.int64), self._width - len(self._inputs)
         found = rows_like(start, origin, lines[:, 1:given])
@@ -121,7 +129,9 @@ def storage(out: Path) -> Iterator[IO[bytes]]:
         raise unwritable(out, error) from error
 
 
-def require_room(particles: int, outputs: int, width: int, out: Path | None, leaving: bool = False) -> None:
+def require_room(
+    particles: int, outputs: int, width: int, out: Path | None, leaving: bool = False
+) -> None:
     """Where particles are `leaving`, only the start is sure to be written."""
     rows = particles * (1 if leaving else outputs + 1)
     request = f"{particles:,} particles at {outputs + 1:,} times"

@@ -18,7 +18,8 @@ from swarmfield.dynamics.schedules import scheduled
 from swarmfield.dynamics.timetables import Timetable
 from swarmfield.errors import InputError
 from swarmfield.geometry import ARENA, Space
-from swarmfield.io.reading import Recording, Source, as_tracks
+from swarmfield.io.reading import Recording, as_tracks
+from swarmfield.io.schedules import Schedule
 from swarmfield.notes import counted, note
 
 
@@ -78,7 +79,7 @@ def staged(
     start: Tracks,
     trials: Sequence[str],
     paths: Tracks | None,
-    schedule: Source | None,
+    schedule: Schedule | None,
     until: float,
 ) -> Stage:
     """`trials` has the label that the tables know each of the start's frames by."""
@@ -113,7 +114,9 @@ def _joined(
     else:
         table = table.merge(runs, how="cross")
     elapsed = (table.time - table.began).groupby([table.run, table.id])
-    table = table[(elapsed.transform("min") <= until + slack) & (elapsed.transform("max") >= -slack)]
+    table = table[
+        (elapsed.transform("min") <= until + slack) & (elapsed.transform("max") >= -slack)
+    ]
     if table.empty:
         raise InputError(
             f"{paths.source} has times from {paths.time.min():.12g} to {paths.time.max():.12g}, "
@@ -150,7 +153,7 @@ def _with_arrivals(field: Field, start: Tracks, paths: Tracks, rows: Ints, runs:
         for name in {**start.columns, **paths.columns}
     }
     kinds = [None if each.kind is None else _texts(each.kind) for each in (start, paths)]
-    named = None if kinds[0] is None and kinds[1] is None else both(*kinds, None)
+    named = None if kinds[0] is None and kinds[1] is None else both(kinds[0], kinds[1], None)
     found = Observations(
         start.source,
         both(start.positions, paths.positions, np.nan),
@@ -207,9 +210,13 @@ def _paths(
     steps = space.displacement(np.roll(points, 1, axis=0), points) * ~starts[:, None]
     if space.walled and paths is not None:
         space = space_at(everyone, owners)
-        _check_walls(space, paths.source, everyone.id[owners], times, points, steps, starts & ~joined[owners])
+        _check_walls(
+            space, paths.source, everyone.id[owners], times, points, steps, starts & ~joined[owners]
+        )
     if space.wraps:  # a path takes the short way across the edge
-        turns = np.cumsum((steps - np.diff(points, axis=0, prepend=points[:1])) * ~starts[:, None], 0)
+        turns = np.cumsum(
+            (steps - np.diff(points, axis=0, prepend=points[:1])) * ~starts[:, None], 0
+        )
         points += turns - turns[np.flatnonzero(starts)[starts.cumsum() - 1]]
     keys = np.full(len(everyone), -1)
     keys[owners[starts]] = np.arange(starts.sum())
@@ -254,7 +261,9 @@ def _inputs_on(
 
 def _at_their_starts(field: Field, everyone: Tracks, script: Script, slack: float) -> Tracks:
     led, d = script.keys >= 0, everyone.dimension
-    values, slopes = (v.numpy() for v in script.table.at(script.keys[led], everyone.time[led], -slack))
+    values, slopes = (
+        v.numpy() for v in script.table.at(script.keys[led], everyone.time[led], -slack)
+    )
     positions, velocities = everyone.positions.copy(), everyone.velocities
     positions[led] = everyone.space.wrapped(values[:, :d])
     if field.order == 2 and velocities is not None:
@@ -265,7 +274,7 @@ def _at_their_starts(field: Field, everyone: Tracks, script: Script, slack: floa
 
 def _texts(labels: Any) -> NDArray[np.object_]:
     """Labels from two tables are the same if they are spelt the same."""
-    return np.append(labels.categories.astype(str).to_numpy(object), None)[labels.codes]
+    return np.asarray(np.array([*map(str, labels.categories), None], dtype=object)[labels.codes])
 
 
 def _labels(texts: NDArray[np.object_], names: tuple[str, ...] = ()) -> Any:

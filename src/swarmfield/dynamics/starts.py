@@ -194,7 +194,7 @@ def renumbered(sample: Tracks, paths: Tracks) -> Tracks:
 
 def _fresh_ids(numbers: Ints, kept: Flags, ids: Labels, taken: Iterable[str]) -> Labels:
     """The lowest whole numbers that are free, and for the `kept` rows the ids that they have."""
-    codes, names = pd.factorize(ids[kept].astype(str))
+    codes, names = pd.factorize(np.asarray(ids[kept]).astype(str))
     count, used = int(numbers[~kept].max()) + 1, {*taken, *names}
     if not used:
         return coded(numbers, range(count))

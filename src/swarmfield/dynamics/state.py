@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from swarmfield.core import Cloud
+from swarmfield.core.cloud import with_columns
 from swarmfield.geometry import Space, Walled
 from swarmfield.geometry.libraries import dot
 from swarmfield.geometry.walls import MARGIN
@@ -69,7 +70,7 @@ class State:
             stepped = torch.cat([change, memory[:, :, 1:]], dim=2)
             stepped = stepped.where(earlier.present[..., None, None], torch.nan)
             memory = stepped.where(chosen[..., None], memory)
-            origin = replace(origin, columns={**origin.columns, "memory": memory})
+            origin = with_columns(origin, {"memory": memory})
         return replace(
             self,
             origin=origin,

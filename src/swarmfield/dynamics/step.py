@@ -16,16 +16,16 @@ import numpy as np
 import torch
 
 from swarmfield.arrays import Floats
-from swarmfield.data.inputs import CLOCK
-from swarmfield.dynamics.scenario import Outside, Scenario
-from swarmfield.geometry import ARENA
 from swarmfield.core import Cloud, Field, describe
+from swarmfield.data.inputs import CLOCK
 from swarmfield.dynamics.dormand_prince import DormandPrince
 from swarmfield.dynamics.draws import Draws
 from swarmfield.dynamics.heun import Heun
+from swarmfield.dynamics.scenario import Outside, Scenario
 from swarmfield.dynamics.sharding import WHOLE, Shard
 from swarmfield.dynamics.solver import Piece, Solver
 from swarmfield.dynamics.state import State
+from swarmfield.geometry import ARENA
 
 Edge = tuple[float, float]  # a time, and the time elapsed until then
 
@@ -61,7 +61,9 @@ def advance(
     for (begins, first), (ends, last), span in _pieces(field, start, outputs, stops, slack):
         within = outputs[bisect.bisect(outputs, first) : bisect.bisect(outputs, last)]
         wanted, felt = [output - first for output in within], partial(_felt, outside, first)
-        piece = Piece(field, begins, ends, sorted({*wanted, last - first}), shard, watch, span, felt)
+        piece = Piece(
+            field, begins, ends, sorted({*wanted, last - first}), shard, watch, span, felt
+        )
         state = outside.joined(state, last) if outside else state
         state, waiting, now = solver.begin(piece, state), deque(enumerate(piece.outputs)), first
         while waiting:
@@ -76,7 +78,9 @@ def advance(
                 index, time = waiting.popleft()
                 found = step.at(time)
                 if index < len(wanted):
-                    yield state if found is step.last else settled(before, found, began, first + time)
+                    yield (
+                        state if found is step.last else settled(before, found, began, first + time)
+                    )
 
 
 def solver_for(

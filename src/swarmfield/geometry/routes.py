@@ -25,17 +25,18 @@ _POINTS_AT_ONCE = 4096
 def reaches_exit(space: Space, points: Floats, steps: Floats) -> Flags:
     """Whether each step (..., d) meets an exit before it meets a wall, or just as it does."""
     if isinstance(space, Arenas):
-        return space.by_part(lambda *given: (reaches_exit(*given),), points, steps)[0].astype(bool)
+        [met] = space.by_part(lambda *given: (reaches_exit(*given).astype(float),), points, steps)
+        return met > 0
     shape, d = points.shape[:-1], points.shape[-1]
     points, steps = points.reshape(-1, d), steps.reshape(-1, d)
     if isinstance(space, Walled):
         share = space.first_wall(points, steps).clip(max=1.0)[:, None]
         lengths = np.linalg.norm(steps, axis=1, keepdims=True)
         steps = steps * (share + (share < 1) * _TOUCHING * space.size / (lengths + 1e-300))
-    met = [
+    hits = [
         region.met_by(points[:, : region.axes], steps[:, : region.axes]) for region in space.exits
     ]
-    return np.asarray(np.any(met, axis=0)).reshape(shape)
+    return np.asarray(np.any(hits, axis=0)).reshape(shape)
 
 
 def headings(space: Space, points: Floats, clearance: float) -> Floats:

@@ -24,12 +24,14 @@ from swarmfield.io.unpacking import unpacked
 from swarmfield.io.unread import refuse_if_known
 from swarmfield.notes import note
 
+Schedule = PathLike | pd.DataFrame
+
 _LABELS = ("trial", "id")
 _REMARKS = ("remark", "note", "comment", "description")
 _FORM = "Give a table with a time column and a column for each input, such as time,light."
 
 
-def read_schedule(source: PathLike | pd.DataFrame, like: Tracks) -> pd.DataFrame:
+def read_schedule(source: Schedule, like: Tracks) -> pd.DataFrame:
     """The rows in their order, on the clock and in the coordinates of `like`.
 
     The columns are `time`, `trial` and `id` if the table has them, and the inputs. A missing label

@@ -12,7 +12,12 @@ from torch import Tensor
 from swarmfield.core import Cloud, Pairs
 from swarmfield.geometry import ARENA, Walled
 from swarmfield.models.config import ModelConfig
-from swarmfield.models.input_features import SHOWN_INPUTS, input_counts, input_numbers, input_vectors
+from swarmfield.models.input_features import (
+    SHOWN_INPUTS,
+    input_counts,
+    input_numbers,
+    input_vectors,
+)
 from swarmfield.models.layers import channels_first, compressed, dot
 
 
@@ -119,7 +124,7 @@ def _kind_scalars(own: Tensor, other: Tensor, count: int) -> list[Tensor]:
 def _input_scalars(
     config: ModelConfig, pairs: Pairs, queries: Cloud, direction: Tensor
 ) -> list[Tensor]:
-    """The particle's numbers, the other's and their products, and each vector's size and bearing."""
+    """Both particles' numbers and their products, and each vector's size and bearing."""
     scalars = [input_numbers(config, queries)[..., None]]
     if input_counts(config).personal:
         other = pairs.column(SHOWN_INPUTS).movedim(-1, 0)

@@ -1,7 +1,7 @@
 """What a learned field's networks see of the inputs, and of the route to an exit.
 
 Numbers do not change under a symmetry. A place, as the step to it, a direction and the route are
-vectors, which turn with the group. So a law that uses them as it uses velocities keeps its symmetry.
+vectors, which turn with the group. A law that uses them as it does velocities keeps its symmetry.
 """
 
 import math
@@ -70,7 +70,9 @@ def softly_unit(vector: Tensor) -> Tensor:
 def driven_in(config: ModelConfig, cloud: Cloud) -> Tensor | None:
     if not config.driven or cloud.kinds is None:
         return None
-    return torch.isin(cloud.kinds, cloud.kinds.new_tensor([*map(config.kinds.index, config.driven)]))
+    return torch.isin(
+        cloud.kinds, cloud.kinds.new_tensor([*map(config.kinds.index, config.driven)])
+    )
 
 
 def _scaled(config: ModelConfig, cloud: Cloud, each: Input) -> Tensor:

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from swarmfield.core import Cloud, Field, PairFinder, Response
+from swarmfield.core.cloud import with_columns
 from swarmfield.core.field import ATTRIBUTES
 from swarmfield.core.neighbours import require_unambiguous
+from swarmfield.data.inputs import CLOCK
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
+from swarmfield.geometry.several import arenas_of
 from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.features import shaped
-from swarmfield.data.inputs import CLOCK
-from swarmfield.geometry.several import arenas_of
 from swarmfield.models.input_features import SHOWN_INPUTS, driven_in, input_counts, input_numbers
 from swarmfield.models.layers import Dense, no_longer_than
 from swarmfield.models.own_term import own_terms
@@ -122,7 +123,7 @@ class LearnedField(Field):
         sum_over = self.config.crowd if self.pooling == "sum" else None
         if input_counts(self.config).personal:
             shown = input_numbers(self.config, cloud, personal=True).movedim(0, -1)
-            cloud = replace(cloud, columns={**cloud.columns, SHOWN_INPUTS: shown})
+            cloud = with_columns(cloud, {SHOWN_INPUTS: shown})
         felt = (self.neighbours, self.radius, sum_over, driven_in(self.config, cloud))
         return PairFinder(cloud, self.space, self.order, *felt)
 
@@ -131,7 +132,7 @@ class LearnedField(Field):
         if CLOCK in cloud.columns or not input_counts(self.config).waves:
             return cloud
         clock = torch.full_like(cloud.weights, t, dtype=torch.float64)
-        return replace(cloud, columns={**cloud.columns, CLOCK: clock})
+        return with_columns(cloud, {CLOCK: clock})
 
     def shaped_noise(self, cloud: Cloud, kicks: Tensor) -> Tensor:
         return shaped(self.config, cloud, kicks)

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from swarmfield.core import Cloud, Pairs, Response, first_members
+from swarmfield.core.cloud import with_columns
 from swarmfield.core.next_step import NextStep
 from swarmfield.errors import InputError
 from swarmfield.models.config import MOST_MEMORY, ModelConfig
@@ -26,7 +27,13 @@ from swarmfield.models.features import (
     place_features,
     walls_around,
 )
-from swarmfield.models.input_features import SHOWN_INPUTS, input_counts, input_vectors, numbers_and_waves, softly_unit
+from swarmfield.models.input_features import (
+    SHOWN_INPUTS,
+    input_counts,
+    input_vectors,
+    numbers_and_waves,
+    softly_unit,
+)
 from swarmfield.models.layers import Dense, compressed, dot, no_longer_than
 from swarmfield.models.learned_field import WITH_MEMORY, LearnedField
 from swarmfield.models.transformer import Transformer
@@ -127,10 +134,12 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
     def prepare_step(self, t: float, cloud: Cloud) -> Response:
         """As `prepare`, for answers that `unpacked` turns into a NextStep."""
         if self.neighbours_seen is None:
-            return lambda queries, members: self._answer(None, self.timed(t, queries)).movedim(0, -1)
+            return lambda queries, members: self._answer(None, self.timed(t, queries)).movedim(
+                0, -1
+            )
         filters = self.neighbours_seen.filters
         filtered = self._memory(cloud, filters.shape[1]).nan_to_num().mT @ filters.T
-        shown = replace(cloud, columns={**cloud.columns, "shown": filtered})
+        shown = with_columns(cloud, {"shown": filtered})
         respond = self.pair_finder(shown).answering(self._answer)
         return lambda queries, members: respond(self.timed(t, queries), members).movedim(0, -1)
 
@@ -227,9 +236,7 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
     def _surroundings(self, queries: Cloud, frame: Tensor) -> Tensor | float:
         config, total = self.config, 0.0
         if self.walls is not None:
-            depths, normals = (
-                v.flatten(1, 2).float() for v in walls_around(config, queries)
-            )
+            depths, normals = (v.flatten(1, 2).float() for v in walls_around(config, queries))
             sides = torch.cat([torch.ones_like(depths), _in_frame(frame, normals.mT).mT])
             near = [(sides * (-depths / reach).exp()).sum(-1) for reach in _WALL_REACHES]
             total = total + self.walls(2 * torch.cat(near))

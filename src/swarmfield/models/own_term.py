@@ -22,7 +22,12 @@ from swarmfield.models.features import (
     state_features,
     walls_around,
 )
-from swarmfield.models.input_features import input_counts, input_vectors, numbers_and_waves, softly_unit
+from swarmfield.models.input_features import (
+    input_counts,
+    input_vectors,
+    numbers_and_waves,
+    softly_unit,
+)
 from swarmfield.models.layers import Dense, Perceptron, channels_first, compressed, dot
 
 _WALL_REACHES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)  # over the extent of the data
@@ -92,7 +97,7 @@ class Propulsion(nn.Module):
 
 
 class InputTerm(nn.Module):
-    """Pushes along the velocity and the vector inputs, by as much as their products and the numbers say."""
+    """Pushes along the velocity and each vector input, by functions of all the inputs."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -172,7 +177,9 @@ class PolynomialPropulsion(Polynomial):
         super().__init__(config, 4)
 
     def shared_regressors(self, cloud: Cloud) -> Tensor:
-        velocity = cloud.states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.config.scales.speed
+        velocity = (
+            cloud.states.chunk(2, dim=-1)[1].movedim(-1, 0).double() / self.config.scales.speed
+        )
         speed = (velocity.square().sum(0) + 1e-4).sqrt()
         return torch.stack([speed**power * velocity for power in (-1, 0, 1, 2)])
 

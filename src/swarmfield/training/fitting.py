@@ -7,14 +7,22 @@ from pathlib import Path
 
 import torch
 
-from swarmfield.core import ALONE, Field, Monitor, ProcessGroup, Scores, bind, choose_device
-from swarmfield.core import Description, describe
+from swarmfield.core import (
+    ALONE,
+    Description,
+    Field,
+    Monitor,
+    ProcessGroup,
+    Scores,
+    bind,
+    choose_device,
+    describe,
+)
 from swarmfield.core.binding import with_outside_world
 from swarmfield.data.inputs import TIME, Input, measured, names_in
-from swarmfield.io.inputs import parse_inputs
-from swarmfield.training.time_dependence import share_due_to_time
 from swarmfield.errors import DivergenceError, InputError, WorkerError, require_choice
 from swarmfield.files import PathLike
+from swarmfield.io.inputs import parse_inputs
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import MODELS, Model
 from swarmfield.models.memory_transformer import MemoryTransformer
@@ -45,6 +53,7 @@ from swarmfield.training.scoring import score
 from swarmfield.training.settings import checked, require_suited, traits_of
 from swarmfield.training.smoothing import was_smoothed
 from swarmfield.training.stages import Fitted, Stages
+from swarmfield.training.time_dependence import share_due_to_time
 
 
 def fit(
@@ -149,7 +158,11 @@ def fit(
         law = law.under(*outside)
         law, tracks = law.placed(bind(model if isinstance(model, Model) else law.field, tracks)[1])
     require_suited(settings, tracks)
-    felt = describe(law.field) if law else Description(inputs=tuple(map(Input, settings.inputs)), driven=settings.driven)
+    felt = (
+        describe(law.field)
+        if law
+        else Description(inputs=tuple(map(Input, settings.inputs)), driven=settings.driven)
+    )
     tracks = with_outside_world(tracks, felt.inputs, felt.driven)
     if law or traits_of(name).needs_ids:
         kinds = law.field.kinds if law else ()

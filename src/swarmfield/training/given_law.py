@@ -73,9 +73,12 @@ class Law:
         """With these inputs and driven kinds, in place of any that it has."""
         own = describe(self.field)
         if isinstance(self.field, LearnedField) and (
-            inputs not in ((), tuple(each.name for each in own.inputs)) or driven not in ((), own.driven)
+            inputs not in ((), tuple(each.name for each in own.inputs))
+            or driven not in ((), own.driven)
         ):
-            raise InputError("A model keeps the `inputs` and `driven` kinds that it has. Drop them.")
+            raise InputError(
+                "A model keeps the `inputs` and `driven` kinds that it has. Drop them."
+            )
         if isinstance(self.field, LearnedField) or not (inputs or driven):
             return self
         named = tuple(Input(name) for name in inputs if name != TIME) or own.inputs

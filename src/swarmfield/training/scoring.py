@@ -202,7 +202,10 @@ def _coasting_errors(forecasts: Forecasts) -> Floats:
     motion, space = forecasts.motion, forecasts.motion.tracks.space
     coasted = motion.coasted(forecasts.rows, forecasts.truth()[1])
     if space.walled:  # forecasts bounce, and that is no merit of the field
-        began, space = motion.tracks.positions[forecasts.rows], space_at(motion.tracks, forecasts.rows)
+        began, space = (
+            motion.tracks.positions[forecasts.rows],
+            space_at(motion.tracks, forecasts.rows),
+        )
         coasted += space.displacement(began + coasted, space.shift(began, coasted))
     return forecasts.errors(coasted)
 

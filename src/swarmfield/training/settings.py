@@ -5,12 +5,12 @@ from typing import Any
 
 from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.data import Tracks
+from swarmfield.data.inputs import MOST_INPUTS
 from swarmfield.data.kinds import kinds_in
 from swarmfield.errors import InputError, require_choice, require_positive, require_whole
 from swarmfield.geometry import Space
 from swarmfield.models import MODELS, Settings
 from swarmfield.models.config import LARGEST, MOST_MEMORY, OWN_TERMS, POOLINGS, SYMMETRIES, Traits
-from swarmfield.data.inputs import MOST_INPUTS
 from swarmfield.systems import SYSTEMS
 from swarmfield.training.selection import holds_anywhere
 
@@ -116,12 +116,20 @@ def _require_honoured(settings: Settings) -> None:
             f"{subject} cannot have `own_term='{settings.own_term}'`. {remedy}, or use "
             "`model='transformer'`."
         )
-    if settings.inputs and settings.model in (*MODELS, *SYSTEMS) and settings.model != "transformer":
+    if (
+        settings.inputs
+        and settings.model in (*MODELS, *SYSTEMS)
+        and settings.model != "transformer"
+    ):
         raise InputError(f"{subject} takes no `inputs`. Use `model='transformer'`.")
     if len(settings.inputs) > MOST_INPUTS:
-        raise InputError(f"There are {len(settings.inputs):,} `inputs`. Give at most {MOST_INPUTS}.")
+        raise InputError(
+            f"There are {len(settings.inputs):,} `inputs`. Give at most {MOST_INPUTS}."
+        )
     if settings.driven and settings.model in MODELS and not traits.cutoff:
-        raise InputError(f"{subject} has no `driven` kinds. Use `model='transformer'` or pair-kernel.")
+        raise InputError(
+            f"{subject} has no `driven` kinds. Use `model='transformer'` or pair-kernel."
+        )
     if settings.data != "auto" and not traits.needs_ids:
         raise InputError(f"{subject} takes frames as snapshots, and no derivatives. Drop `data`.")
     if settings.neighbours == "all" and None not in traits.neighbours:
@@ -148,10 +156,10 @@ def bar_to_memory(settings: Settings, space: Space) -> str | None:
 
 
 def _require_driven(driven: tuple[str, ...], tracks: Tracks) -> None:
-    kinds = [] if tracks.kind is None else tracks.kind.remove_unused_categories().categories
+    kinds = [] if tracks.kind is None else list(map(str, tracks.kind.dropna().unique()))
     for kind in driven:
-        if kind not in map(str, kinds):
-            held = f"Its kinds are {', '.join(map(str, kinds[:16]))}" if len(kinds) else "It has none"
+        if kind not in kinds:
+            held = f"Its kinds are {', '.join(kinds[:16])}" if len(kinds) else "It has none"
             raise InputError(
                 f"`driven` names the kind '{kind}', which {tracks.source} lacks. {held}. Name one "
                 "from a kind column, or label the individuals with `kinds`."

@@ -31,7 +31,13 @@ from swarmfield.training.stages import CHECKS, FIELD_ENDS, FIRST_PASS, Fitted, L
 
 _RECOVERY = 0.15  # of a field's training, and only if it is needed
 # For each unit of a term's mean size. Those that hold in any place are the cheapest.
-_PENALTIES = {"inputs": 0.04, "propulsion": 0.04, "walls": 0.04, "surroundings": 0.1, "collective": 0.1}
+_PENALTIES = {
+    "inputs": 0.04,
+    "propulsion": 0.04,
+    "walls": 0.04,
+    "surroundings": 0.1,
+    "collective": 0.1,
+}
 _RADIAL_INTERVALS = 24
 _DECISIVE = 0.1  # of the loss
 _NOISY_DISCOUNT = 0.2  # beside a squared error a penalty shrinks needed terms too

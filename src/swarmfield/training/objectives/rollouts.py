@@ -17,8 +17,8 @@ from swarmfield.core import Field, describe
 from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.core.windows import Window, cut_window
 from swarmfield.data import Motion
-from swarmfield.dynamics.heun import FrameSteps
 from swarmfield.data.inputs import driven_rows
+from swarmfield.dynamics.heun import FrameSteps
 from swarmfield.dynamics.scenario import Scenario, with_rows
 from swarmfield.dynamics.step import advance
 from swarmfield.training.objectives.objective import BATCH_PARTICLES, Objective
@@ -179,7 +179,9 @@ class Rollouts(Objective[Field]):
         window = cut_window(motion, rows, self.device, self.schedule.leads[1:])
         steps, moved, followed = window.future()
         followed &= torch.as_tensor(scored, device=self.device)
-        scenario = self._scenario if motion is self.training else Scenario.of_recording(field, motion)
+        scenario = (
+            self._scenario if motion is self.training else Scenario.of_recording(field, motion)
+        )
         return Rollout(window, steps, moved, followed, scenario)
 
     def _misses(self, batch: Rollout, forecast: Tensor) -> Tensor:
