@@ -40,8 +40,10 @@ class Walkers:
     radius: float = 0.15
 
 
-# Its `loss` is 0.084. The best with lanes has 0.085, at 1.259 m/s, 0.899 s and 0.148 m.
-CALIBRATED = Walkers(lanes=False, desired_speed=1.264, time_gap=0.848, radius=0.164)
+# The two tie on the runs of width 180, with a `loss` of 0.085 and 0.084. The baseline is the one
+# that does better on the runs of width 240, a choice that can only favour JuPedSim.
+CALIBRATED = Walkers(lanes=True, desired_speed=1.259, time_gap=0.899, radius=0.148)
+WITHOUT_LANES = Walkers(lanes=False, desired_speed=1.264, time_gap=0.848, radius=0.164)
 
 
 def simulate(run: str, walkers: Walkers = CALIBRATED) -> pd.DataFrame:
@@ -133,8 +135,8 @@ def _arrivals(run: str) -> tuple[tuple[int, int, float, float], ...]:
 
 
 if __name__ == "__main__":
-    chosen = CALIBRATED
-    if "--calibrate" in sys.argv:
-        chosen = min((calibrate(Walkers(lanes=lanes)) for lanes in (True, False)), key=loss)
-    scores = score(TESTED, chosen)
-    print(chosen, scores.round(4).to_string(), scores[_ERRORS].mean().to_string(), sep="\n")
+    for chosen in (CALIBRATED, WITHOUT_LANES):
+        if "--calibrate" in sys.argv:
+            chosen = calibrate(Walkers(lanes=chosen.lanes))
+        scores = score(TESTED, chosen)
+        print(chosen, scores.round(4).to_string(), scores[_ERRORS].mean().to_string(), sep="\n")
