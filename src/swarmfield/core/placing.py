@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from swarmfield.arrays import Floats
 from swarmfield.core.description import TrainingSet
 from swarmfield.data import Tracks
+from swarmfield.data.axes import with_vectors_changed
 from swarmfield.data.coordinates import distortion
 from swarmfield.data.tracks import with_z, without_z
 from swarmfield.errors import InputError
@@ -57,7 +61,11 @@ def as_fitted(tracks: Tracks, fitted_on: TrainingSet) -> Tracks:
         note(words)
     if not (fitted.origin and own.origin) or fitted.origin == own.origin:
         return tracks
-    positions = fitted.from_file(own.to_file(tracks.positions))
+
+    def projected(points: Floats) -> Floats:
+        return fitted.from_file(own.to_file(points))
+
+    positions = projected(tracks.positions)
     if tracks.space != Flat() or distortion(positions).max() > _NEAR:
         note(
             f"{tracks.source} keeps a projection of its own, so anything that the model learned "
@@ -65,4 +73,6 @@ def as_fitted(tracks: Tracks, fitted_on: TrainingSet) -> Tracks:
         )
         return tracks
     note(f"{tracks.source} is projected as the model's data were.")
-    return replace(tracks, positions=positions, coordinates=replace(own, origin=fitted.origin))
+    columns = with_vectors_changed(tracks.columns, tracks.dimension, projected, np.asarray)
+    coordinates = replace(own, origin=fitted.origin)
+    return replace(tracks, positions=positions, columns=columns, coordinates=coordinates)

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, place_in_run, run_starts
-from swarmfield.data.inputs import space_at
+from swarmfield.data.inputs import driven_rows, space_at
 from swarmfield.data.tracks import Tracks
 
 _TOO_FAST = 5.0
@@ -92,7 +92,16 @@ def _breaks(
     frame, frame_trials = tracks.frame_of_row[order], tracks.frame_trials
     velocities = steps / intervals[:, None]
     speeds = np.linalg.norm(velocities, axis=1)
-    usual_speed = np.maximum(_usual(speeds, frame, frame_trials), speed)
+    driven = driven_rows(tracks)[order]
+
+    def usual(sizes: Floats) -> Floats:
+        """A dog is not judged by the sheep."""
+        found = _usual(sizes, frame, frame_trials)
+        if np.isfinite(sizes[driven]).any():
+            found[driven] = np.fmax(found[driven], np.nanquantile(sizes[driven], 0.9))
+        return found
+
+    usual_speed = np.maximum(usual(speeds), speed)
 
     # On smooth tracks this finds swaps between close particles. Taking the nearest of the recent
     # velocities keeps the step after a jump from counting as another.
@@ -101,9 +110,7 @@ def _breaks(
         change = np.linalg.norm(velocities - np.roll(velocities, back, axis=0), axis=1)
         unbroken &= np.isfinite(change)
         changes = np.fmin(changes, np.where(unbroken, change, np.nan))
-    usual_change = np.fmax(
-        _usual(changes, frame, frame_trials), _SLIGHT * usual_speed / _TOO_SUDDEN
-    )
+    usual_change = np.fmax(usual(changes), _SLIGHT * usual_speed / _TOO_SUDDEN)
     sudden = _stands_out(changes, np.maximum(usual_change, acceleration * intervals), _TOO_SUDDEN)
     # A wall or a collision turns a particle or stops it, whereas an error nearly always adds speed.
     bounces = sudden.copy()

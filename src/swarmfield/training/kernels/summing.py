@@ -30,7 +30,8 @@ _TAIL = 1e-7  # of the labels' energy
 def summing_radius(data: Data, settings: Settings, device: torch.device) -> float | None:
     """The radius of the sum to try, or None if none should be."""
     free = settings.pooling == "auto" and settings.neighbours == "auto"
-    if not (free and MODELS[settings.model].traits.cutoff):
+    # A radius that suits the group would hide a dog beyond it.
+    if not (free and MODELS[settings.model].traits.cutoff) or (data.driven and not settings.radius):
         return None
     if settings.radius:
         return settings.radius
@@ -75,7 +76,8 @@ def _reach(data: Data, settings: Settings, widest: float, device: torch.device) 
     """The distance beyond which a summed pair kernel explains no more than chance would."""
     as_kernel = replace(settings, model="pair-kernel", width=None)
     config = draft(data, as_kernel, Design(None, "euclidean", sum_within=widest), True).config
-    kernel, smooth = build(replace(config, kinds=())).to(device), data.estimator.smooth
+    plain = replace(config, kinds=(), inputs=(), clearance=None)
+    kernel, smooth = build(plain).to(device), data.estimator.smooth
     assert isinstance(kernel, PairKernel)
     splines = kernel.splines
     splines.span(config.scales.nearest_distance, widest)
