@@ -10,7 +10,7 @@ from swarmfield.data.inputs import Input, driven_rows, space_at
 from swarmfield.data.tracks import Tracks
 from swarmfield.geometry import Walled
 
-_MOST_FRAMES = 300  # in which neighbours and walls are looked for
+_ENOUGH_ROWS, _FRAMES = 20_000, (3, 2000)  # the sample in which neighbours and walls are looked for
 _RANK = 4  # of the neighbour whose distance measures crowding
 _SLACK = 0.1  # of the range, or of the least distance
 _RARE, _USUAL = 0.001, 0.02  # shares of the rows: too few to have been learned from, and to ignore
@@ -65,8 +65,7 @@ def quantities(
         sizes = np.linalg.norm(values, axis=1) if size else values[:, 0]
         yield f"{size or ''}the input {each.name!r}", modelled, sizes, False
 
-    frames = tracks.frame_rows(spread_evenly(np.arange(tracks.frame_count), _MOST_FRAMES))
-    groups = [rows[rows >= 0] for rows in frames]
+    groups = _some_frames(tracks)
     for kind in np.unique(tracks.kind[driven]) if tracks.kind is not None else ():
         own = np.asarray(tracks.kind == kind)
         if states.shape[1] > d:
@@ -78,13 +77,25 @@ def quantities(
         yield f"the distance from the kind '{kind}' to the group", *_apart(tracks, pairs, 1), True
     if not tracks.space.exits:
         return
-    pairs = [(rows[~driven[rows]],) * 2 for rows in groups]
-    yield "the distance to the fourth nearest neighbour", *_apart(tracks, pairs, _RANK + 1), True
+    yield "the distance to the fourth nearest neighbour", *nearest_distances(tracks, _RANK), True
     if isinstance(space := space_at(tracks, rows := np.concatenate(groups)), Walled):
         depths, normals = space.walls(tracks.positions[rows])
         facing = normals @ normals.swapaxes(1, 2) < _FACING
         widths = np.where(facing, depths[:, None] + depths[..., None], np.inf).min(axis=(1, 2))
         yield "the width of a passage", rows[widths < np.inf], widths[widths < np.inf], True
+
+
+def nearest_distances(tracks: Tracks, rank: int = 1) -> tuple[Ints, Floats]:
+    """Some rows that are not driven, and how far each is from the nearest but so many of those."""
+    driven = driven_rows(tracks)
+    groups = [rows[~driven[rows]] for rows in _some_frames(tracks)]
+    return _apart(tracks, [(rows, rows) for rows in groups], rank + 1)
+
+
+def _some_frames(tracks: Tracks) -> list[Ints]:
+    count = int(np.clip(_ENOUGH_ROWS / tracks.frame_sizes.mean(), *_FRAMES))
+    frames = spread_evenly(np.arange(tracks.frame_count), count)
+    return [tracks.frame_starts[n] + np.arange(tracks.frame_sizes[n]) for n in frames]
 
 
 def _apart(tracks: Tracks, pairs: Sequence[tuple[Ints, Ints]], rank: int) -> tuple[Ints, Floats]:

@@ -31,7 +31,7 @@ class Shard:
         self, like: Tensor, strength: float, step: Tensor | float, rng: torch.Generator
     ) -> Tensor:
         """s dW. It is drawn whole and on the CPU, so that a seed means the same everywhere."""
-        shape = (len(like), self.particles or like.shape[1], like.shape[2])
+        shape = (len(like), self.particles if self.group.size > 1 else like.shape[1], like.shape[2])
         draw = torch.randn(shape, generator=rng, dtype=like.dtype).to(like.device)
         if self.group.size > 1:
             draw = draw[:, self._slots(like.device).clamp_max(self.particles - 1)]

@@ -71,6 +71,8 @@ class ModelConfig(Description):
     noise_shape: tuple[tuple[float, ...], ...] = ()  # see `noise_features`; none for even noise
     # For a law that steers by the route to an exit: how far that keeps from the walls.
     clearance: PositiveFloat | None = None
+    # For a law with terms for close encounters: the distance that particles hardly come within.
+    contact: PositiveFloat | None = None
 
     @property
     def ordinary(self) -> tuple[float, float]:

@@ -84,6 +84,11 @@ def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeat
     scalars = [2 * squared.log1p() - 1, softened.log() / 2]
     vectors = [dx, direction]
     oriented = [dx, direction]
+    if config.contact:  # a network is slow to learn a force that grows a hundredfold
+        near = (pairs.dx / config.contact).float()
+        cube = (dot(near, near).clamp_max(1e10) ** 3 + 1).sqrt()
+        scalars.append(4 * cube ** (-1 / 3) - 1)
+        vectors.append(near / cube * (scales.nearest_distance / config.contact) ** 2)
 
     if config.order == 2:
         dv = (pairs.dv / scales.relative_speed).float()

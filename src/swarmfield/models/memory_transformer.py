@@ -43,6 +43,8 @@ _HEADS = 4
 _FILTERS, _SHOWN = 2, 6  # a particle shows the others so many weighted sums, of so many steps
 TRUNK = 3  # times the width of the pair network
 _WALL_REACHES = (0.02, 0.08, 0.32)  # over the extent of the data
+_SLOWEST = 0.3  # of the usual speed, for one whose way is clear
+_BRAKING = 2  # the steps in which a gap may close
 _LOG_SCALES = (-7.0, 3.0)  # the range of a component's deviation, over that of all changes
 
 
@@ -212,6 +214,8 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         means = means + linear[:1] - _in_frame(frame, brake)
         if pairs is not None and self.corrections.any():
             means = means + self._correction(pairs, frame, speed) * (self.step / self.usual_change)
+        if config.clearance:
+            means = means + self._on_the_way(pairs, frame, velocity, given[-1]) / self.usual_change
         path = (path + linear[1:]) * self.spreads[:, None, None]
         changes = path.diff(2, dim=0, prepend=path.new_zeros(2, *path.shape[1:]))
         expected = _in_frame(frame.transpose(0, 1), changes.transpose(0, 1)).transpose(0, 1)
@@ -232,6 +236,31 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         propulsion, repulsion, alignment, matching, drag = self.corrections.unbind()
         along = (propulsion + drag * (1 - speed)) * speed / (speed + 0.3) + matching * follow[:1]
         return repulsion * away + torch.cat([along, alignment * follow[1:]])
+
+    def _on_the_way(
+        self, pairs: Pairs | None, frame: Tensor, velocity: Tensor, route: Tensor
+    ) -> Tensor:
+        """Changes of velocity for two states that a recorded crowd is too seldom in to teach.
+
+        Two who are about to touch stop closing in, and one who stands with a clear way sets off.
+        """
+        scales, contact, step = self.config.scales, self.config.contact, self.step
+        assert step is not None
+        setting_off = scales.speed * (_SLOWEST - dot(velocity, route)).relu() * route
+        setting_off = setting_off / self.config.lookahead
+        if pairs is None or not contact:
+            return setting_off
+        dx, dv = (_in_frame(frame, v.flatten(1, 2).mT.float()) for v in pairs[:2])
+        distance = (dot(dx, dx) + (1e-3 * contact) ** 2).sqrt()
+        real = (pairs.weights > 0).expand(pairs.dx.shape[1:]).flatten(0, 1).T
+        towards = dx / distance * real
+        closing = -dot(towards, dv) - (distance - contact) / (_BRAKING * step)
+        ahead = (
+            dot(towards, route[:, None]).relu()
+            * (-((distance / scales.nearest_distance) ** 2)).exp()
+        )
+        clear = (1 - 2 * ahead.amax(1)).relu()
+        return torch.sub(clear * setting_off, (towards * closing.relu()).sum(1) / 2)
 
     def _surroundings(self, queries: Cloud, frame: Tensor) -> Tensor | float:
         config, total = self.config, 0.0

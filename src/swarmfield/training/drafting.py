@@ -60,6 +60,7 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
         inputs=data.inputs,
         driven=data.driven,
         clearance=_CLEARANCE * scales.nearest_distance if motion.tracks.space.exits else None,
+        contact=data.contact if data.close_encounters else None,
     )
     if social:
         config = for_model(config, settings, int(motion.tracks.frame_sizes.max()))

@@ -10,10 +10,15 @@ from torch import Tensor
 from swarmfield.arrays import Flags, Floats, Ints, fixed_sample, reordered
 from swarmfield.core.windows import Window, cut_window
 from swarmfield.data import Motion, Tracks, estimate_motion
+from swarmfield.data.conditions import nearest_distances
 from swarmfield.data.estimator import Estimator, highest_derivative
 from swarmfield.data.horizon import frames_ahead
 
 _BLURRED = 0.01  # the variance of position noise, over that of a step
+_UNRESOLVED, _CLOSER = 0.01, 0.5  # the share of the rows, and of the usual distance
+# The share of a label by which its outermost samples may move it. Two that circle each other
+# faster than the frames can look slow, and only a strict test tells.
+_LENIENT, _STRICT = 0.1, 0.01
 
 
 @dataclass(frozen=True)
@@ -78,11 +83,15 @@ class Examples:
 
 
 def make_examples(
-    tracks: Tracks, order: int, estimator: Estimator, horizon: float | None
+    tracks: Tracks, order: int, estimator: Estimator, horizon: float | None, strict: bool = False
 ) -> Examples:
     motion = estimate_motion(tracks, order, estimator)
     smooth = estimator.smooth
-    labels = _smooth_labels(motion) if smooth else _noisy_labels(motion, estimator, horizon)
+    labels = (
+        _smooth_labels(motion, _STRICT if strict else _LENIENT)
+        if smooth
+        else _noisy_labels(motion, estimator, horizon)
+    )
     labelled = motion.modelled & np.isfinite(labels).all(axis=1)
     if smooth:
         # One guessed velocity spoils every label in its frame; go without such frames if we can.
@@ -90,6 +99,15 @@ def make_examples(
         if (labelled & clean).sum() > labelled.sum() / 4:
             labelled &= clean
     return Examples(motion, np.where(labelled[:, None], labels, 0.0), labelled)
+
+
+def has_close_encounters(examples: Examples) -> bool:
+    """Whether a notable share of smooth tracks have no label, and are then close to another."""
+    rows, distances = nearest_distances(examples.motion.tracks)
+    lacking = ~examples.labelled[rows] & examples.motion.modelled[rows]
+    if lacking.sum() <= max(_UNRESOLVED * len(rows), 10):
+        return False
+    return bool(np.median(distances[lacking]) < _CLOSER * np.median(distances))
 
 
 def skipped_frames(motion: Motion, estimator: Estimator) -> int:
@@ -112,13 +130,13 @@ def relative_blur(motion: Motion, estimator: Estimator) -> float:
     return blur / max(step - 2 * blur, _BLURRED * blur)
 
 
-def _smooth_labels(motion: Motion) -> Floats:
+def _smooth_labels(motion: Motion, tolerance: float) -> Floats:
     tracks = motion.tracks
     derivative = highest_derivative(tracks, motion.segments, motion.order, np.arange(len(tracks)))
     settled = np.isfinite(derivative.error)
     size = np.linalg.norm(derivative.value, axis=1)
     size = np.maximum(size, np.quantile(size[settled], 0.75) if settled.any() else 0.0)
-    unresolved = derivative.error > 0.1 * size
+    unresolved = derivative.error > tolerance * size
     if settled.mean() > 0.25:  # else the tracks are too short to be choosy
         unresolved |= ~settled
     labels = np.where(unresolved[:, None], np.nan, derivative.value)

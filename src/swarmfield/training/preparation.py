@@ -7,6 +7,7 @@ import numpy as np
 
 from swarmfield.arrays import rms
 from swarmfield.data import Motion, Segments, Tracks, estimate_motion, find_segments
+from swarmfield.data.conditions import nearest_distances
 from swarmfield.data.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
 from swarmfield.data.horizon import (
     default_horizon,
@@ -21,11 +22,18 @@ from swarmfield.data.splits import Split, candidate_splits
 from swarmfield.data.warning_signs import QUICK_ROWS, WarningSigns
 from swarmfield.errors import InputError
 from swarmfield.notes import counted, note
-from swarmfield.training.examples import Examples, make_examples, relative_blur, skipped_frames
+from swarmfield.training.examples import (
+    Examples,
+    has_close_encounters,
+    make_examples,
+    relative_blur,
+    skipped_frames,
+)
 from swarmfield.training.objectives.rollouts import Schedule
 
 _FEWEST_FRAMES = 4  # with labels, to train on
 _FEWEST_LABELS = 30
+_HARDLY_EVER = 0.003
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Data:
     natural_horizon: float | None
     split: str
     exact: bool = False  # whether the labels are a field's own values
+    close_encounters: bool = False  # whether smooth tracks have some too quick for their frames
     inputs: tuple[Input, ...] = ()
     driven: tuple[str, ...] = ()
 
@@ -50,6 +59,12 @@ class Data:
         skipped = skipped_frames(parts[0], self.estimator)
         blur = relative_blur(parts[0], self.estimator)
         return Schedule.suited(self.horizon, self.natural_horizon, parts, skipped, blur)
+
+    @cached_property
+    def contact(self) -> float | None:
+        """The distance that particles hardly ever come within."""
+        distances = nearest_distances(self.training.motion.tracks)[1]
+        return (float(np.quantile(distances, _HARDLY_EVER)) or None) if len(distances) else None
 
     @cached_property
     def kinds(self) -> tuple[str, ...]:
@@ -156,12 +171,25 @@ def _examples_of(
     split: Split, order: int, estimator: Estimator, horizon: float | None, natural: float | None
 ) -> Data | None:
     training = make_examples(split.training, order, estimator, horizon)
-    validation = make_examples(split.validation, order, estimator, horizon)
+    if close := estimator.smooth and order == 2 and has_close_encounters(training):
+        strict = make_examples(split.training, order, estimator, horizon, strict=True)
+        if close := bool(strict.labelled.sum() > training.labelled.sum() / 2):
+            training = strict
+    validation = make_examples(split.validation, order, estimator, horizon, close)
     few = len(training.frames) < _FEWEST_FRAMES or training.labelled.sum() < _FEWEST_LABELS
     if few or not len(validation.frames):
         return None
     test = estimate_motion(split.test, order, estimator)
-    return Data(training, validation, test, estimator, horizon, natural, split.method)
+    return Data(
+        training,
+        validation,
+        test,
+        estimator,
+        horizon,
+        natural,
+        split.method,
+        close_encounters=close,
+    )
 
 
 def _require_tracks(tracks: Tracks, segments: Segments, order: int) -> None:

@@ -57,7 +57,7 @@ def _from_format_4(old: Json) -> Json:
 def _from_format_5(old: Json) -> Json:
     """It had no inputs, no driven kinds and no exits."""
     outside: Json = {"inputs": [], "driven": []}
-    config = outside | {"clearance": None}
+    config = outside | {"clearance": None, "contact": None}
     seen: Json = {"conditions": []}
     return _with(old, field=config, twin=config, system=outside, settings=outside, seen=seen)
 

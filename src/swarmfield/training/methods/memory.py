@@ -126,6 +126,7 @@ class MemoryStages(Stages):
             speed_limit=replace(config.speed_limit, rate=0.5 / step),
             memory=steps,
             lookahead=max(ahead, 1),
+            contact=self.data.contact if config.clearance else None,
         )
         field = build(config, settings.seed)
         assert isinstance(field, MemoryTransformer)

@@ -25,6 +25,7 @@ from swarmfield.training.loop import NEGLIGIBLE, Trainer
 from swarmfield.training.methods.last_layers import imitation, solved
 from swarmfield.training.objectives.objective import Objective, first_good_enough
 from swarmfield.training.objectives.regression import Regression, softened_length
+from swarmfield.training.objectives.shooting import Shooting
 from swarmfield.training.roaming import handicapped, roams
 from swarmfield.training.selection import Design, choose, holds_anywhere, options, own_terms_to_try
 from swarmfield.training.stages import CHECKS, FIELD_ENDS, FIRST_PASS, Fitted, LabelledStages
@@ -38,6 +39,7 @@ _PENALTIES = {
     "surroundings": 0.1,
     "collective": 0.1,
 }
+_BEFORE_SHOOTING, _SHOOTING_STEPS = 0.62, 0.2  # of the budget, and for each step of the field
 _RADIAL_INTERVALS = 24
 _DECISIVE = 0.1  # of the loss
 _NOISY_DISCOUNT = 0.2  # beside a squared error a penalty shrinks needed terms too
@@ -50,11 +52,15 @@ class NetworkStages(LabelledStages):
         radial = self._radial(field)
         if not self.monitor.interrupted:
             field = self._first_pass(field)
-        self.second_pass(field, "fitting", until=FIELD_ENDS)
+        shooting = self._shooting(field)
+        self.second_pass(field, "fitting", until=_BEFORE_SHOOTING if shooting else FIELD_ENDS)
         if self.smooth:
             field = _polished(field, self._own_terms[0], self.regression(field), self.trainer)
             if self.trainer.validate(field, self.regression(field)).mean() < NEGLIGIBLE:
                 self.trainer.still_improving = False  # least squares has left nothing to gain
+        if shooting and not self.monitor.interrupted:
+            rest = self.budget.share(FIELD_ENDS, 1, _SHOOTING_STEPS)
+            self.trainer.train(field, shooting, rest, "fitting, through close encounters", CHECKS)
         if (field := self.simpler_if_as_good(radial, field)) is radial:
             self.monitor.say("A pair law of the distance alone forecasts as well, and is kept.")
         return self.conclude(field, baseline)
@@ -74,6 +80,12 @@ class NetworkStages(LabelledStages):
         return choose(
             choices, self.group_size, make, self.regression_for, self.trainer, self.budget
         )
+
+    def _shooting(self, field: LearnedField) -> Shooting | None:
+        if not field.config.contact:
+            return None
+        shooting = Shooting(self.regression(field), self.data.validation, field)
+        return shooting if shooting.possible else None
 
     def _radial(self, field: LearnedField) -> LearnedField | None:
         """On noisy data, the same network held to a pair law of the distance alone.
