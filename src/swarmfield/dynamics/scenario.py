@@ -56,8 +56,11 @@ class Scenario:
     pace: Floats | None = None  # of each cloud's clock, if they differ
 
     @classmethod
-    def of_recording(cls, law: Field, motion: Motion) -> "Scenario | None":
-        """The driven particles and the inputs do what they did. None for a closed group."""
+    def of_recording(cls, law: Field, motion: Motion, lead_in: float = -1.0) -> "Scenario | None":
+        """The driven particles and the inputs do what they did. None for a closed group.
+
+        The others follow their own tracks for the first `lead_in` of them.
+        """
         tracks, driven = motion.tracks, driven_rows(motion.tracks)
         columns = input_columns(describe(law).inputs, tracks)
         if not (driven.any() or describe(law).inputs or tracks.space.exits):
@@ -78,9 +81,18 @@ class Scenario:
         }
         states = motion.states.copy()
         states[:, : tracks.dimension] = motion.segments.path
-        paths = script(driven, states) if driven.any() else None
+        led = driven | (tracks.time - tracks.time[first][places] <= lead_in)
+        paths = script(led, states) if led.any() else None
         slack = rounding_of(tracks.time, 1e3 * (tracks.frame_interval or 1.0))
         return cls(tracks.time, slack, paths, inputs, recorded=True)
+
+    def replayed(self, rows: Ints, clocks: Floats) -> tuple["Scenario", Ints]:
+        """For runs of these rows that start at these times; and the rows' new numbers."""
+        flat = rows.ravel()
+        inputs = {name: replace(each, keys=each.keys[flat]) for name, each in self.inputs.items()}
+        paths = self.paths and replace(self.paths, keys=self.paths.keys[flat])
+        numbers = np.where(rows >= 0, np.arange(rows.size).reshape(rows.shape), -1)
+        return Scenario(np.repeat(clocks, rows.shape[1]), self.slack, paths, inputs), numbers
 
     @property
     def imposes(self) -> bool:
@@ -191,15 +203,17 @@ class Outside:
         both = _packed(both, torch.from_numpy(np.hstack([_numpy(cloud.present), real])))
         space = self._law.space.at(both.columns.get(ARENA))
         start = State.at_start(space, with_columns(both, {"behind": None}), self._law.order)
-        return replace(start, behind=both.columns["behind"])
+        return replace(start, behind=both.columns["behind"], at_origin=True)
 
     def felt(self, cloud: Cloud, time: float, ending: bool) -> Cloud:
         """As the law is to find it. At the `ending` of a piece, what jumps has not yet jumped."""
         lean = -self._slack if ending else self._slack
         cloud = self._with_inputs(cloud, time, lean)
         if CLOCK in cloud.columns:
-            clock = cloud.columns[CLOCK] + torch.as_tensor(self._paced(time)).to(cloud.states)
-            cloud = with_columns(cloud, {CLOCK: clock})
+            began = _numpy(cloud.columns[CLOCK])
+            if self._scenario and self._rows is not None:
+                began = self._scenario.clock[self._rows[_who(cloud)]]
+            cloud = with_columns(cloud, {CLOCK: began + self._paced(time)})
         if not (self._scenario and self._scenario.paths):
             return cloud
         who, now = _who(cloud), self._paced(time)
@@ -223,7 +237,7 @@ class Outside:
         if space.exits:
             ends = _numpy(state.cloud.states[..., :d])
             starts = np.where(new[..., None], ends, _numpy(earlier.states[..., :d]))
-            out = reaches_exit(space, starts, steps) | reaches_exit(space, ends, 0 * ends)
+            out = reaches_exit(space, starts, steps) | reaches_exit(space, ends)
             out &= there & ~self._driven[who]
             there &= ~out
             gone = _numpy(state.origin.columns[_GONE]) | out

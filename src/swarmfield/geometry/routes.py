@@ -22,14 +22,15 @@ _TOUCHING = 1e3 * MARGIN  # of the arena's size
 _POINTS_AT_ONCE = 4096
 
 
-def reaches_exit(space: Space, points: Floats, steps: Floats) -> Flags:
+def reaches_exit(space: Space, points: Floats, steps: Floats | None = None) -> Flags:
     """Whether each step (..., d) meets an exit before it meets a wall, or just as it does."""
+    steps = 0 * points if steps is None else steps
     if isinstance(space, Arenas):
         [met] = space.by_part(lambda *given: (reaches_exit(*given).astype(float),), points, steps)
         return met > 0
     shape, d = points.shape[:-1], points.shape[-1]
     points, steps = points.reshape(-1, d), steps.reshape(-1, d)
-    if isinstance(space, Walled):
+    if isinstance(space, Walled) and steps.any():
         share = space.first_wall(points, steps).clip(max=1.0)[:, None]
         lengths = np.linalg.norm(steps, axis=1, keepdims=True)
         steps = steps * (share + (share < 1) * _TOUCHING * space.size / (lengths + 1e-300))

@@ -183,6 +183,10 @@ class Polygon(Walled):
         left = vectors[:, ::-1] * (-1, 1)
         return starts, vectors, left / np.linalg.norm(left, axis=1, keepdims=True)
 
+    @cached_property
+    def size(self) -> float:
+        return super().size
+
     @property
     def bounds(self) -> tuple[Floats, Floats]:
         return self._edges[0].min(axis=0), self._edges[0].max(axis=0)
@@ -218,6 +222,8 @@ class Polygon(Walled):
     ) -> tuple[Floats, Floats]:
         count = len(arrays[0]) * len(self._edges[0]) // _PAIRS_AT_ONCE + 1
         with np.errstate(all="ignore"):
+            if count == 1:
+                return find(*arrays)
             parts = list(map(find, *(np.array_split(each, count) for each in arrays)))
         return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
@@ -226,31 +232,32 @@ class Polygon(Walled):
 
         So a corner or a corridor has two walls, however many edges it is drawn with.
         """
-        starts, vectors, inward = self._edges
-        offsets = points[:, None] - starts
-        along = (offsets * vectors).sum(-1) / np.square(vectors).sum(-1)
-        away = offsets - along.clip(0, 1)[..., None] * vectors
-        distances = np.linalg.norm(away, axis=-1)
+        starts, vectors, inward = map(_complex, self._edges)
+        offsets = _complex(points)[:, None] - starts
+        away = offsets - (offsets * (1 / vectors)).real.clip(0, 1) * vectors
+        distances = np.sqrt(away.real**2 + away.imag**2)
         sign = np.where(self.outside(points), -1.0, 1.0)[:, None]
-        clear = distances[..., None] > MARGIN * self.size
-        normals = np.where(clear, sign[..., None] * away / distances[..., None], inward)
+        normals = np.where(distances > MARGIN * self.size, away * (sign / distances), inward)
 
         each, first = np.arange(len(points)), distances.argmin(axis=1)
-        apart = (normals * normals[each, first, None]).sum(-1) < _SAME_WALL
+        apart = (normals * normals[each, first, None].conj()).real < _SAME_WALL
         second = np.where(apart, distances, np.inf).argmin(axis=1)
         depths = [sign[:, 0] * distances[each, first], distances[each, second]]
-        return np.stack(depths, 1), np.stack([normals[each, first], normals[each, second]], 1)
+        found = np.stack([normals[each, first], normals[each, second]], 1)
+        return np.stack(depths, 1), np.stack([found.real, found.imag], -1)
 
     def _first_edges(self, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
         starts, vectors, inward = self._edges
-        offsets, slack = points[:, None] - starts, MARGIN * self.size
-        depths, approach = (offsets * inward).sum(-1), -steps @ inward.T
-        fractions = depths.clip(0) / approach
-        met = offsets + fractions[..., None] * steps[:, None]
-        along = (met * vectors).sum(-1) / np.square(vectors).sum(-1)
-        crosses = (approach > 0) & (depths > -slack) & (np.abs(along - 0.5) <= 0.5 + MARGIN)
+        # In each edge's own frame, it runs from 0 to 1 and the arena is above it.
+        turns = 1 / _complex(vectors)
+        offsets = (_complex(points)[:, None] - _complex(starts)) * turns
+        moves = _complex(steps)[:, None] * turns
+        fractions = offsets.imag.clip(0) / -moves.imag
+        along, slack = offsets.real + fractions * moves.real, MARGIN * self.size * np.abs(turns)
+        crosses = (moves.imag < 0) & (offsets.imag > -slack) & (np.abs(along - 0.5) <= 0.5 + MARGIN)
         fractions = np.where(crosses, fractions, np.inf)
-        return fractions.min(axis=1), inward[fractions.argmin(axis=1)]
+        first = fractions.argmin(axis=1)
+        return fractions[np.arange(len(first)), first], inward[first]
 
     def _nearest_inside(self, points: Floats) -> Floats:
         import shapely
@@ -264,3 +271,8 @@ class Polygon(Walled):
     def __str__(self) -> str:
         digest = hashlib.sha256(self._edges[0].tobytes()).hexdigest()[:6]
         return f"the polygon arena {digest}, of {len(self._edges[0])} corners"
+
+
+def _complex(points: Floats) -> Any:
+    """NumPy is several times slower along a last axis of two."""
+    return points[:, 0] + 1j * points[:, 1]

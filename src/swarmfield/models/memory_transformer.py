@@ -212,10 +212,10 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         # The networks never see a speed above the limit, and a brake acts on the excess.
         brake = (true_velocity - limited).T.float() * (limit.rate * self.step / self.usual_change)
         means = means + linear[:1] - _in_frame(frame, brake)
-        if pairs is not None and self.corrections.any():
-            means = means + self._correction(pairs, frame, speed) * (self.step / self.usual_change)
         if config.clearance:
             means = means + self._on_the_way(pairs, frame, velocity, given[-1]) / self.usual_change
+        elif pairs is not None and self.corrections.any():
+            means = means + self._correction(pairs, frame, speed) * (self.step / self.usual_change)
         path = (path + linear[1:]) * self.spreads[:, None, None]
         changes = path.diff(2, dim=0, prepend=path.new_zeros(2, *path.shape[1:]))
         expected = _in_frame(frame.transpose(0, 1), changes.transpose(0, 1)).transpose(0, 1)
@@ -243,24 +243,26 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         """Changes of velocity for two states that a recorded crowd is too seldom in to teach.
 
         Two who are about to touch stop closing in, and one who stands with a clear way sets off.
+        With them comes the push along the route; see `training.pacing`.
         """
         scales, contact, step = self.config.scales, self.config.contact, self.step
         assert step is not None
         setting_off = scales.speed * (_SLOWEST - dot(velocity, route)).relu() * route
         setting_off = setting_off / self.config.lookahead
+        propulsion, repulsion, _, _, drag = self.corrections.unbind()
+        paced = step * (propulsion + drag * (1 - dot(velocity, route))) * route
         if pairs is None or not contact:
-            return setting_off
+            return paced + setting_off
         dx, dv = (_in_frame(frame, v.flatten(1, 2).mT.float()) for v in pairs[:2])
         distance = (dot(dx, dx) + (1e-3 * contact) ** 2).sqrt()
         real = (pairs.weights > 0).expand(pairs.dx.shape[1:]).flatten(0, 1).T
         towards = dx / distance * real
         closing = -dot(towards, dv) - (distance - contact) / (_BRAKING * step)
-        ahead = (
-            dot(towards, route[:, None]).relu()
-            * (-((distance / scales.nearest_distance) ** 2)).exp()
-        )
-        clear = (1 - 2 * ahead.amax(1)).relu()
-        return torch.sub(clear * setting_off, (towards * closing.relu()).sum(1) / 2)
+        spacing = distance / scales.nearest_distance
+        near = towards * (-spacing.square()).exp()
+        clear = (1 - 2 * dot(near, route[:, None]).amax(1).relu()).relu()
+        apart = step * repulsion * spacing * near + towards * closing.relu() / 2
+        return torch.sub(paced + clear * setting_off, apart.sum(1))
 
     def _surroundings(self, queries: Cloud, frame: Tensor) -> Tensor | float:
         config, total = self.config, 0.0

@@ -23,6 +23,7 @@ from swarmfield.core.progress import Monitor
 from swarmfield.data import Motion, Tracks
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.errors import DivergenceError
+from swarmfield.geometry import Arenas
 from swarmfield.models.memory_transformer import MemoryTransformer
 from swarmfield.training.budget import Allowance, Clock
 
@@ -49,9 +50,8 @@ class Nudging:
         self._field, self._motion, self._step = field, motion, field.step
         self._horizon = field.config.lookahead * field.step
         self._stride = max(1, field.config.lookahead // _CHECKS)
-        self._starts, self._length = _possible_starts(motion.tracks, self._horizon)
-        closed = not (field.config.inputs or field.config.driven or field.space.exits)
-        self.possible = field.config.interacting and closed and len(self._starts) > 0
+        self._starts, self._length = self._possible_starts()
+        self.possible = field.config.interacting and len(self._starts) > 0
 
     @torch.no_grad()
     def mean_nudge(self, allowance: Allowance, monitor: Monitor, seed: int) -> Floats:
@@ -61,14 +61,13 @@ class Nudging:
         if allowance.steps < _FEWEST * field.config.lookahead:
             return nothing
         unit = field.config.scales.speed / self._horizon
-        drag = 0.0 if self._steady_statistics is None else _DRAG
-        lasting, clock = np.zeros(len(_GAINS)), Clock()
+        lasting, clock = np.zeros(1), Clock()
         nudges: list[Floats] = []
         shortfalls, weights = [], []
         try:
             for shortfall, settled in self._shortfalls(seed):
-                lasting += _INTEGRAL * share * shortfall
-                nudges.append(unit * np.append(_GAINS * (shortfall + lasting), drag))
+                lasting = lasting + _INTEGRAL * share * shortfall
+                nudges.append(unit * self._corrections(shortfall + lasting))
                 shortfalls.append(shortfall)
                 weights.append(settled * len(nudges))
                 field.corrections.copy_(torch.from_numpy(nudges[-1]))
@@ -86,6 +85,22 @@ class Nudging:
         # Where the forces cannot hold a statistic, the feedback only grows, and its mean is no use.
         held = np.abs(np.average(shortfalls, 0, weights)).max() < _MISSED
         return np.average(nudges, 0, weights) if held else nothing
+
+    def _possible_starts(self) -> tuple[Ints, float]:
+        """The frames from which a run can be compared with the recording, and for how long."""
+        config, tracks = self._field.config, self._motion.tracks
+        starts, length = starts_with_room(tracks, self._horizon, _LONGEST, 0.9)
+        last_seen = np.full(tracks.individual_of_row.max() + 1, -np.inf)
+        np.maximum.at(last_seen, tracks.individual_of_row, tracks.time)
+        stays = last_seen[tracks.individual_of_row] >= tracks.time + length
+        staying = np.bincount(tracks.frame_of_row, stays) / tracks.frame_sizes
+        usable = (staying[starts] >= _STAYING) & (tracks.frame_sizes[starts] > 1)
+        # Whatever acts from outside moves the statistics, and would be taken for a bias.
+        closed = not (config.inputs or config.driven or isinstance(tracks.space, Arenas))
+        return starts[usable & closed], length
+
+    def _corrections(self, pushes: Floats) -> Floats:
+        return np.append(_GAINS * pushes, 0.0 if self._steady_statistics is None else _DRAG)
 
     @cached_property
     def _steady_statistics(self) -> Floats | None:
@@ -144,16 +159,13 @@ class Nudging:
         return np.asarray(np.hstack(found).mean(axis=1))
 
 
-def _possible_starts(tracks: Tracks, horizon: float) -> tuple[Ints, float]:
-    """The frames from which a run can be compared with the recording, and for how long."""
+def starts_with_room(
+    tracks: Tracks, horizon: float, longest: int, share: float
+) -> tuple[Ints, float]:
+    """A length of run, of at most this share of a usual stretch, and the frames that it fits."""
     stretches, times = tracks.unbroken_frames(), tracks.frame_times
     lengths = [times[frames[-1]] - times[frames[0]] for frames in stretches]
     usual = float(np.median(np.repeat(lengths, list(map(len, stretches)))))
-    length = min(0.9 * usual, _LONGEST * horizon)
-    last_seen = np.full(tracks.individual_of_row.max() + 1, -np.inf)
-    np.maximum.at(last_seen, tracks.individual_of_row, tracks.time)
-    stays = last_seen[tracks.individual_of_row] >= tracks.time + length
-    staying = np.bincount(tracks.frame_of_row, stays) / tracks.frame_sizes
+    length = min(share * usual, longest * horizon)
     starts = np.concatenate([f[1:][times[f[1:]] + length <= times[f[-1]]] for f in stretches])
-    usable = (staying[starts] >= _STAYING) & (tracks.frame_sizes[starts] > 1)
-    return starts[usable & (length >= _SHORTEST * horizon)], length
+    return starts if length >= _SHORTEST * horizon else starts[:0], length

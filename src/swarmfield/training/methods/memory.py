@@ -27,6 +27,7 @@ from swarmfield.training.examples import Examples
 from swarmfield.training.nudging import Nudging
 from swarmfield.training.objectives.likelihood import Likelihood, Neighbourhoods
 from swarmfield.training.objectives.objective import beaten
+from swarmfield.training.pacing import Pacing
 from swarmfield.training.preparation import Data
 from swarmfield.training.roaming import handicapped, lie_apart, roams
 from swarmfield.training.selection import Design, holds_anywhere, own_terms_to_try
@@ -75,7 +76,8 @@ class MemoryStages(Stages):
         trained_on = [training, validation[:spare]]
         objective = Likelihood(trained_on, validation[spare:], self.device, robust)
 
-        social, nudging = field.config.interacting, Nudging(field, data.training.motion)
+        social = field.config.interacting
+        nudging = (Pacing if field.config.clearance else Nudging)(field, data.training.motion)
         until = 1 - _LONG_RUNS * nudging.possible
         rest = self.budget.share(until - _BASELINE * social, 1, 1 - _FIRST_PASS)
         if not self.monitor.interrupted:
