@@ -67,6 +67,9 @@ nav:
   - Using a law:
       - Simulating and predicting: simulating.md
       - Crowds: crowds.md
+      - The outside world: outside.md
+      - "Guide: the sheep": sheep.md
+      - "Guide: the corridor": corridor.md
       - Large groups: scale.md
       - Steering: steering.md
   - Evidence:

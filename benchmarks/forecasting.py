@@ -32,10 +32,11 @@ def sheep(seed: int) -> Figures:
     table = pd.read_parquet(recording("sheep/drives.parquet"))
     tested = table.trial.isin(sorted(table.trial.unique())[3::4])
     model = sf.fit(table[~tested], horizon=2, seconds=120, seed=seed)
-    return chosen(model) | sheep_scores(model, table[~tested], table[tested])
+    driven = sf.fit(table[~tested], driven="dog,shepherd", horizon=2, seconds=120, seed=seed)
+    return chosen(model) | sheep_scores(model, driven, table[~tested], table[tested])
 
 
-def sheep_scores(model: sf.Model, fitted: pd.DataFrame, tested: pd.DataFrame) -> Figures:
+def sheep_scores(model: sf.Model, driven: sf.Model, fitted: pd.DataFrame, tested: pd.DataFrame) -> Figures:
     def examples(table: pd.DataFrame) -> tuple[Floats, Floats, Floats, Floats]:
         drives = [drive for _, drive in table.groupby("trial")]
         length = SHEEP_PAST + 1 + SHEEP_AHEAD
@@ -43,20 +44,24 @@ def sheep_scores(model: sf.Model, fitted: pd.DataFrame, tested: pd.DataFrame) ->
         steps = np.linalg.norm(np.diff(windows, axis=1), axis=-1)
         scored = (steps <= 8 * np.nanmedian(steps)).all(axis=1) & (kinds == "sheep")
         past = windows[:, : SHEEP_PAST + 1]
-        return past, _regressors(past)[scored], windows[:, -1] - past[:, -1], scored
+        return past, _regressors(past)[scored], windows[:, SHEEP_PAST + 1 :], scored
 
     kinds = tested.groupby("id").kind.first().to_numpy()
-    _, regressors, moved, scored = examples(fitted)
+    past, regressors, future, scored = examples(fitted)
+    moved = future[:, -1] - past[:, -1]
     weights = np.linalg.lstsq(np.concatenate(regressors), moved[scored].ravel())[0]
-    past, regressors, moved, scored = examples(tested)
+    past, regressors, future, scored = examples(tested)
+    moved = future[:, -1] - past[:, -1]
+    herders = np.where((kinds == "sheep")[:, None], np.nan, future)
 
-    def expected(field: sf.Model) -> Floats:
-        return (forecasts(field, past, 0.1, SHEEP_AHEAD, kinds=kinds)[0, :, -1] - past[:, -1])[
-            scored
-        ]
+    def expected(field: sf.Model, given: Floats | None = None) -> Floats:
+        found = forecasts(field, past, 0.1, SHEEP_AHEAD, kinds=kinds, given=given)
+        return (found[0, :, -1] - past[:, -1])[scored]
 
     found = {
         "model": expected(model),
+        "model, with the herders given": expected(model, herders),
+        "herders driven, and given": expected(driven, herders),
         "non-interacting baseline": expected(model.without_neighbours()),
         "linear regression": regressors @ weights,
         "constant velocity": SHEEP_AHEAD * (past[:, -1] - past[:, -2])[scored],

@@ -35,14 +35,20 @@ def forecasts(
     kinds: np.ndarray | None = None,
     samples: int | None = None,
     seed: int = 0,
+    given: Floats | None = None,
 ) -> Floats:
-    """From pasts (windows, frames, individuals, 2), the same for each draw along a first axis."""
+    """From pasts (windows, frames, individuals, 2), the same for each draw along a first axis.
+
+    `given` has the paths to impose in the frames that follow, and NaN for everyone else.
+    """
     table = truths.table(pasts, every=every).dropna()
     if kinds is not None:
         table["kind"] = kinds[table.id]
-    future = sf.forecast(
-        model, table, until=frames * every, every=every, samples=samples, seed=seed, quiet=True
-    )
+    paths = None if given is None else truths.table(given, every=every).dropna()
+    if paths is not None:
+        paths = paths.assign(time=paths.time + pasts.shape[1] * every, kind=kinds[paths.id])
+    clock = {"until": frames * every, "every": every}
+    future = sf.forecast(model, table, **clock, samples=samples, given=paths, seed=seed, quiet=True)
     found = np.full((samples or 1, len(pasts), frames, *pasts.shape[2:]), np.nan)
     lead = np.round(future.time / every).astype(int) - pasts.shape[1]
     places = (future.get("sample", 0), future.trial.astype(int), lead, future.id.astype(int))

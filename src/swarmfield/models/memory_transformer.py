@@ -43,6 +43,7 @@ _HEADS = 4
 _FILTERS, _SHOWN = 2, 6  # a particle shows the others so many weighted sums, of so many steps
 TRUNK = 3  # times the width of the pair network
 _WALL_REACHES = (0.02, 0.08, 0.32)  # over the extent of the data
+_AHEAD = (1.0, 2.5, 5.0)  # along the route, in usual distances to the nearest neighbour
 _SLOWEST = 0.3  # of the usual speed, for one whose way is clear
 _BRAKING = 2  # the steps in which a gap may close
 _LOG_SCALES = (-7.0, 3.0)  # the range of a component's deviation, over that of all changes
@@ -83,6 +84,7 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         counts = input_counts(config)
         told = counts.numbers + counts.waves + counts.vectors * (2 * d + 1)
         self.told = Dense(told, width) if told else None
+        self.way_ahead = Dense(2 * len(_AHEAD), width) if walled and config.clearance else None
         # The usual size of what each step ahead adds to a straight course, over that of the first.
         self.register_buffer("spreads", torch.ones(config.lookahead))
         self.register_buffer("fitted_noise", torch.ones(()))
@@ -194,6 +196,8 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         seen = torch.cat([compressed(memory), known])
         hidden = self.present(present) + self.past.flatten(1) @ seen.flatten(0, 1)
         hidden = hidden + self._surroundings(queries, frame)
+        if self.way_ahead is not None:
+            hidden = hidden + self.way_ahead(self._walls_ahead(queries, given[-1]))
         given = [_in_frame(frame, each) for each in given]
         if self.told is not None:
             seen_of = ((compressed(v), 2 * softly_unit(v), dot(v, v).log1p()) for v in given)
@@ -263,6 +267,19 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         clear = (1 - 2 * dot(near, route[:, None]).amax(1).relu()).relu()
         apart = step * repulsion * spacing * near + towards * closing.relu() / 2
         return torch.sub(paced + clear * setting_off, apart.sum(1))
+
+    def _walls_ahead(self, queries: Cloud, route: Tensor) -> Tensor:
+        """How near the two nearest walls are at some places further on, which shows a door."""
+        config, count = self.config, len(_AHEAD)
+        leads = config.scales.nearest_distance * route.new_tensor(_AHEAD)[:, None, None]
+        steps = nn.functional.pad(leads * route.T, (0, config.dimension)).flatten(0, 1)[None]
+        probes = queries.map(
+            lambda each: each.flatten(0, 1).repeat(count, *[1] * (each.ndim - 2))[None]
+        )
+        depths = walls_around(config, probes.with_states(probes.states + steps))[0][0, 0]
+        depths = nn.functional.pad(depths, (0, 1), value=math.inf).sort().values[:, :2]
+        near = (-depths.float() * config.scales.extent / config.scales.nearest_distance).exp()
+        return 3 * near.view(count, -1, 2).mT.flatten(0, 1)
 
     def _surroundings(self, queries: Cloud, frame: Tensor) -> Tensor | float:
         config, total = self.config, 0.0

@@ -45,6 +45,8 @@ _STEADY = np.array([0.05, 0.03, 0.15, 0.1])
 class Nudging:
     """`possible` is false unless a group is followed for long, as a passing crowd is not."""
 
+    share = 0.1  # of a fit's budget
+
     def __init__(self, field: MemoryTransformer, motion: Motion) -> None:
         assert field.step is not None
         self._field, self._motion, self._step = field, motion, field.step

@@ -28,6 +28,8 @@ _GAINS = np.array([1.0, 1.0, 1.0])  # in usual speeds a horizon
 
 
 class Pacing(Nudging):
+    share = 0.2
+
     def _possible_starts(self) -> tuple[Ints, float]:
         return starts_with_room(self._motion.tracks, self._horizon, _LONGEST, 0.7)
 

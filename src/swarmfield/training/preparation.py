@@ -33,7 +33,7 @@ from swarmfield.training.objectives.rollouts import Schedule
 
 _FEWEST_FRAMES = 4  # with labels, to train on
 _FEWEST_LABELS = 30
-_HARDLY_EVER = 0.003
+_HARDLY_EVER = 0.002
 
 
 @dataclass(frozen=True)

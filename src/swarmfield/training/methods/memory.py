@@ -37,7 +37,7 @@ MEMORIES = (4, 8, 16)  # the steps that `auto` tries
 _MOST_AHEAD = 24  # steps in the horizon
 _NEAREST = 32  # in a group no larger than this, all are felt
 _ON_THE_WAY = 12  # a passing crowd has no size, and those further off show the floor plan
-_FIRST_PASS, _BASELINE, _LONG_RUNS = 0.16, 0.1, 0.1  # shares of the budget
+_FIRST_PASS, _BASELINE = 0.16, 0.1  # shares of the budget
 _LATER_STEPS = 0.4  # of the baseline and of the long runs, for each of the field's
 _FEWEST_BASELINE_STEPS = 50
 _TIE, _WIDE_TIE, _CLEAR = 0.003, 0.015, 0.05  # of the loss
@@ -78,7 +78,7 @@ class MemoryStages(Stages):
 
         social = field.config.interacting
         nudging = (Pacing if field.config.clearance else Nudging)(field, data.training.motion)
-        until = 1 - _LONG_RUNS * nudging.possible
+        until = 1 - nudging.share * nudging.possible
         rest = self.budget.share(until - _BASELINE * social, 1, 1 - _FIRST_PASS)
         if not self.monitor.interrupted:
             self.trainer.train(field, objective, rest, "fitting", CHECKS)
