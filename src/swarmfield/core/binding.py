@@ -26,6 +26,7 @@ from swarmfield.data.inputs import (
     input_columns,
     require_values,
     with_driven,
+    without_marks,
 )
 from swarmfield.data.kinds import kind_labels, with_kinds
 from swarmfield.data.memory import with_memory
@@ -131,7 +132,7 @@ def with_outside_world(
     tracks: Tracks, inputs: Sequence[Input], driven: Sequence[str], whole: bool = True
 ) -> Tracks:
     """With a value of each input in every row, and with the driven particles marked."""
-    tracks, d = with_driven(tracks, driven), tracks.dimension
+    tracks, d = with_driven(without_marks(tracks), driven), tracks.dimension
     tracks = with_inputs(tracks, [each.name for each in inputs], required=whole)
     for each in inputs:
         if each.name == TIME:

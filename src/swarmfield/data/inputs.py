@@ -71,6 +71,14 @@ def with_driven(tracks: Tracks, kinds: Sequence[str]) -> Tracks:
     return replace(tracks, columns={**tracks.columns, DRIVEN: driven})
 
 
+def without_marks(tracks: Tracks) -> Tracks:
+    """Without the columns that say how one particular law sees them."""
+    if DRIVEN not in tracks.columns and CLOCK not in tracks.columns:
+        return tracks
+    kept = {name: v for name, v in tracks.columns.items() if name not in (DRIVEN, CLOCK)}
+    return replace(tracks, columns=kept)
+
+
 def driven_rows(tracks: Tracks) -> Flags:
     return np.asarray(tracks.columns.get(DRIVEN, np.zeros(len(tracks), dtype=bool)))
 

@@ -13,6 +13,7 @@ from swarmfield.core import Cloud, Field, Monitor, ProcessGroup
 from swarmfield.core.outliers import OutOfDistribution
 from swarmfield.core.windows import cut_window, frame_batches, law_of
 from swarmfield.data import Motion, Tracks
+from swarmfield.data.inputs import without_marks
 from swarmfield.dynamics.scenario import ROW, Scenario, with_rows
 from swarmfield.dynamics.sharding import Shard
 from swarmfield.dynamics.spool import MOST_ROWS, Spool, storage
@@ -38,9 +39,9 @@ class Runner:
             failure = self._run(start, elapsed, spool)
             tracks = spool.whole()
         if failure is not None:
-            raise DivergenceError(failure.time, failure.reason, tracks)
+            raise DivergenceError(failure.time, failure.reason, without_marks(tracks))
         OutOfDistribution(self.field).add(tracks).note(tracks.source, _ADVICE)
-        return tracks
+        return without_marks(tracks)
 
     def to_file(self, start: Tracks, elapsed: Floats, out: Path, as_read: bool) -> int:
         outliers = OutOfDistribution(self.field)

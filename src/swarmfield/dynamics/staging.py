@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from swarmfield.arrays import Flags, Floats, Ints, run_starts
 from swarmfield.core import Field, bind, describe
+from swarmfield.core.placing import in_dimension
 from swarmfield.data import Observations, Tracks, assemble
 from swarmfield.data.inputs import CLOCK, DRIVEN, driven_rows, input_columns, space_at
 from swarmfield.data.kinds import kind_labels
@@ -52,7 +53,17 @@ def as_paths(given: Recording) -> Tracks:
 
 def as_given(field: Field, given: Recording, start: Tracks) -> Tracks:
     """The paths, bound to the field. Whoever is in the start keeps the kind that they have."""
-    paths = as_paths(given)
+    paths = in_dimension(as_paths(given), start.dimension, None)
+    if paths.dimension != start.dimension:
+        raise InputError(
+            f"{paths.source} has {paths.dimension} dimensions, and {start.source} has "
+            f"{start.dimension}. Give both the same."
+        )
+    if conflict := start.units.conflict(paths.units):
+        raise InputError(
+            f"{start.source} measures {conflict} as {paths.source} does. Convert one, or read "
+            "both with the same `fps` and `scale`."
+        )
     if start.kind is not None:
         known = pd.DataFrame({"id": _texts(start.id), "kind": _texts(start.kind)}).drop_duplicates()
         by_id = known.drop_duplicates("id", keep=False).set_index("id").kind
