@@ -11,21 +11,25 @@ from torch import Tensor
 from swarmfield.analysis.fans import Fan, fan_origins
 from swarmfield.analysis.long_runs import LongRuns, pairs_in_frame
 from swarmfield.analysis.realism import Realism
+from swarmfield.analysis.replays import Replay
 from swarmfield.analysis.results import Result
 from swarmfield.analysis.statistics import Statistics
-from swarmfield.arrays import Floats, reordered
+from swarmfield.arrays import Floats, Ints, reordered
 from swarmfield.core import Cloud, Field, Response, choose_device, cut_window, describe
 from swarmfield.core.binding import FieldLike, as_field, bind, motion_for
+from swarmfield.core.cloud import with_columns
 from swarmfield.core.next_step import NextStep
 from swarmfield.core.windows import LARGEST_CLOUD
 from swarmfield.data import Motion, Tracks
 from swarmfield.data.horizon import natural_horizon
+from swarmfield.data.inputs import before_leaving, driven_rows
 from swarmfield.dynamics.baselines import baselines_for
 from swarmfield.dynamics.draws import remembered
 from swarmfield.dynamics.forecasts import FEWEST_BLOCKS, Forecasts
 from swarmfield.dynamics.paths import quiet_time
+from swarmfield.dynamics.scenario import with_rows
 from swarmfield.errors import InputError, require_positive, require_whole
-from swarmfield.geometry import Flat
+from swarmfield.geometry import ARENA, Flat
 from swarmfield.io.reading import Recording
 from swarmfield.models import LearnedField, Model, model_in
 from swarmfield.training.scoring import gain_interval
@@ -135,6 +139,8 @@ class Challenges(Result):
         """The Statistics of the largest trial, and of a simulation from that trial's start.
 
         They are under the keys "recording" and "simulation", and are measured in the same way.
+        Driven particles follow their recorded paths, and are not measured. Where there is an exit,
+        everyone arrives in the simulation as they did in the recording.
         """
         return self._long_runs.first()
 
@@ -157,24 +163,33 @@ class Challenges(Result):
 
     @cached_property
     def _long_runs(self) -> LongRuns:
+        if self.tracks.space.exits:
+            return LongRuns.replayed(self._replay)
         return LongRuns.simulated(self.field, self._motion, self.seed, self.device)
 
     @cached_property
+    def _replay(self) -> Replay:
+        return Replay.of(self.field, self._motion.tracks, self.seed, self.device)
+
+    @cached_property
     def _realism(self) -> Realism:
-        horizon = self.given_horizon or natural_horizon(self.tracks, self._motion.segments)
-        return Realism.of(self._long_runs, horizon)
+        return Realism.of(self._long_runs, self._usual_horizon)
+
+    @property
+    def _usual_horizon(self) -> float | None:
+        return self.given_horizon or natural_horizon(self._motion.tracks, self._motion.segments)
 
     @cached_property
     def horizon(self) -> float:
         """The horizon of `social_gain`. Those in `horizons` are fractions and multiples of it."""
-        horizon = self.given_horizon or natural_horizon(self.tracks, self._motion.segments)
+        horizon = self._usual_horizon
         if horizon is None or not self._motion.segments.before.any():
             raise self._too_short()
         return horizon
 
     @cached_property
     def _motion(self) -> Motion:
-        return motion_for(self.field, self.tracks)
+        return motion_for(self.field, before_leaving(self.tracks))
 
     @property
     def _baseline(self) -> Field | None:
@@ -244,6 +259,7 @@ def challenge(
 
 
 _SHIFT = 0.382  # of the origins; with a rational share it could be the same moment of another trial
+_OFFSET = "offset to the group"  # the column that says where the first half feels the second
 
 
 class _ShuffledNeighbours(Field):
@@ -256,7 +272,7 @@ class _ShuffledNeighbours(Field):
     def prepare(self, t: float, cloud: Cloud) -> Response:
         half = cloud.size // 2
         own, others = cloud[:, :half], cloud[:, half:]
-        both = torch.cat([self.model(t, others, own), self.model(t, others)], dim=1)
+        both = torch.cat([self.model(t, _brought_over(others), own), self.model(t, others)], dim=1)
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:
             assert members is not None
@@ -270,8 +286,28 @@ class _ShuffledNeighbours(Field):
         assert at is None and members is None
         half = cloud.size // 2
         own, others = cloud[:, :half], cloud[:, half:]
-        both = self.model.next_step(t, others, own), self.model.next_step(t, others)
+        both = self.model.next_step(t, _brought_over(others), own), self.model.next_step(t, others)
         return NextStep(*(torch.cat(parts, dim=1) for parts in zip(*both, strict=True)))
+
+
+def _brought_over(others: Cloud) -> Cloud:
+    """They move where they were recorded, since their driven paths and their places are there."""
+    offset = others.columns.get(_OFFSET)
+    return others if offset is None else others.with_states(others.states + offset)
+
+
+def _other_moments(forecasts: Forecasts) -> Ints:
+    """For each origin the place of another, which is in the same arena if there is such a one."""
+
+    def rolled(places: Ints) -> Ints:
+        return np.roll(places, max(1, int(_SHIFT * len(places))))
+
+    tracks, others = forecasts.motion.tracks, rolled(np.arange(len(forecasts.origins)))
+    if ARENA in tracks.columns:
+        arenas = tracks.columns[ARENA][tracks.frame_starts[forecasts.origins]]
+        for places in (np.flatnonzero(arenas == each) for each in np.unique(arenas)):
+            others[places] = rolled(places) if len(places) > 1 else others[places]
+    return others
 
 
 @torch.no_grad()
@@ -279,13 +315,17 @@ def _with_shuffled_neighbours(model: Model, forecasts: Forecasts, device: torch.
     """As `Forecasts.run`. Under a shift-invariant law, the others are centred on the group."""
     motion, tracks = forecasts.motion, forecasts.motion.tracks
     d, own = tracks.dimension, forecasts.clouds
-    rows = np.hstack([own, np.roll(own, max(1, int(_SHIFT * len(own))), axis=0)])
+    rows = np.hstack([own, own[_other_moments(forecasts)]])
     cloud = cut_window(motion, rows, device).cloud
+    cloud = with_rows(cloud, rows) if forecasts.scenario else cloud
     invariant = isinstance(model.field, LearnedField) and model.field.config.own_term != "full"
     if model.space == Flat() and invariant:
-        states, weights = cloud.states[..., :d].chunk(2, 1), cloud.weights[..., None].chunk(2, 1)
-        here, there = ((x * w).sum(1) / w.sum(1) for x, w in zip(states, weights, strict=True))
-        states[1].add_((here - there)[:, None])
+        weights = cloud.weights * torch.from_numpy(~driven_rows(tracks)[rows]).to(device)
+        halves = zip(cloud.states[..., :d].chunk(2, 1), weights[..., None].chunk(2, 1), strict=True)
+        here, there = ((x * w).sum(1) / w.sum(1) for x, w in halves)
+        offset = torch.zeros_like(cloud.states)
+        offset[..., :d] = (here - there)[:, None]
+        cloud = with_columns(cloud, {_OFFSET: offset})
 
     ends = tracks.frame_times[forecasts.origins + forecasts.ahead[forecasts.origins]]
     durations = ends - tracks.frame_times[forecasts.origins]
@@ -300,6 +340,14 @@ def _with_shuffled_neighbours(model: Model, forecasts: Forecasts, device: torch.
 
 def any_run_diverged(challenges: Challenges) -> bool:
     return bool(challenges._long_runs.diverged.any())
+
+
+def long_runs_of(challenges: Challenges) -> LongRuns:
+    return challenges._long_runs
+
+
+def replay_of(challenges: Challenges) -> Replay:
+    return challenges._replay
 
 
 def motion_of(challenges: Challenges) -> Motion:
@@ -338,7 +386,7 @@ def fan_at(challenges: Challenges, time: float | None, trial: object) -> Fan:
     frame = frames[[np.abs(times - (np.median(times) if time is None else time)).argmin()]]
     rows = tracks.frame_rows(frame)
     # As few particles as the plan can afford, of which one at least can be followed.
-    order = np.random.default_rng(challenges.seed).random(rows.shape)
+    order = np.random.default_rng(challenges.seed).random(rows.shape) - driven_rows(tracks)[rows]
     order[0, plan.followed[rows].argmax()] = -1
     clouds = rows if field.local else np.sort(reordered(rows, order)[:, :LARGEST_CLOUD])
     return Fan.of(field, replace(plan, origins=frame, clouds=clouds), 0, challenges.device)

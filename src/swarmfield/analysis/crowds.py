@@ -57,13 +57,17 @@ class Crowd:
         if start_line is not None and line is None:
             raise InputError("`start_line` is where a journey begins. Give `line`, where it ends.")
         if line is not None or area is not None:
-            _require_people(self.tracks, "`area`" if line is None else "`line`")
+            require_people(self.tracks, "`area`" if line is None else "`line`")
         self._lines = {
             keyword: placed_line(keyword, text, self.tracks)
             for keyword, text in (("line", line), ("start_line", start_line))
             if text is not None
         }
         self._area = None if area is None else placed_area(area, self.tracks)
+
+    @property
+    def placed(self) -> bool:
+        return bool(self._lines) or self._area is not None
 
     @cached_property
     def crossings(self) -> pd.DataFrame:
@@ -107,7 +111,7 @@ class Crowd:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        if not self._lines and self._area is None:
+        if not self.placed:
             raise InputError(
                 "A crowd is measured at a place. Give `line` or `area` to `statistics`."
             )
@@ -236,14 +240,14 @@ def compare_crowds(recorded: Crowd, simulated: Crowd, close: float | None = None
         close = float(pd.Series(recorded.spacings).dropna().median()) / 2
     columns = {}
     for name, crowd in (("recording", recorded), ("simulation", simulated)):
-        means = crowd.trials.drop(columns="trial").mean()
+        means = crowd.trials.drop(columns="trial").mean() if crowd.placed else pd.Series()
         means["close_share"] = pd.Series(crowd.spacings < close).mean()
         means["close_distance"] = close
         columns[name] = means
-    return pd.DataFrame(columns).rename_axis("quantity").reset_index()
+    return pd.DataFrame(columns, dtype=float).rename_axis("quantity").reset_index()
 
 
-def _require_people(tracks: Tracks, keyword: str) -> None:
+def require_people(tracks: Tracks, keyword: str) -> None:
     if tracks.dimension != 2 or tracks.space.curved:
         found = f"on {tracks.space}" if tracks.space.curved else f"{tracks.dimension}-D"
         raise InputError(

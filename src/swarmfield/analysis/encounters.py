@@ -9,6 +9,7 @@ from swarmfield.arrays import Flags, Floats, Ints, spread_evenly
 from swarmfield.core import Field, cut_window, first_members, law_of
 from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.data import Motion
+from swarmfield.data.inputs import driven_rows
 from swarmfield.errors import InputError
 from swarmfield.models import model_in
 from swarmfield.models.baselines.sequence import SequenceField
@@ -17,6 +18,7 @@ _MOST, _FEWEST = 30_000, 1500
 _PAIRS = 1_500_000  # in one evaluation of them all
 _SLOTS, _LARGEST_IN_RADIUS = 64, 256  # particles in one encounter
 _FRAMES, _TIMES = 600, 12  # the latter for a field that has to be asked one frame at a time
+_WITH_DRIVEN = 1 / 3  # the share of encounters whose neighbour is driven, where one is felt
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Encounters:
     def sample(cls, field: Field, motion: Motion, rng: np.random.Generator) -> "Encounters":
         """Under all pairs, near neighbours are drawn more often, since there are few of them."""
         tracks = motion.tracks
-        settled = np.add.reduceat(motion.settled, tracks.frame_starts) > 0
+        settled = np.add.reduceat(motion.modelled, tracks.frame_starts) > 0
         frames = np.flatnonzero((tracks.frame_sizes > 1) & settled)
         size = int(tracks.frame_sizes.max())
         most_frames = _FRAMES if _steady(field) else _TIMES
@@ -40,8 +42,15 @@ class Encounters:
         cost = slots * (field.keys_per_query(slots) if _whole_clouds(field) else 1)
         wanted = int(np.clip(min(_PAIRS / cost, 1e8 / size), _FEWEST, _MOST))
         each = -(-wanted // max(len(frames), 1))
-        found = [_in_frame(field, motion, frame, each, slots, rng) for frame in frames.tolist()]
-        rows = np.concatenate([np.empty((0, slots), dtype=np.int64), *found])
+        driven = driven_rows(tracks)
+        most_driven = int(np.add.reduceat(driven, tracks.frame_starts, dtype=np.int64).max())
+        found = []
+        for members in (tracks.frame_rows(frame[None])[0] for frame in frames):
+            rows = _in_frame(field, motion, members[~driven[members]], each, slots, rng)
+            if most_driven:
+                rows = _with_driven(field, motion, rows, members[driven[members]], most_driven, rng)
+            found.append(rows[(rows[:, 1] >= 0) & motion.settled[rows[:, 1]]])
+        rows = np.concatenate([np.empty((0, slots + most_driven), dtype=np.int64), *found])
         if not len(rows):
             raise InputError(
                 f"{tracks.source}: no particle with a known state has a neighbour that it feels, "
@@ -70,12 +79,20 @@ class Encounters:
         nearest = np.concatenate(found)
         return float(np.median(known)) if len(known := nearest[np.isfinite(nearest)]) else 0.0
 
+    @property
+    def driven(self) -> Flags:
+        """For each slot."""
+        return np.asarray(driven_rows(self.motion.tracks)[self.rows] & (self.rows >= 0))
+
     def shares(self, field: Field) -> Floats:
-        """The weight of one neighbour in what each focal particle feels."""
-        present = (self.rows >= 0).sum(axis=1)
+        """The weight of each slot in what the focal particle feels.
+
+        A driven particle is no part of the group's mean, so its whole effect counts.
+        """
         if field.pooling == "sum":
-            return np.ones(len(present))
-        return np.asarray(1 / (present - 1 if _nearest_count(field) else present))
+            return np.ones(self.rows.shape)
+        present = ((self.rows >= 0) & ~self.driven).sum(axis=1, keepdims=True)
+        return np.where(self.driven, 1.0, 1 / (present - bool(_nearest_count(field))).clip(1))
 
     @torch.no_grad()
     def felt(self, field: Field, device: torch.device, neighbour: Floats | None = None) -> Floats:
@@ -111,9 +128,9 @@ def _nearest_count(field: Field) -> int | None:
 
 
 def _in_frame(
-    field: Field, motion: Motion, frame: int, count: int, slots: int, rng: np.random.Generator
+    field: Field, motion: Motion, rows: Ints, count: int, slots: int, rng: np.random.Generator
 ) -> Ints:
-    rows = motion.tracks.frame_rows(np.array([frame]))[0]
+    """Among these rows of one frame. Slot 1 is empty where no neighbour is felt."""
     x, each = motion.tracks.positions[rows], np.arange(count)
     focal = rng.choice(np.flatnonzero(motion.settled[rows]), count)
     distances = np.linalg.norm(motion.tracks.space.displacement(x[focal, None], x), axis=-1)
@@ -124,8 +141,23 @@ def _in_frame(
     felt = np.minimum(felt, slots) if local else felt
     drawn = 1 + (felt - 1) * rng.random(count) ** (1 if felt.max() <= slots else 3)
     priority = np.where(np.arange(len(rows)) < felt[:, None], rng.random(by_rank.shape), np.inf)
-    priority[each, drawn.astype(np.int64)], priority[:, 0] = -1, -2
+    priority[each, drawn.astype(np.int64).clip(max=len(rows) - 1)], priority[:, 0] = -1, -2
     ranks = priority.argsort(axis=1)[:, :slots]
     chosen = np.where(ranks < felt[:, None], rows[np.take_along_axis(by_rank, ranks, 1)], -1)
-    chosen = np.pad(chosen, [(0, 0), (0, slots - chosen.shape[1])], constant_values=-1)
-    return np.asarray(chosen[(felt > 1) & motion.settled[chosen[:, 1]]])
+    return np.pad(chosen, [(0, 0), (0, slots - chosen.shape[1])], constant_values=-1)
+
+
+def _with_driven(
+    field: Field, motion: Motion, rows: Ints, driven: Ints, width: int, rng: np.random.Generator
+) -> Ints:
+    """With the frame's driven particles, which are felt beside the nearest, and some in slot 1."""
+    x, each = motion.tracks.positions, np.arange(len(rows))
+    apart = np.linalg.norm(motion.tracks.space.displacement(x[rows[:, :1]], x[driven]), axis=-1)
+    felt = np.full((len(rows), width), -1)
+    felt[:, : len(driven)] = np.where(apart < (field.radius or np.inf), driven, -1)
+    slot = rows.shape[1] + (rng.random(felt.shape) * (felt >= 0)).argmax(axis=1)
+    rows = np.hstack([rows, felt])
+    chosen = (rows[each, slot] >= 0) & ((rng.random(len(rows)) < _WITH_DRIVEN) | (rows[:, 1] < 0))
+    each, slot = each[chosen], slot[chosen]
+    rows[each, 1], rows[each, slot] = rows[each, slot], rows[each, 1]
+    return np.take_along_axis(rows, np.argsort(rows < 0, axis=1, kind="stable"), axis=1)

@@ -110,6 +110,11 @@ def bounds(
     require_positive("every", every)
     where = choose_device(device)
     model, truth, states = bind_both(model, truth, initial, where)
+    if any(describe(f).inputs or describe(f).driven or f.space.exits for f in (model, truth)):
+        raise InputError(
+            "The bounds are about a closed group, whose law depends on its states alone. Give "
+            "fields with no `inputs`, no `driven` kinds and no `exit`, or use `sup_error`."
+        )
     if {model.space, truth.space} != {Flat()}:
         raise InputError("The bounds are about open space. Give fields with no box and no sphere.")
     if describe(truth).memory:

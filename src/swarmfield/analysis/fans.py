@@ -10,6 +10,7 @@ from swarmfield.arrays import Floats, Ints, rms, spread_evenly
 from swarmfield.core import Field, cut_window, describe, law_of, replaced
 from swarmfield.dynamics.forecasts import Forecasts
 from swarmfield.dynamics.paths import drawn_paths, expected_path
+from swarmfield.dynamics.scenario import with_rows
 
 _PAIRS = 1.5e6  # evaluations behind the draws of one fan, unless the fewest take more
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 30
@@ -50,11 +51,12 @@ class Fan:
         law, cloud = law_of(field, tracks, group), cut_window(motion, group[None], device).cloud
         law = replaced(law, step=plan.step) if plan.step else law
         count, outputs = draw_count(field, plan), leads[1:].tolist()
-        paths = expected_path(law, cloud, start, outputs, count // 4, plan.seed + 1)[None]
+        scenario = plan.scenario
+        cloud = with_rows(cloud, group[None]) if scenario else cloud
+        run = (law, cloud, start, outputs)
+        paths = expected_path(*run, count // 4, plan.seed + 1, scenario=scenario)[None]
         if field.noise:
-            paths = np.concatenate(
-                [paths, drawn_paths(law, cloud, start, outputs, count, plan.seed)]
-            )
+            paths = np.concatenate([paths, drawn_paths(*run, count, plan.seed, scenario)])
         paths = paths[:, :, 0][:, :, shown, : tracks.dimension].swapaxes(1, 2)
         paths = np.pad(paths, [(0, 0), (0, 0), (1, 0), (0, 0)])
         recorded = motion.moved(rows[:, None], frames)[0]

@@ -44,7 +44,7 @@ def flow_distance(
     require_choice("order", order, (1, 2))
     one = as_tracks(first)
     other = converted(as_tracks(second), one.units)
-    spaces = {one.space, other.space} - {Flat()}
+    spaces = {replace(each.space, exits=()) for each in (one, other)} - {Flat()}
     if len(spaces) > 1:
         raise InputError(
             f"{one.source} is in {one.space}, and {other.source} in {other.space}. Read both alike."

@@ -1,19 +1,21 @@
 """Long runs: simulations that start where a recording does, and then see nothing more of it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 import torch
 
+from swarmfield.analysis.replays import Replay
+from swarmfield.analysis.reruns import Rerun, modelled, whole_steps
 from swarmfield.analysis.statistics import Statistics
-from swarmfield.arrays import Flags, Floats, Ints
-from swarmfield.core import Field
+from swarmfield.arrays import Flags, Ints
+from swarmfield.core import Field, describe
 from swarmfield.data import Motion, Tracks, coded, find_segments
+from swarmfield.data.inputs import driven_rows
 from swarmfield.dynamics.draws import remembered
-from swarmfield.dynamics.simulation import simulate
-from swarmfield.errors import DivergenceError, InputError
+from swarmfield.errors import InputError
 from swarmfield.notes import note
 
 # Work is counted in evaluations of a pair, over all the runs together.
@@ -30,12 +32,16 @@ _UNLIKE = 1.25  # the factor in the size of a group
 
 @dataclass(frozen=True)
 class LongRuns:
-    """Each run has the recording's trials, under the same codes and on the same clock."""
+    """Each run has the recording's trials, under the same codes and on the same clock.
+
+    They all hold the driven particles, which are shown but not measured.
+    """
 
     recording: Tracks  # from the start of the runs to their end
     runs: list[Tracks]
     largest: int  # the code of the largest trial
     span: int  # recorded frames from one simulated frame to the next
+    every: float
     diverged: Flags  # (runs, codes of trials)
 
     @classmethod
@@ -50,13 +56,17 @@ class LongRuns:
         starts[codes[0]] = _start(field, largest)
         until = min(float(largest.time[-1]), field.span[1]) - starts[codes[0]]
         pairs, fewest = pairs_in_frame(field, largest), _FEWEST_RUNS if field.noise else 1
-        if field.step is not None:
-            until = min(until, np.clip(_MOST_PAIRS / fewest / pairs, 20, _MOST_STEPS) * field.step)
+        # Recorded paths and inputs change course at every frame, and a solver stops there.
+        step = field.step or (
+            interval if describe(field).driven or describe(field).inputs else None
+        )
+        if step is not None:
+            until = min(until, np.clip(_MOST_PAIRS / fewest / pairs, 20, _MOST_STEPS) * step)
         span, every = whole_steps(field, interval, int(until / interval / _MOST_OUTPUTS + 1))
         if 0 < until < every:
             span, every = max(round(until / interval), 1), until
         outputs = max(int(until / every + 1e-6), 1)
-        steps = _USUAL_STEPS if field.step is None else until / field.step + 1
+        steps = _USUAL_STEPS if step is None else until / step + 1
         copies = min(_SPARE_PAIRS / pairs / steps, _SPARE_ROWS / outputs / largest.frame_sizes[0])
         count = int(np.clip(copies, fewest, _MOST_RUNS)) if field.noise else 1
         if field.autonomous and len(field.trials) < 2:  # or trials could not share a batch
@@ -67,32 +77,46 @@ class LongRuns:
         past = replace(tracks.select(tracks.time <= began), source="The start of the long run")
         elapsed = tracks.time - began
         recording = tracks.select((elapsed >= 0) & (elapsed <= outputs * every + interval / 2))
-        options: dict[str, Any] = {"seed": seed, "device": device.type, "quiet": True}
-        law, stopped = field.for_trial(str(largest.trial[0])), False
-        try:
-            batch = simulate(law, past, until=outputs * every, every=every, runs=count, **options)
-        except DivergenceError as error:
-            note(f"The long simulation is shown only as far as it went. {error}")
-            if error.tracks is None:
-                raise
-            batch, stopped = error.tracks, True
+        # A driven particle's velocity at the start comes from the rows before it.
+        seen = tracks.select(elapsed <= outputs * every + interval / 2)
+        law = field.for_trial(str(largest.trial[0]))
+        rerun = Rerun.of(
+            law, seen, past=past, until=outputs * every, every=every, count=count, seed=seed,
+            device=device,
+        )  # fmt: skip
         ends = np.nan_to_num(starts)
         ends[np.isfinite(starts)] = recording.frame_times[recording.last_frames()]
-        runs = _apart(batch, recording, count, ends + interval / 2)
+        runs = rerun.apart(recording, ends + interval / 2)
         diverged = np.zeros((count, len(starts)), dtype=bool)
         for flags, run in zip(diverged, runs, strict=True):
             last = run.last_frames()
             early = run.frame_times[last] + every <= ends[run.frame_trials[last]] + interval / 2
-            flags[run.frame_trials[last]] = early & stopped
+            flags[run.frame_trials[last]] = early & rerun.stopped
         if motion.tracks.velocities is None or field.order == 1:
             recording, *runs = (replace(each, velocities=None) for each in (recording, *runs))
-        _note_sizes(recording, runs[0])
-        return cls(recording, runs, int(codes[0]), span, diverged)
+        _note_sizes(modelled(recording), modelled(runs[0]))
+        return cls(recording, runs, int(codes[0]), span, every, diverged)
 
-    def first(self) -> dict[str, Statistics]:
+    @classmethod
+    def replayed(cls, replay: Replay) -> "LongRuns":
+        """Velocities are dropped, since both have ids."""
+        recording, rerun = replay.recording, replay.rerun
+        runs = rerun.apart(recording, replay.ends + replay.every / 2)
+        # A run that has emptied ends early too, so the one that diverged cannot be told apart.
+        diverged = np.full((len(runs), len(replay.ends)), rerun.stopped)
+        recording, *runs = (replace(each, velocities=None) for each in (recording, *runs))
+        largest = int(np.bincount(recording.trial.codes).argmax())
+        return cls(recording, runs, largest, replay.span, replay.every, diverged)
+
+    def shown(self) -> tuple[Tracks, Tracks]:
         """The largest trial, and its first run."""
         both = (self.recording, self.runs[0])
         recorded, run = (each.select(each.trial.codes == self.largest) for each in both)
+        return recorded, run
+
+    def first(self) -> dict[str, Statistics]:
+        """Of those that are `shown`."""
+        recorded, run = map(modelled, self.shown())
         reach = Statistics(recorded, self.span).usual_reach
         return {
             "recording": Statistics(recorded, self.span, reach),
@@ -104,18 +128,23 @@ class LongRuns:
 
         Velocities are dropped wherever they can come from positions, as they then do for both.
         """
-        recording, run = self.recording, self.runs[0]
+        recording, *runs = map(modelled, (self.recording, *self.runs))
         slack = 0.501 * (recording.frame_interval or 0.0) * max(1, self.span * stride / 2)
-        recorded, simulated = [], []
-        for code in np.unique(run.frame_trials):
+        recorded: list[Ints] = []
+        simulated: list[list[Ints]] = [[] for _ in runs]
+        for code in np.unique(runs[0].frame_trials):
             own = np.flatnonzero(recording.frame_trials == code)
-            wanted = np.flatnonzero(run.frame_trials == code)[::stride]
-            clock, times = recording.frame_times[own], run.frame_times[wanted]
+            frames = [np.flatnonzero(run.frame_trials == code) for run in runs]
+            clocks = [run.frame_times[each] for run, each in zip(runs, frames, strict=True)]
+            # Where people come and go, a run has no frame while it is empty.
+            clock, times = recording.frame_times[own], reduce(np.intersect1d, clocks)
+            times = times[np.round((times - clocks[0][0]) / self.every) % stride == 0]
             nearest = np.searchsorted((clock[1:] + clock[:-1]) / 2, times)
             seen = np.flatnonzero(np.abs(clock[nearest] - times) <= slack)
             seen = seen[np.unique(nearest[seen], return_index=True)[1]]
             recorded.append(own[nearest[seen]])
-            simulated.append(wanted[seen])
+            for kept, each, own_clock in zip(simulated, frames, clocks, strict=True):
+                kept.append(each[np.searchsorted(own_clock, times[seen])])
         followed = bool((recording.id.codes >= 0).any())
 
         def part(tracks: Tracks, frames: list[Ints]) -> Tracks:
@@ -123,28 +152,12 @@ class LongRuns:
             kept = whole.select(np.isin(tracks.frame_of_row, np.concatenate(frames)))
             return replace(kept, velocities=None) if followed else kept
 
-        return part(recording, recorded), [part(each, simulated) for each in self.runs]
+        return part(recording, recorded), list(map(part, runs, simulated))
 
 
 def pairs_in_frame(field: Field, tracks: Tracks) -> float:
     size = int(np.ceil(tracks.frame_sizes.mean()))
     return size * field.keys_per_query(size)
-
-
-def whole_steps(field: Field, interval: float, frames: int) -> tuple[int, float]:
-    """At least so many frames, and the time that they take: a whole number of the field's steps.
-
-    Between its steps a run is only interpolated, and so is smoother than the law.
-    """
-    if field.step is None:
-        return frames, frames * interval
-    frames = max(frames, round(field.step / interval))
-    for count in range(frames, 5 * frames + 1):
-        steps = count * interval / field.step
-        if abs(steps - round(steps)) < 0.005 * steps:
-            exact = abs(steps - round(steps)) < 1e-9 * steps
-            return count, count * interval if exact else round(steps) * field.step
-    return frames, frames * interval
 
 
 def _with_an_id_for_each_piece(tracks: Tracks) -> Tracks:
@@ -177,7 +190,8 @@ def _start_beside(field: Field, motion: Motion, code: int, interval: float) -> f
     if trial.frame_count < 4 or abs((trial.frame_interval or 0.0) / interval - 1) > 0.05:
         return np.nan
     began = _start(field, trial)
-    return began if motion.known[rows][trial.time == began].any() else np.nan
+    known = motion.known[rows] & ~driven_rows(trial)
+    return began if known[trial.time == began].any() else np.nan
 
 
 def _affordable_particles(field: Field, tracks: Tracks, seed: int) -> Tracks:
@@ -190,19 +204,8 @@ def _affordable_particles(field: Field, tracks: Tracks, seed: int) -> Tracks:
     note(f"The long run, and the recording beside it, have {share:.0%} of the particles.")
     rng, ids = np.random.default_rng(seed), trial.id.codes
     by_id = rng.random(len(trial.id.categories) + 1)[ids]
-    return trial.select(np.where(ids >= 0, by_id, rng.random(len(ids))) < share)
-
-
-def _apart(batch: Tracks, recording: Tracks, count: int, ends: Floats) -> list[Tracks]:
-    """Each run of a batch, which lists all the runs of one trial before those of the next."""
-    trial, run = np.divmod(np.unique(batch.trial.codes, return_inverse=True)[1], count)
-    codes = np.unique(recording.frame_trials)[trial]
-    labels = coded(codes, recording.trial.categories)
-    kept = ((run == number) & (batch.time <= ends[codes]) for number in range(count))
-    return [
-        replace(batch.select(rows), trial=labels[rows], has_trials=recording.has_trials)
-        for rows in kept
-    ]
+    drawn = np.where(ids >= 0, by_id, rng.random(len(ids))) < share
+    return trial.select(drawn | driven_rows(trial))
 
 
 def _note_sizes(recording: Tracks, run: Tracks) -> None:

@@ -18,6 +18,7 @@ from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, rms, spread_evenly
 from swarmfield.core import Field, FieldLike, as_field, bind, choose_device, describe, motion_for
 from swarmfield.data import Motion, Tracks, Units
+from swarmfield.data.inputs import before_leaving
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import model_in
@@ -97,6 +98,7 @@ def probe(
     It takes situations from the recording, changes one neighbour in each, and sees how the field's
     answer changes. So it works for any field, and only among states like those that were recorded.
     For a model with memory, the answer is the mean of the next step, given the recorded past.
+    Inputs keep their recorded values. A driven particle is probed only as a neighbour.
 
     Args:
         field: A Field, a known system's name, or a model folder. Give a list of several fits to see
@@ -136,15 +138,17 @@ def probes_of(
     bound = [bind(as_field(each, device), tracks) for each in given]
     fields = [each for each, _ in bound]
     _require_comparable(fields)
-    motion = motion or motion_for(*bound[0])
+    motion = motion or motion_for(fields[0], before_leaving(bound[0][1]))
     encounters = Encounters.sample(fields[0], motion, np.random.default_rng(seed))
-    # Each field is asked about the same encounters, with as much of their past as it remembers.
-    by_past = {_past(fields[0]): encounters}
+    # Each field is asked about the same encounters, with the past and the inputs that it needs.
+    by_needs = {_needs(fields[0]): encounters}
     for field, own in bound:
-        if _past(field) not in by_past:
-            by_past[_past(field)] = replace(encounters, motion=motion_for(field, own))
-    curves, maps = zip(*(_tables(f, by_past[_past(f)], device) for f in fields), strict=True)
-    shares = tuple(_non_pairwise(f, by_past[_past(f)], device) for f in fields)
+        if _needs(field) not in by_needs:
+            by_needs[_needs(field)] = replace(
+                encounters, motion=motion_for(field, before_leaving(own))
+            )
+    curves, maps = zip(*(_tables(f, by_needs[_needs(f)], device) for f in fields), strict=True)
+    shares = tuple(_non_pairwise(f, by_needs[_needs(f)], device) for f in fields)
     model = model_in(fields[0])
     known = model.record.units if model else Units()
     units = Units(tracks.units.length or known.length, tracks.units.time or known.time)
@@ -152,8 +156,9 @@ def probes_of(
     return Probes(*tables, shares, units, motion.order, tracks.dimension)
 
 
-def _past(field: Field) -> tuple[int, float | None] | None:
-    return (steps, field.step) if (steps := describe(field).memory) else None
+def _needs(field: Field) -> tuple[object, ...]:
+    law = describe(field)
+    return law.memory, law.memory and field.step, *(each.name for each in law.inputs)
 
 
 def _require_comparable(fields: list[Field]) -> None:
@@ -161,6 +166,11 @@ def _require_comparable(fields: list[Field]) -> None:
         raise InputError(
             "Fits share a band only if they have one order and feel the same neighbours. Fit "
             "them with the same `order`, `neighbours`, `radius` and `pooling`."
+        )
+    if len({(frozenset(describe(f).driven), f.space.exits) for f in fields}) != 1:
+        raise InputError(
+            "Fits share a band only if they model the same particles. Fit them with the same "
+            "`driven` and `exit`."
         )
     for model in map(model_in, fields):
         if model is not None and describe(model).particles:
@@ -177,7 +187,7 @@ def _tables(
     (x, v), (y, w) = (np.split(encounters.states(slot), [d], axis=1) for slot in (0, 1))
     dx = space.displacement(x, y)
     along, distance = space.tangent(x, dx), np.linalg.norm(dx, axis=1)
-    observed, shares = encounters.felt(field, device), encounters.shares(field)[:, None]
+    observed, shares = encounters.felt(field, device), encounters.shares(field)[:, 1:2]
 
     def effect(position: Floats, velocity: Floats) -> Floats:
         """What the recorded neighbour does, less what one in this state would do."""
@@ -290,8 +300,10 @@ def _non_pairwise(field: Field, encounters: Encounters, device: torch.device) ->
     splines = _splines(np.linalg.norm(dx, axis=1))[:, None]
     isolated = (pairs.felt(field, device) - alone[focal])[..., None]
     terms = np.concatenate([isolated, *(splines * vector[..., None] for vector in vectors)], axis=2)
+    if (driven := sample.driven[focal, slot + 1, None, None]).any():  # they have a law of their own
+        terms = np.concatenate([terms * ~driven, terms * driven], axis=2)
     pooled = np.zeros((len(rows), *terms.shape[1:]))
-    np.add.at(pooled, focal, terms * sample.shares(field)[focal, None, None])
+    np.add.at(pooled, focal, terms * sample.shares(field)[focal, slot + 1, None, None])
 
     # What depends on the particle's own state alone does not count as interaction.
     axes = np.broadcast_to(np.eye(d), (len(rows), d, d))

@@ -5,16 +5,17 @@ Elamvazhuthi and Sonthalia. A supremum over samples can only fall short of the t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import spread_evenly
+from swarmfield.arrays import Flags, spread_evenly
 from swarmfield.core import Cloud, Field, choose_device, cut_window, describe
 from swarmfield.core.binding import FieldLike, States, as_field, bind
 from swarmfield.data import Motion, Tracks
+from swarmfield.data.inputs import DRIVEN, driven_rows
 from swarmfield.dynamics.state import State
 from swarmfield.errors import InputError, require_whole
 from swarmfield.io.reading import as_tracks
@@ -72,6 +73,7 @@ def regularity(
 
     These constants say how fast small errors can grow in a simulation. A field that jumps, because
     it feels only nearby particles or has walls, has no Lipschitz constant and is refused.
+    Inputs and driven particles are held as they are given, so the constants leave out their effect.
 
     Args:
         field: A Field, a known system's name, or a model folder.
@@ -96,19 +98,30 @@ def regularity(
             "A field of the nearest, of a radius or of an arena jumps where neighbours change or "
             "particles bounce, so it has no Lipschitz constant. Give one of all particles."
         )
+    if field.space.exits:
+        raise InputError(
+            "A field jumps where particles leave by an `exit`, so it has no Lipschitz constant. "
+            "Give a field and states that have none."
+        )
     _note_memory(tracks, field)
     rng = np.random.default_rng(seed)
     vectors = tracks.states(field.order).reshape(len(tracks), field.order, -1)
+    vectors = vectors[_modelled_rows(tracks)]
     spreads = np.sqrt(vectors.var(axis=0).mean(axis=1))
     deltas = _STEP * np.where(spreads > 0, spreads, spreads.max() or 1.0).repeat(tracks.dimension)
     found = []
     for t, cloud in visited(field, tracks, where):
+        own = _modelled(cloud)
         sizes, lengths = _rate(field, t, cloud, None).norm(dim=-1), cloud.states.norm(dim=-1)
+        sizes, lengths = sizes[own], lengths[own]
         growth = (sizes / (1 + lengths + lengths.mean())).max()
-        few = cloud[:, torch.as_tensor(rng.permutation(cloud.size)[:_PARTICLES])]
+        group, driven = (each[0].nonzero()[:, 0].cpu() for each in (own, ~own))
+        few = group[rng.permutation(len(group))[:_PARTICLES]]
         steps = torch.diag(cloud.states.new_tensor(deltas))
-        in_state = _slope_in_state(field, t, cloud, few, steps)
-        in_measure = _slope_in_measure(field, t, few, steps)
+        in_state = _slope_in_state(field, t, cloud, cloud[:, few], steps)
+        in_measure = _slope_in_measure(
+            field, t, cloud[:, torch.cat([few, driven])], len(few), steps
+        )
         found.append([in_state, in_measure, float(growth), float(sizes.max())])
     return Regularity(*np.max(found, axis=0).tolist())
 
@@ -128,7 +141,7 @@ def sup_error(
 
     Returns:
         The greatest length of the difference between the two velocities, or at order 2 between the
-        two accelerations.
+        two accelerations. Particles that are driven in either field are left out.
 
     Examples:
         >>> import swarmfield as sf
@@ -140,7 +153,8 @@ def sup_error(
     where = choose_device(device)
     one, other, tracks = bind_both(field, reference, states, where)
     _note_memory(tracks, one, other)
-    gaps = (one(t, cloud) - other(t, cloud) for t, cloud in visited(one, tracks, where))
+    clouds = visited(one, tracks, where)
+    gaps = ((one(t, cloud) - other(t, cloud))[_modelled(cloud)] for t, cloud in clouds)
     return float(torch.stack([gap.norm(dim=-1).max() for gap in gaps]).max())
 
 
@@ -159,7 +173,10 @@ def bind_both(
             f"One field has the kinds {one.kinds} and the other {other.kinds}. Give both the same "
             "kinds, in one order."
         )
-    return one, other, others if other.kinds else tracks
+    columns = {**tracks.columns, **others.columns}  # each has its own inputs
+    if DRIVEN in columns:
+        columns[DRIVEN] = driven_rows(tracks) | driven_rows(others)
+    return one, other, replace(others if other.kinds else tracks, columns=columns)
 
 
 def visited(
@@ -167,9 +184,22 @@ def visited(
 ) -> Iterator[tuple[float, Cloud]]:
     """Times and clouds, spread evenly from the first frame to the last."""
     motion = Motion.as_given(tracks, field.order)
-    for frame in spread_evenly(np.arange(tracks.frame_count), most):
+    for frame in spread_evenly(np.unique(tracks.frame_of_row[_modelled_rows(tracks)]), most):
         window = cut_window(motion, tracks.frame_rows(frame[None]), device)
         yield float(window.times[0]), window.cloud
+
+
+def _modelled_rows(tracks: Tracks) -> Flags:
+    if (driven := driven_rows(tracks)).all():
+        raise InputError(
+            f"{tracks.source} holds only driven particles, which the law does not move. Give "
+            "states of the group as well."
+        )
+    return ~driven
+
+
+def _modelled(cloud: Cloud) -> Tensor:
+    return ~cloud.columns.get(DRIVEN, ~cloud.present)
 
 
 def _note_memory(tracks: Tracks, *fields: Field) -> None:
@@ -195,14 +225,14 @@ def _slope_in_state(field: Field, t: float, cloud: Cloud, probes: Cloud, steps: 
     return _steepest(ahead - behind, 2 * steps.diagonal())
 
 
-def _slope_in_measure(field: Field, t: float, cloud: Cloud, steps: Tensor) -> float:
-    """Moving one of n particles by h moves the cloud by h / n in W1."""
+def _slope_in_measure(field: Field, t: float, cloud: Cloud, count: int, steps: Tensor) -> float:
+    """Moving one of the group's `count` particles, which come first, by h is h / count in W1."""
     copies, slopes = cloud[torch.zeros(len(steps), dtype=torch.int64)], []
-    for particle in range(min(cloud.size, _MOVED)):
+    for particle in range(min(count, _MOVED)):
         shift = torch.zeros_like(copies.states)
         shift[:, particle] = steps
         ahead, behind = (field(t, _moved(field, copies, sign * shift), copies) for sign in (1, -1))
-        slopes.append(_steepest(ahead - behind, 2 * steps.diagonal() / cloud.size))
+        slopes.append(_steepest((ahead - behind)[:, :count], 2 * steps.diagonal() / count))
     return max(slopes)
 
 

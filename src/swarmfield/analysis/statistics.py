@@ -12,6 +12,7 @@ from swarmfield.analysis.kinematics import Kinematics
 from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats, Ints, fixed_sample, spread_evenly
 from swarmfield.data import Tracks
+from swarmfield.data.inputs import space_at
 from swarmfield.errors import require_positive, require_whole
 from swarmfield.geometry import Space, Walled
 from swarmfield.io.reading import Recording, as_tracks
@@ -238,13 +239,17 @@ def statistics(
     return found
 
 
+def crowd_of(found: Statistics) -> Crowd:
+    return found._crowd
+
+
 def _by_distance(tracks: Tracks, fluctuations: Floats, reach: float) -> pd.DataFrame:
     """Over frames spread evenly, and in a large frame from a sample of its particles to all.
 
     The pair correlation is the count of pairs over that among evenly scattered particles, so the
     edges of an arena or of a group do not bias it.
     """
-    rng, space = np.random.default_rng(0), tracks.space
+    rng = np.random.default_rng(0)
     size = float(tracks.frame_sizes.mean())
     count = int(np.clip(_PAIRS / size**2, 10, _MOST_FRAMES))
     frames = spread_evenly(np.flatnonzero(tracks.frame_sizes > 1), count)
@@ -253,7 +258,7 @@ def _by_distance(tracks: Tracks, fluctuations: Floats, reach: float) -> pd.DataF
     points = max(100, int(_EVEN_POINTS * (10 / max(len(frames), 10)) ** 0.5))
     for frame in frames:
         rows = tracks.frame_rows(frame[None])[0]
-        x, u = tracks.positions[rows], fluctuations[rows]
+        x, u, space = tracks.positions[rows], fluctuations[rows], space_at(tracks, rows)
         focal = rng.permutation(len(rows))[: max(1, _PAIRS // (count * len(rows)))]
         bins = _bins(space, x, focal, reach)
         pairs += _sums(bins)

@@ -194,6 +194,9 @@ def simulate(
     out=Flag(Path, "FILE.html", "The page to write.", ...),
     also=Flag(list[Path], "MODEL", "Another fit, for bands on the law. Repeat for more."),
     horizon=HORIZON,
+    line=Flag(str, "X0,Y0,X1,Y1", "For a crowd, the line at which to measure the flow."),
+    start_line=Flag(str, "X0,Y0,X1,Y1", "Where the travel time to that line starts."),
+    area=Flag(str, "SHAPE", "Where to measure a crowd's density, written like an arena."),
     **LONG_WORK,
     reading=READING,
 )

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from swarmfield.analysis.crowd_checks import CrowdCheck
 from swarmfield.analysis.fans import Fan
 from swarmfield.analysis.probing import Probes
 from swarmfield.analysis.realism import Realism
+from swarmfield.analysis.replays import Replay
 from swarmfield.analysis.statistics import Statistics
 from swarmfield.core import describe
 from swarmfield.core.scores import Scores, Verdict, verdict_of
@@ -27,6 +29,8 @@ class Findings:
     diverged: bool = False
     realism: Realism | None = None
     fans: list[Fan] | None = None
+    crowds: list[CrowdCheck] | None = None
+    replay: Replay | None = None
 
     @property
     def held_out(self) -> Scores | None:

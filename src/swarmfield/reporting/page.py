@@ -8,9 +8,17 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import swarmfield as sf
-from swarmfield.analysis.challenges import any_run_diverged, fans_of, motion_of, realism_of
+from swarmfield.analysis import replays
+from swarmfield.analysis.challenges import (
+    any_run_diverged,
+    fans_of,
+    motion_of,
+    realism_of,
+    replay_of,
+)
+from swarmfield.analysis.crowd_checks import CLEAR, crowd_checks
 from swarmfield.analysis.probing import probes_of
-from swarmfield.core import FieldLike, Monitor
+from swarmfield.core import FieldLike, Monitor, describe
 from swarmfield.files import PathLike, replacing, require_file
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import model_in
@@ -37,6 +45,9 @@ def report(
     *,
     also: Sequence[FieldLike] = (),
     horizon: float | None = None,
+    line: str | None = None,
+    start_line: str | None = None,
+    area: PathLike | None = None,
     seed: int = 0,
     device: str = "auto",
     quiet: bool = False,
@@ -52,6 +63,11 @@ def report(
         out: The file to write. Its name must end in `.html`.
         also: More fits of the same data. Their spread is drawn as a band around the learned law.
         horizon: How far ahead to forecast. By default it is the horizon of the fit.
+        line: For a crowd, the line at which to measure the flow, as in `statistics`. A recording
+            with an exit is measured across the narrowest part of its stream, unless one of `line`
+            and `area` is given.
+        start_line: A second line, from which the travel time to `line` is measured.
+        area: Where to measure a crowd's density and speed, as in `statistics`.
         seed: The seed of all random draws.
         device: Where to compute: "cpu", "cuda", or "auto" for a GPU if there is one.
         quiet: Show no progress.
@@ -73,6 +89,9 @@ def report(
         recorded = as_tracks(tracks)
         checks = sf.challenge(model, recorded, horizon=horizon, seed=seed, device=device)
         field, tracks = checks.field, checks.tracks
+        sf.statistics(tracks, line=line, start_line=start_line, area=area)  # to refuse them now
+        named = {"line": line, "start_line": start_line, "area": area}
+        places = {keyword: place for keyword, place in named.items() if place is not None}
         found, fields = Findings(model_in(field), tracks, field.order), [field, *also]
         work: dict[str, Callable[[], object]] = {
             "scores": lambda: sf.evaluate(field, tracks, horizon=horizon, seed=seed, device=device),
@@ -83,6 +102,9 @@ def report(
             "runs": lambda: checks.long_run,
             "realism": lambda: found.runs and realism_of(checks),
         }
+        if places or tracks.space.exits:
+            work["replay"] = lambda: replay_of(checks)
+            work["crowds"] = lambda: found.replay and crowd_checks(found.replay, places)
         for done, (part, find) in enumerate(work.items(), start=1):
             try:
                 setattr(found, part, find())
@@ -101,11 +123,17 @@ def report(
             "departures": tables.departures(found, of_kinds=False),
             "departures_by_kind": tables.departures(found, of_kinds=True),
             "distributions": sections.distributions(found, checks),
-            "fans": sections.fans(found),
+            "fans": sections.fans(found, checks),
             "law": sections.law(found),
             "checks": sections.checks(found, checks),
             "groups": sections.groups(found),
-            "film": sections.films(found),
+            "film": sections.films(found, checks),
+            "crowds": [
+                (check, tables.crowd(check, tracks.units), sections.crowd(check, number))
+                for number, check in enumerate(found.crowds or (), start=1)
+            ],
+            "outside": tables.outside_world(field, tracks),
+            "conditions": tables.conditions(found),
         }
     files = [origin.source for origin in recorded.origins] or [recorded.source]
     folder = printable(_shared_folder(files))  # is left out, since a page gets passed on
@@ -114,6 +142,10 @@ def report(
         **content,
         verdict=said.splitlines(),
         found=found,
+        field=describe(field),
+        limits={"trials": replays.MOST_TRIALS, "steps": replays.MOST_STEPS, "clear": CLEAR},
+        printable=printable,
+        place_name=lambda place: printable(Path(place).name),  # an area's file, without its folder
         duration=partial(duration, units=tracks.units),
         left_out={part: why.replace(folder, "") for part, why in left_out.items()},
         notes=[note.replace(folder, "") for note in notes],

@@ -13,22 +13,33 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from swarmfield import plots
-from swarmfield.analysis.challenges import Challenges
+from swarmfield.analysis.challenges import Challenges, long_runs_of, motion_of
+from swarmfield.analysis.crowd_checks import JUDGED, CrowdCheck
 from swarmfield.analysis.distributions import AUTOCORRELATION
 from swarmfield.analysis.realism import ALIKE, DEPARTS, UNCLEAR
 from swarmfield.arrays import Floats, spread_evenly
 from swarmfield.data import Tracks
+from swarmfield.data.inputs import driven_rows
 from swarmfield.io.writing import with_inert_labels
 from swarmfield.notes import printable
 from swarmfield.reporting.findings import Findings
-from swarmfield.reporting.plots.axes import SERIES
+from swarmfield.reporting.plots.axes import GREEN, SERIES
+from swarmfield.reporting.plots.crowds import draw_floor
 from swarmfield.reporting.plots.distributions import COMPARED
 from swarmfield.reporting.plots.forecasts import draw_fan, draw_leads
 from swarmfield.reporting.plots.groups import QUANTITIES
 from swarmfield.reporting.plots.scenes import Film, View
+from swarmfield.reporting.verdicts import listed
 
 _MOST_MAPS = 4  # pairs of kinds
 _FINDINGS = {ALIKE: "is kept", DEPARTS: "departs", UNCLEAR: "differs, perhaps by chance"}
+# For each picture of a crowd, the measure that it needs and its caption.
+_CROWD = {
+    "count": ("flow", "People past the line. The slope is the flow."),
+    "travel_time": ("travel_time", "The travel times of those who completed the journey."),
+    "density": ("density", "The density in the area."),
+    "speed": ("speed", "Speed against density in the area. The dots are frames."),
+}
 _MOST_FRAMES, _MOST_DOTS = 240, 1000  # at 10 bytes a dot, two films take at most 6.5 MB
 
 
@@ -94,9 +105,27 @@ def distributions(found: Findings, challenges: Challenges) -> list[Picture]:
     ]
 
 
-def fans(found: Findings) -> list[Picture]:
-    tracks, pictures = found.tracks, []
-    for number, fan in enumerate(found.fans or (), start=1):
+def crowd(check: CrowdCheck, number: int) -> list[Picture]:
+    has = check.table.index
+    marks = {"line": "the line (solid)", "start_line": "the start line (dashed)"}
+    marks["area"] = "the area (dotted)"
+    drawn = [mark for keyword, mark in marks.items() if keyword in check.places]
+    drawn += ["the exit (green)"] * ("out" in has)
+    floor = f"Some paths, with {listed(drawn)}."
+    pictures = [Picture.of(f"crowd-{number}-paths", floor, partial(draw_floor, check.groups))]
+    for quantity, (measure, caption) in _CROWD.items():
+        if measure in has:
+            alarming = measure in JUDGED and check.departs(measure)
+            draw = partial(plots.crowd, check.groups, quantity)
+            pictures.append(Picture.of(f"crowd-{number}-{quantity}", caption, draw, alarming))
+    return pictures
+
+
+def fans(found: Findings, challenges: Challenges) -> list[Picture]:
+    if not found.fans:
+        return []
+    tracks, pictures = motion_of(challenges).tracks, []
+    for number, fan in enumerate(found.fans, start=1):
         trial = f" of trial {tracks.trial[fan.rows[0]]}" if tracks.trial_count > 1 else ""
         began = (
             f"{_on_the_clock(tracks.time[fan.rows[0]], tracks)} {tracks.units.time or ''}".strip()
@@ -134,20 +163,25 @@ def groups(found: Findings) -> list[Picture]:
     ]
 
 
-def films(found: Findings) -> dict[str, object] | None:
+def films(found: Findings, challenges: Challenges) -> dict[str, object] | None:
     """The recording and the simulation, for player.js. None beyond three dimensions.
 
     Coordinates are 16-bit fractions of the picture.
     """
     if found.runs is None or found.tracks.dimension > 3:
         return None
-    recorded, simulated = (found.runs[name].tracks for name in ("recording", "simulation"))
-    view, both = View.of(recorded), []
-    times = simulated.frame_times[spread_evenly(np.arange(simulated.frame_count), _MOST_FRAMES)]
-    for each in found.runs.values():
-        clock = each.tracks.frame_times
+    long_runs, passing = long_runs_of(challenges), bool(found.tracks.space.exits)
+    recorded, simulated = long_runs.shown()
+    view, both, times = View.of(recorded), [], simulated.frame_times
+    if passing:  # either may be empty while the other is not
+        length = max(recorded.time[-1], times[-1]) - times[0]
+        times = times[0] + long_runs.every * np.arange(round(length / long_runs.every) + 1)
+    times = times[spread_evenly(np.arange(len(times)), _MOST_FRAMES)]
+    for tracks, span in ((recorded, long_runs.span), (simulated, 1)):
+        clock = tracks.frame_times
         frames = np.searchsorted((clock[1:] + clock[:-1]) / 2, times)
-        both.append(Film.of(each.tracks, view, frames, _MOST_DOTS, tail=3 * each.span))
+        film = Film.of(tracks, view, frames, _MOST_DOTS, tail=3 * span)
+        both.append(film.emptied(passing & (np.abs(clock[frames] - times) > long_runs.every)))
     low, high = view.limits(*both[0].heads)
     # A simulation that runs away must not shrink the recording to a point.
     wide = view.limits(*both[1].heads).clip(2 * low - high, 2 * high - low)
@@ -166,6 +200,12 @@ def films(found: Findings) -> dict[str, object] | None:
         return {"sizes": list(map(len, film.heads)), "dots": base64.b64encode(dots.data).decode()}
 
     kinds = [] if recorded.kind is None else list(map(str, recorded.kind.categories))
+    driven = (
+        set()
+        if recorded.kind is None
+        else set(map(str, recorded.kind[driven_rows(recorded)].unique()))
+    )
+    kinds = [kind + " (driven)" * (kind in driven) for kind in kinds]
     shape = (high - low)[1] / (high - low)[0] if view.to_scale else 0.6
     return {
         "times": [_on_the_clock(time, recorded) for time in times],
@@ -174,6 +214,8 @@ def films(found: Findings) -> dict[str, object] | None:
         "colours": SERIES,
         "kinds": kinds if 1 < len(kinds) <= len(SERIES) else [],
         "outlines": [fractions(line).round(4).tolist() for line in view.outlines()],
+        "exits": [fractions(corners).round(4).tolist() for corners in view.exits()],
+        "exitColour": GREEN,
         "films": list(map(packed, both)),
     }
 

@@ -1,10 +1,12 @@
 """A report's verdict: its findings in plain words."""
 
 import html
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from swarmfield.analysis.crowd_checks import CLEAR, JUDGED, CrowdCheck
 from swarmfield.analysis.realism import ALIKE, DEPARTS, UNCLEAR
 from swarmfield.core.scores import DETECTION_THRESHOLD, Scores, loss_to_baseline
 from swarmfield.dynamics.baselines import USUAL
@@ -23,6 +25,7 @@ _HEADLINES = {
     "not tested": "The model forecasts the motion. Interaction was not tested.",
 }
 _HONEST_COVERAGE = (0.85, 0.95)
+_LOST, _LED = 0.2, 0.5  # the shares of tracks, and of rows, above which a replay says little
 
 
 class Verdict(str):
@@ -42,6 +45,7 @@ def verdict(found: Findings) -> Verdict:
         _interaction(found),
         _shuffled(found) if found.outcome == "detected" else None,
         _unfinished(found),
+        *_crowd(found),
         *_long_run(found),
         _memory(found),
         _pairwise(found),
@@ -171,8 +175,7 @@ def _long_run(found: Findings) -> Iterator[str]:
         yield f"A long simulation departs from the recording's {_listed(departing)}."
     more = table[(table.finding == DEPARTS) & ~table.quantity.isin(departing.quantity)]
     for kind, rows in more.groupby("kind", sort=False):
-        name = " ".join(printable(str(kind)).splitlines())
-        yield f"For the kind '{name}', a long simulation departs in {_listed(rows)}."
+        yield f"For the kind '{_on_one_line(kind)}', a long simulation departs in {_listed(rows)}."
     rest = [f"keeps the recording's {_listed(alike)}"] if len(alike) else []
     if len(unclear):
         rest.append(f"differs in {_listed(unclear)}, though that may be chance")
@@ -181,8 +184,47 @@ def _long_run(found: Findings) -> Iterator[str]:
 
 
 def _listed(departures: pd.DataFrame) -> str:
-    names = [COMPARED[quantity][0] for quantity in departures.quantity]
+    return listed([COMPARED[quantity][0] for quantity in departures.quantity])
+
+
+def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _on_one_line(label: object) -> str:
+    return " ".join(printable(str(label)).splitlines())
+
+
+def _crowd(found: Findings) -> Iterator[str]:
+    checks = found.crowds or []
+    faults = [(check, list(_crowd_faults(check))) for check in checks]
+    for check, own in faults:
+        if own:
+            trial = f"trial '{_on_one_line(check.trial)}'"
+            which = trial if found.tracks.trial_count > 1 else "the crowd"
+            yield f"In a replay of {which}, {listed(own)}."
+    if any(check.lost > _LOST * check.value("people", "recording") for check in checks):
+        yield (
+            "Many recorded tracks end away from any exit, and those people stay in the replay, so "
+            "its crowd may differ for that reason alone."
+        )
+    if not checks or any(own or check.led > _LED for check, own in faults):
+        return
+    if kept := [q.replace("_", " ") for q in JUDGED if all(c.is_judged(q) for c in checks)]:
+        yield f"A replay of the crowd does not clearly depart from the recorded {listed(kept)}."
+
+
+def _crowd_faults(check: CrowdCheck) -> Iterator[str]:
+    ways = {"flow": ("lower", "higher"), "travel_time": ("shorter", "longer")}
+    for quantity in filter(check.departs, JUDGED):
+        name, change = quantity.replace("_", " "), check.change(quantity)
+        if math.isnan(change):
+            yield f"too few people get through to give a {name}"
+        else:
+            yield f"the {name} is {percent(abs(change))} {ways[quantity][change > 0]} than recorded"
+    out, recorded = check.value("out", "simulation"), check.value("out", "recording")
+    if check.value("out", "upper") < min((1 - CLEAR) * recorded, recorded - 1):
+        yield f"{out:,.0f} people get out where {recorded:,.0f} did"
 
 
 def _memory(found: Findings) -> str | None:

@@ -21,6 +21,12 @@
     const pen = canvas.getContext("2d");
     const place = (x, y) => [(SIZE - width) / 2 + x * width, (1 - y) * canvas.height];
     pen.clearRect(0, 0, canvas.width, canvas.height);
+    Object.assign(pen, { globalAlpha: 0.2, fillStyle: data.exitColour });
+    for (const corners of data.exits) {
+      pen.beginPath();
+      for (const point of corners) pen.lineTo(...place(...point));
+      pen.fill();
+    }
     Object.assign(pen, { globalAlpha: 1, strokeStyle: "#777", lineWidth: 2 });
     for (const line of data.outlines) {
       pen.beginPath();

@@ -61,15 +61,20 @@ def numbers(ax: Axes) -> pd.DataFrame:
     return _DRAWN[ax].copy()
 
 
-def labelled(name: str, units: Units, length: int = 0, time: int = 0) -> str:
-    """The name with its unit, given as the powers of a length and of a time."""
+def unit_of(units: Units, length: int = 0, time: int = 0) -> str:
+    """From the powers of a length and of a time."""
     clock = "frame" if units.time == FRAMES and time < 0 else units.time or "time unit"
     powers = ((units.length or "length unit", length), (clock, time))
     above, below = (
         " ".join(unit + "²" * (abs(power) == 2) for unit, power in powers if sign * power > 0)
         for sign in (1, -1)
     )
-    unit = f"{above or 1} / {below}" if below else above
+    return f"{above or 1} / {below}" if below else above
+
+
+def labelled(name: str, units: Units, length: int = 0, time: int = 0) -> str:
+    """The name with its unit."""
+    unit = unit_of(units, length, time)
     space = "\n" if len(name + unit) > _LINE else " "
     return as_typed(f"{name}{space}({unit})" if unit else name)
 

@@ -7,10 +7,19 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from swarmfield.analysis.lines_and_areas import placed_area, placed_line
 from swarmfield.analysis.statistics import Statistics
-from swarmfield.arrays import fixed_sample
+from swarmfield.arrays import fixed_sample, spread_evenly
 from swarmfield.errors import InputError, require_choice
-from swarmfield.reporting.plots.axes import as_typed, begun, labelled, legend_above, line_style
+from swarmfield.reporting.plots.axes import (
+    GREY,
+    as_typed,
+    begun,
+    labelled,
+    legend_above,
+    line_style,
+)
+from swarmfield.reporting.plots.scenes import View
 
 # The table that each is in, and the columns that are drawn across and up.
 MEASURES = {
@@ -29,6 +38,7 @@ _LABELS = {
     "speed": ("mean speed", 1, -1),
 }
 _MOST_TRIALS, _MOST_DOTS = 30, 1500
+_MOST_PATHS, _POINTS_IN_PATH = 25, 60
 
 
 def crowd(
@@ -81,6 +91,50 @@ def crowd(
     if isinstance(groups, Mapping):
         legend_above(ax)
     return ax
+
+
+def draw_floor(groups: Mapping[str, Statistics], ax: Axes | None = None) -> Axes:
+    """Some paths from the first trial of each group, and the places where they are measured."""
+    first = next(iter(groups.values()))
+    tracks, view = first.tracks, View.of(first.tracks)
+    paths = {name: _some_paths(each) for name, each in groups.items()}
+    ax = begun(ax, pd.concat(paths, names=["group"]).reset_index(level=0))
+    for index, (name, table) in enumerate(paths.items()):
+        colour = line_style(index)["color"]
+        ax.plot([], [], color=colour, label=as_typed(name))
+        for _, path in table.groupby("id", observed=True):
+            points = path[["x", "y"]].to_numpy()
+            steps = np.diff(points, axis=0)
+            wraps = ~np.isclose(steps, view.space.displacement(points[:-1], points[1:])).all(axis=1)
+            points = np.insert(points, np.flatnonzero(wraps) + 1, np.nan, axis=0)
+            ax.plot(*points.T, color=colour, linewidth=0.5, alpha=0.5)
+    for wall in view.outlines():
+        ax.plot(*wall.T, color=GREY, linewidth=0.8)
+    view.draw_exits(ax)
+    for edge in placed_area(first.area, tracks).shape.outlines() if first.area else ():
+        ax.plot(*edge.T, ":", color="black", linewidth=1.0)
+    for text, dashes in ((first.line, "-"), (first.start_line, "--")):
+        if text is not None:
+            line = placed_line("line", text, tracks)
+            ax.plot(*(line.middle + np.outer([-1, 1], line.half)).T, dashes, color="black")
+    ax.update_datalim(view.limits(view.points(tracks)))
+    ax.set(xlabel=view.labels[0], ylabel=view.labels[1])
+    ax.set_aspect("equal", adjustable="datalim")
+    legend_above(ax)
+    return ax
+
+
+def _some_paths(found: Statistics) -> pd.DataFrame:
+    tracks = found.tracks
+    own = np.flatnonzero(tracks.trial.codes == tracks.trial.codes[0])
+    people = spread_evenly(np.unique(tracks.id.codes[own]), _MOST_PATHS)
+    rows = np.concatenate(
+        [spread_evenly(own[tracks.id.codes[own] == each], _POINTS_IN_PATH) for each in people]
+    )
+    x, y = tracks.space.wrapped(tracks.positions[rows]).T
+    return pd.DataFrame(
+        {"id": np.asarray(tracks.id[rows]), "time": tracks.time[rows], "x": x, "y": y}
+    )
 
 
 def _table(found: Statistics, quantity: str) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from swarmfield.analysis.challenges import Challenges, fan_at
+from swarmfield.analysis.challenges import Challenges, fan_at, motion_of
 from swarmfield.analysis.fans import Fan
 from swarmfield.arrays import Floats
 from swarmfield.core import Scores
@@ -75,11 +75,11 @@ def fan(
         >>> sf.plots.numbers(ax).path.unique().tolist()
         ['past', 'recorded', 'expected']
     """
-    return draw_fan(fan_at(challenges, time, trial), challenges.tracks, ax)
+    return draw_fan(fan_at(challenges, time, trial), motion_of(challenges).tracks, ax)
 
 
 def draw_fan(found: Fan, tracks: Tracks, ax: Axes | None = None) -> Axes:
-    view, began = View.of(tracks), float(tracks.time[found.rows[0]])
+    view, began = View.of(tracks, int(found.rows[0])), float(tracks.time[found.rows[0]])
     moved = (found.past[None], found.recorded[None], found.expected[None], found.draws)
     paths = {
         name: (began + (found.past_leads if name == "past" else found.leads), places)
@@ -104,6 +104,7 @@ def draw_fan(found: Fan, tracks: Tracks, ax: Axes | None = None) -> Axes:
     ax.autoscale_view()
     if tracks.dimension == 2:  # the walls, where they are in view
         ax.add_collection(LineCollection(view.outlines(), color=GREY, lw=0.8), autolim=False)
+        view.draw_exits(ax)
     up = view.labels[1] if view.to_scale else labelled("time", tracks.units, time=1)
     ax.set(xlabel=view.labels[0], ylabel=up)
     ax.set_aspect("equal" if view.to_scale else "auto", adjustable="datalim")

@@ -1,18 +1,20 @@
 """The particles themselves, in any dimension: one frame, or a film of a trial."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.collections import LineCollection, PathCollection, PolyCollection
 from matplotlib.colors import to_rgb, to_rgba_array
 
-from swarmfield.arrays import Floats, Ints, fixed_sample
+from swarmfield.arrays import Flags, Floats, Ints, fixed_sample
 from swarmfield.data import Tracks, find_segments
+from swarmfield.data.inputs import driven_rows, space_at
 from swarmfield.errors import InputError
-from swarmfield.geometry import Circle, Space, Walled
+from swarmfield.geometry import Box, Circle, Space, Walled
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.reporting.plots.axes import GREY, SERIES, as_typed, begun, labelled
+from swarmfield.reporting.plots.axes import GREEN, GREY, SERIES, as_typed, begun, labelled
 
 MOST_DOTS = 5000
 _TAIL = 3  # frames
@@ -28,7 +30,8 @@ class View:
     labels: tuple[str, str]
 
     @classmethod
-    def of(cls, tracks: Tracks) -> "View":
+    def of(cls, tracks: Tracks, row: int = 0) -> "View":
+        """With the walls and the exits of that row's trial."""
         d, basis, names = tracks.dimension, np.eye(tracks.dimension, 3), ("x", "y")
         if d == 3:
             basis, names = _oblique().T, ("across", "up")
@@ -38,7 +41,9 @@ class View:
             basis = np.linalg.eigh(centred.T @ centred)[1][:, :-4:-1] * (1, 1, 0)
             names = ("first principal axis", "second principal axis")
         across, up = (labelled(name, tracks.units, 1) for name in names)
-        return cls(tracks.space, basis, (across, "particle" if d == 1 else up))
+        return cls(
+            space_at(tracks, slice(row, row + 1)), basis, (across, "particle" if d == 1 else up)
+        )
 
     @property
     def to_scale(self) -> bool:
@@ -63,9 +68,26 @@ class View:
         corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * self.space.periods(2)
         return [corners] if self.space.periods(2).all() else []
 
+    def exits(self) -> list[Floats]:
+        """The corners (points, 2) of each."""
+        flat = [each for each in self.space.exits if len(self.basis) == each.axes == 2]
+        corners = [(0, 0), (1, 0), (1, 1), (0, 1)]
+        return [
+            np.array(each.bounds)[corners, (0, 1)] if isinstance(each, Box) else each.outlines()[0]
+            for each in flat
+        ]
+
+    def draw_exits(self, ax: Axes) -> None:
+        if exits := self.exits():
+            shaded = PolyCollection(exits, facecolors=GREEN, alpha=0.2, linewidths=0, zorder=0)
+            ax.add_collection(shaded, autolim=False)
+
     def limits(self, *points: Floats) -> Floats:
         """The lowest and the highest corner, (2, 2), with a margin."""
         every = np.vstack([*(each[:, :2] for each in points), *self.outlines()])
+        # An exit may be far larger than the scene, so only its near edge is sure to be seen.
+        edges = [every.mean(axis=0).clip(each.min(0), each.max(0)) for each in self.exits()]
+        every = np.vstack([every, *edges])
         low, high = every.min(axis=0), every.max(axis=0)
         sides = high - low
         margin = 0.03 * (np.full(2, sides.max()) if self.to_scale else sides)
@@ -99,7 +121,7 @@ class Film:
         points, segments, kinds = view.points(tracks), find_segments(tracks), tracks.kind_codes
         chance = np.random.default_rng(0).random(len(tracks.id.categories) + 1)[tracks.id.codes]
         chance[tracks.id.codes < 0] = np.random.default_rng(0).random((tracks.id.codes < 0).sum())
-        shown = chance < most / tracks.frame_sizes.max()
+        shown = (chance < most / tracks.frame_sizes.max()) | driven_rows(tracks)
         rows = [row[(row >= 0) & shown[row]] for row in tracks.frame_rows(frames)]
         moved = [segments.path[r] - segments.path[segments.along(r, -tail)] for r in rows]
         return cls(
@@ -110,6 +132,14 @@ class Film:
             rows,
         )
 
+    def emptied(self, frames: Flags) -> "Film":
+        """With nobody in these frames."""
+
+        def kept(values: list[Any]) -> list[Any]:
+            return [v[:0] if empty else v for v, empty in zip(values, frames, strict=True)]
+
+        return Film(self.times, *map(kept, (self.heads, self.tails, self.kinds, self.rows)))
+
 
 class Stage:
     """Axes that show one frame of a film at a time."""
@@ -118,6 +148,7 @@ class Stage:
         self._film = film
         for line in view.outlines():
             ax.plot(*line.T, color=GREY, linewidth=0.8)
+        view.draw_exits(ax)
         size = float(np.clip(3000 / max(*map(len, film.heads), 1), 1.5, 22))
         self._tails = LineCollection([], linewidths=size**0.5 / 3)
         self._heads: PathCollection = ax.scatter([], [], s=size, linewidths=0)
