@@ -69,7 +69,9 @@ def test_three_runs_that_swell_at_different_rates_depart_from_a_steady_group(rec
         return sf.read(start * (1 + rate * np.linspace(0, 1, 40))[:, None, None], fps=1)
 
     runs = [swelling(rate) for rate in (0.3, 0.5, 0.7)]
-    table = Realism.of(LongRuns(swelling(recorded), runs, 0, 1, np.zeros((3, 1))), 1).departures
+    table = Realism.of(
+        LongRuns(swelling(recorded), runs, 0, 1, runs[0].frame_interval, np.zeros((3, 1))), 1
+    ).departures
     assert table.finding[table.quantity == "radius"].item() == finding
 
 

@@ -45,7 +45,7 @@ class Encounters:
         driven = driven_rows(tracks)
         most_driven = int(np.add.reduceat(driven, tracks.frame_starts, dtype=np.int64).max())
         found = []
-        for members in (tracks.frame_rows(frame[None])[0] for frame in frames):
+        for members in (tracks.frame_rows(np.array([frame]))[0] for frame in frames):
             rows = _in_frame(field, motion, members[~driven[members]], each, slots, rng)
             if most_driven:
                 rows = _with_driven(field, motion, rows, members[driven[members]], most_driven, rng)

@@ -57,9 +57,8 @@ class LongRuns:
         until = min(float(largest.time[-1]), field.span[1]) - starts[codes[0]]
         pairs, fewest = pairs_in_frame(field, largest), _FEWEST_RUNS if field.noise else 1
         # Recorded paths and inputs change course at every frame, and a solver stops there.
-        step = field.step or (
-            interval if describe(field).driven or describe(field).inputs else None
-        )
+        imposed = describe(field).driven or describe(field).inputs
+        step = field.step or (interval if imposed else None)
         if step is not None:
             until = min(until, np.clip(_MOST_PAIRS / fewest / pairs, 20, _MOST_STEPS) * step)
         span, every = whole_steps(field, interval, int(until / interval / _MOST_OUTPUTS + 1))

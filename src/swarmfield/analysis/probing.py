@@ -144,9 +144,8 @@ def probes_of(
     by_needs = {_needs(fields[0]): encounters}
     for field, own in bound:
         if _needs(field) not in by_needs:
-            by_needs[_needs(field)] = replace(
-                encounters, motion=motion_for(field, before_leaving(own))
-            )
+            own_motion = motion_for(field, before_leaving(own))
+            by_needs[_needs(field)] = replace(encounters, motion=own_motion)
     curves, maps = zip(*(_tables(f, by_needs[_needs(f)], device) for f in fields), strict=True)
     shares = tuple(_non_pairwise(f, by_needs[_needs(f)], device) for f in fields)
     model = model_in(fields[0])

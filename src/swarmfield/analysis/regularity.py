@@ -119,9 +119,8 @@ def regularity(
         few = group[rng.permutation(len(group))[:_PARTICLES]]
         steps = torch.diag(cloud.states.new_tensor(deltas))
         in_state = _slope_in_state(field, t, cloud, cloud[:, few], steps)
-        in_measure = _slope_in_measure(
-            field, t, cloud[:, torch.cat([few, driven])], len(few), steps
-        )
+        felt = cloud[:, torch.cat([few, driven])]
+        in_measure = _slope_in_measure(field, t, felt, len(few), steps)
         found.append([in_state, in_measure, float(growth), float(sizes.max())])
     return Regularity(*np.max(found, axis=0).tolist())
 

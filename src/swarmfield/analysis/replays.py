@@ -70,7 +70,7 @@ class Replay:
         ends, until = np.zeros(len(cut)), every
         for code in codes:
             trial = recording.select(recording.trial.codes == code)
-            length = np.ptp(trial.time) * (2 if _empties(modelled(trial)) else 1)
+            length = float(np.ptp(trial.time)) * (2 if _empties(modelled(trial)) else 1)
             length = every * int(min(length, field.span[1] - trial.time[0]) / every + 1e-6)
             ends[code], until = trial.time[0] + length, max(until, length)
         count = _RUNS if field.noise else 1

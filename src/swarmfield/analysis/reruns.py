@@ -138,8 +138,8 @@ def _schedule(field: Field, recording: Tracks, taking_part: Flags) -> pd.DataFra
             (recording.trial.codes if shared else recording.individual_of_row)[rows]
         )
         # Within a steady stretch a row says nothing, and would only cut a solver's step short.
-        changes = (owners.diff(way).abs().sum(axis=1) > 0 for way in (1, -1))
-        rows = rows[np.logical_or(*changes)]
+        before, after = (owners.diff(way).abs().sum(axis=1).to_numpy() for way in (1, -1))
+        rows = rows[before + after > 0]
         labels = {"trial": recording.trial[rows].astype(str), "time": recording.time[rows]}
         labels |= {} if shared else {"id": recording.id[rows].astype(str)}
         parts += [table.iloc[rows].assign(**labels)] if len(rows) else []

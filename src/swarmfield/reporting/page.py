@@ -143,7 +143,7 @@ def report(
         verdict=said.splitlines(),
         found=found,
         field=describe(field),
-        limits={"trials": replays.MOST_TRIALS, "steps": replays.MOST_STEPS, "clear": CLEAR},
+        limits={"trials": replays.MOST_TRIALS, "steps": replays.MOST_STEPS, "departure": CLEAR},
         printable=printable,
         place_name=lambda place: printable(Path(place).name),  # an area's file, without its folder
         duration=partial(duration, units=tracks.units),

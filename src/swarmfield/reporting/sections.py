@@ -200,11 +200,7 @@ def films(found: Findings, challenges: Challenges) -> dict[str, object] | None:
         return {"sizes": list(map(len, film.heads)), "dots": base64.b64encode(dots.data).decode()}
 
     kinds = [] if recorded.kind is None else list(map(str, recorded.kind.categories))
-    driven = (
-        set()
-        if recorded.kind is None
-        else set(map(str, recorded.kind[driven_rows(recorded)].unique()))
-    )
+    driven = () if recorded.kind is None else recorded.kind[driven_rows(recorded)].astype(str)
     kinds = [kind + " (driven)" * (kind in driven) for kind in kinds]
     shape = (high - low)[1] / (high - low)[0] if view.to_scale else 0.6
     return {

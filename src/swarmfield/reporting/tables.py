@@ -74,10 +74,9 @@ def crowd(check: CrowdCheck, units: Units) -> Table:
     for quantity, (name, *powers) in _CROWD.items():
         if quantity not in check.table.index:
             continue
-        values = [check.value(quantity, of) for of in check.table.columns]
-        recorded, simulated, low, high = map(
-            _share if quantity == "close_share" else _number, values
-        )
+        written = _share if quantity == "close_share" else _number
+        columns = ("recording", "simulation", "lower", "upper")
+        recorded, simulated, low, high = (written(check.value(quantity, of)) for of in columns)
         spread = [f"{low} to {high}" if low != high else ""] * several
         finding = ""
         if quantity in JUDGED:

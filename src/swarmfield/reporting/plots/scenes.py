@@ -41,9 +41,8 @@ class View:
             basis = np.linalg.eigh(centred.T @ centred)[1][:, :-4:-1] * (1, 1, 0)
             names = ("first principal axis", "second principal axis")
         across, up = (labelled(name, tracks.units, 1) for name in names)
-        return cls(
-            space_at(tracks, slice(row, row + 1)), basis, (across, "particle" if d == 1 else up)
-        )
+        space = space_at(tracks, slice(row, row + 1))
+        return cls(space, basis, (across, "particle" if d == 1 else up))
 
     @property
     def to_scale(self) -> bool:
@@ -138,7 +137,9 @@ class Film:
         def kept(values: list[Any]) -> list[Any]:
             return [v[:0] if empty else v for v, empty in zip(values, frames, strict=True)]
 
-        return Film(self.times, *map(kept, (self.heads, self.tails, self.kinds, self.rows)))
+        return Film(
+            self.times, kept(self.heads), kept(self.tails), kept(self.kinds), kept(self.rows)
+        )
 
 
 class Stage:
