@@ -74,6 +74,12 @@ def test_the_example_of_memory_runs(capsys):
     assert float(re.search(r"-?\d+\.\d+", likelihood)[0]) > 3
 
 
+def test_the_examples_of_crowds_run(small_work, capsys):
+    run_python((ROOT / "docs" / "crowds.md").read_text())
+    assert re.search(r"30 +2\.0 +4\.8", capsys.readouterr().out)
+    assert Path("count.svg").exists()
+
+
 def run_python(text):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
 

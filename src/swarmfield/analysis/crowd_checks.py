@@ -1,8 +1,8 @@
 """A replayed crowd beside the recorded one: measured at the same places, one trial at a time."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,12 @@ from swarmfield.analysis.bottleneck import default_places
 from swarmfield.analysis.crowds import compare_crowds, require_people
 from swarmfield.analysis.replays import Replay, last_rows, seen_to_leave
 from swarmfield.analysis.statistics import Statistics, crowd_of
+from swarmfield.arrays import Ints
 from swarmfield.data import Tracks
 from swarmfield.errors import InputError
 from swarmfield.notes import silenced
 
-Places = Mapping[str, str | os.PathLike[str]]
+Places = Mapping[str, Any]  # keywords of `statistics`
 
 JUDGED = ("flow", "travel_time")
 CLEAR = 0.15  # of the recorded value; a smaller difference is not called a departure
@@ -66,9 +67,7 @@ def crowd_checks(replay: Replay, places: Places) -> list[CrowdCheck]:
     for code in codes:
         recorded, runs = replay.of_trial(code)
         own = places or default_places(recorded)
-        where = (own.get("line"), own.get("start_line"), own.get("area"))
-        both = (Statistics(recorded, replay.span, None, *where), Statistics(runs, 1, None, *where))  # type: ignore[arg-type]
-        pairs.append((own, *both))
+        pairs.append((own, Statistics(recorded, replay.span, **own), Statistics(runs, **own)))
     spacings = np.concatenate([crowd_of(recorded).spacings for _, recorded, _ in pairs])
     close = float(pd.Series(spacings).quantile(_RARELY))
     return [_check(replay, code, *pair, close) for code, pair in zip(codes, pairs, strict=True)]
@@ -99,7 +98,7 @@ def _check(
     )
 
 
-def _got_out(runs: Tracks, end: float) -> np.ndarray:
+def _got_out(runs: Tracks, end: float) -> Ints:
     """In each run. A simulated track ends early only at an exit."""
     last = last_rows(runs)
     return pd.Series(runs.time[last] < end).groupby(runs.trial.codes[last]).sum().to_numpy()

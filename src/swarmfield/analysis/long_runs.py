@@ -80,9 +80,15 @@ class LongRuns:
         seen = tracks.select(elapsed <= outputs * every + interval / 2)
         law = field.for_trial(str(largest.trial[0]))
         rerun = Rerun.of(
-            law, seen, past=past, until=outputs * every, every=every, count=count, seed=seed,
+            law,
+            seen,
+            past=past,
+            until=outputs * every,
+            every=every,
+            count=count,
+            seed=seed,
             device=device,
-        )  # fmt: skip
+        )
         ends = np.nan_to_num(starts)
         ends[np.isfinite(starts)] = recording.frame_times[recording.last_frames()]
         runs = rerun.apart(recording, ends + interval / 2)

@@ -75,9 +75,15 @@ class Replay:
             ends[code], until = trial.time[0] + length, max(until, length)
         count = _RUNS if field.noise else 1
         rerun = Rerun.of(
-            field, recording, led=led, until=until, every=every, count=count, seed=seed,
+            field,
+            recording,
+            led=led,
+            until=until,
+            every=every,
+            count=count,
+            seed=seed,
             device=device,
-        )  # fmt: skip
+        )
         return cls(recording, rerun, ends, cut, float(lead), led, span, every)
 
     def of_trial(self, code: int) -> tuple[Tracks, Tracks]:
@@ -100,17 +106,16 @@ def seen_to_leave(trial: Tracks) -> Flags:
     last, space, d = last_rows(trial), space_at(trial), trial.dimension
     if not space.exits:
         return np.zeros(len(last), dtype=bool)
-    steps = pd.DataFrame(trial.positions).groupby(trial.individual_of_row).diff().to_numpy()
-    steps = space.displacement(0 * steps, np.nan_to_num(steps))
-    reach = 1.5 * np.quantile(np.linalg.norm(np.nan_to_num(steps), axis=1), 0.99)
+    earlier = pd.DataFrame(trial.positions).groupby(trial.individual_of_row).shift().to_numpy()
+    steps = np.nan_to_num(space.displacement(earlier, trial.positions))
+    reach = 1.5 * np.quantile(np.linalg.norm(steps, axis=1), 0.99)
     ends = space.brought_inside(trial.positions[last])
-    ways = [*(ends * 0 + way for way in reach * np.vstack([np.eye(d), -np.eye(d)]))]
-    ways.append(2 * np.nan_to_num(steps[last]))
-    return np.asarray(np.any([reaches_exit(space, ends, way) for way in ways], axis=0))
+    ways = [np.tile(way, (len(last), 1)) for way in reach * np.vstack([np.eye(d), -np.eye(d)])]
+    return np.asarray(np.any([reaches_exit(space, ends, w) for w in (*ways, 2 * steps[last])], 0))
 
 
 def _empties(trial: Tracks) -> bool:
-    """If not, a run must stop when the recording does, or it would count people who were not."""
+    """Whether the recorded crowd has left by the end. If not, a run must stop there too."""
     staying = (trial.time[last_rows(trial)] == trial.time[-1]) & ~seen_to_leave(trial)
     return bool(trial.space.exits) and staying.mean() <= _UNFINISHED
 

@@ -216,15 +216,16 @@ def _crowd(found: Findings) -> Iterator[str]:
 
 def _crowd_faults(check: CrowdCheck) -> Iterator[str]:
     ways = {"flow": ("lower", "higher"), "travel_time": ("shorter", "longer")}
-    for quantity in filter(check.departs, JUDGED):
-        name, change = quantity.replace("_", " "), check.change(quantity)
-        if math.isnan(change):
-            yield f"too few people get through to give a {name}"
-        else:
-            yield f"the {name} is {percent(abs(change))} {ways[quantity][change > 0]} than recorded"
+    changes = {quantity: check.change(quantity) for quantity in JUDGED if check.departs(quantity)}
+    for quantity, change in changes.items():
+        if not math.isnan(change):
+            way = ways[quantity][change > 0]
+            yield f"the {quantity.replace('_', ' ')} is {percent(abs(change))} {way} than recorded"
+    if lacking := [q.replace("_", " ") for q, change in changes.items() if math.isnan(change)]:
+        yield f"too few people get through to give a {' or a '.join(lacking)}"
     out, recorded = check.value("out", "simulation"), check.value("out", "recording")
     if check.value("out", "upper") < min((1 - CLEAR) * recorded, recorded - 1):
-        yield f"{out:,.0f} people get out where {recorded:,.0f} did"
+        yield f"the number who get out falls from {recorded:,.0f} to {out:,.0f}"
 
 
 def _memory(found: Findings) -> str | None:
