@@ -36,7 +36,9 @@ def sheep(seed: int) -> Figures:
     return chosen(model) | sheep_scores(model, driven, table[~tested], table[tested])
 
 
-def sheep_scores(model: sf.Model, driven: sf.Model, fitted: pd.DataFrame, tested: pd.DataFrame) -> Figures:
+def sheep_scores(
+    model: sf.Model, driven: sf.Model, fitted: pd.DataFrame, tested: pd.DataFrame
+) -> Figures:
     def examples(table: pd.DataFrame) -> tuple[Floats, Floats, Floats, Floats]:
         drives = [drive for _, drive in table.groupby("trial")]
         length = SHEEP_PAST + 1 + SHEEP_AHEAD

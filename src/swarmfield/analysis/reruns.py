@@ -14,7 +14,6 @@ from swarmfield.data.coordinates import Coordinates
 from swarmfield.data.inputs import driven_rows, input_columns
 from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import DivergenceError, InputError
-from swarmfield.geometry import ARENA, Arenas
 from swarmfield.notes import note
 
 
@@ -48,14 +47,14 @@ class Rerun:
                 "recorded path. Give every driven particle an id."
             )
         given = driven if led is None else driven | led
-        paths = _as_it_is(field, recording.select(given, keep_clock=True)) if given.any() else None
+        paths = _as_it_is(recording.select(given, keep_clock=True)) if given.any() else None
         taking_part = ~driven
         if past is not None:
             last = np.isin(past.frame_of_row, past.last_frames()) & (past.id.codes >= 0)
             taking_part &= np.isin(recording.individual_of_row, past.individual_of_row[last])
         flags: dict[str, Any] = {"until": until, "every": every, "runs": count, "seed": seed}
         flags |= {"given": paths, "schedule": _schedule(field, recording, taking_part)}
-        start = None if past is None else _as_it_is(field, past)
+        start = None if past is None else _as_it_is(past)
         try:
             batch, stopped = simulate(field, start, device=device.type, quiet=True, **flags), False
         except DivergenceError as error:
@@ -109,11 +108,8 @@ def whole_steps(field: Field, interval: float, frames: int) -> tuple[int, float]
     return frames, frames * interval
 
 
-def _as_it_is(field: Field, tracks: Tracks) -> Tracks:
-    """In the field's space, and with no file's coordinates for a schedule to be converted from."""
-    if isinstance(field.space, Arenas) and ARENA not in tracks.columns:
-        numbers = np.full(len(tracks), list(field.space.parts).index(tracks.space))
-        tracks = replace(tracks, space=field.space, columns={**tracks.columns, ARENA: numbers})
+def _as_it_is(tracks: Tracks) -> Tracks:
+    """With no file's coordinates for a schedule to be converted from."""
     return replace(tracks, coordinates=Coordinates(), origins=())
 
 

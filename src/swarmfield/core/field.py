@@ -21,6 +21,7 @@ from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.core.next_step import NextStep
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Space
+from swarmfield.geometry.several import has_walls_of
 
 F = TypeVar("F", bound="Field")
 
@@ -238,7 +239,7 @@ class Field(torch.nn.Module, ABC):
 
     def moved_to(self, space: Space, source: str) -> "Field":
         """The same law in the Space that `source` is in. A law of open space can move into any."""
-        if replace(self.space, exits=()) not in (Flat(), replace(space, exits=())):
+        if replace(self.space, exits=()) != Flat() and not has_walls_of(space, self.space):
             raise InputError(
                 f"{source} is in {space}, but the field lives in {self.space}. "
                 "Drop `periodic`, `arena` or `sphere`, or fit a model there."

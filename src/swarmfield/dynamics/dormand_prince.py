@@ -77,6 +77,7 @@ class DormandPrince(Solver):
             # The same memory with a new history, so that no gradient meets a rejected attempt.
             length, rates = end - now, self._rates.detach()
             rates[0] = self._first
+            rates[0, ..., :-d] = state.velocity * piece.duration  # a given path may have reset it
             for stage in range(1, len(RK45.C)):
                 weights = length * RK45.A[stage, :stage]
                 find_rate(stage, now + length * RK45.C[stage], change(weights).add_(start))

@@ -118,5 +118,11 @@ class Arenas(Walled):
         return f"{len(self.parts)} arenas"
 
 
+def has_walls_of(space: Space, other: Space) -> bool:
+    """Whether each arena of the first is one of the other's, whatever the exits."""
+    known = [replace(part, exits=()) for part in arenas_of(other)]
+    return all(replace(part, exits=()) in known for part in arenas_of(space))
+
+
 def arenas_of(space: Space) -> Sequence[Space]:
     return space.parts if isinstance(space, Arenas) else [space]

@@ -14,7 +14,7 @@ from swarmfield.core.neighbours import require_unambiguous
 from swarmfield.data.inputs import CLOCK
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
-from swarmfield.geometry.several import arenas_of
+from swarmfield.geometry.several import has_walls_of
 from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.features import shaped
 from swarmfield.models.input_features import SHOWN_INPUTS, driven_in, input_counts, input_numbers
@@ -76,7 +76,7 @@ class LearnedField(Field):
         require_unambiguous(self.radius, space)
         if space.exits and not old.clearance:
             note("The model was fitted without an `exit`, so its particles do not head for one.")
-        if replace(space, exits=()) in (replace(part, exits=()) for part in arenas_of(old.space)):
+        if has_walls_of(space, old.space):
             return self.rebuilt(space=space)
         confined = old.model and self.traits.confined_symmetries and space.wraps
         if not old.invariant[0] or confined:

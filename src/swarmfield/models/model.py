@@ -16,7 +16,7 @@ from swarmfield.core.next_step import NextStep
 from swarmfield.dynamics.resampling import resample
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space
-from swarmfield.geometry.several import arenas_of
+from swarmfield.geometry.several import Arenas, arenas_of, has_walls_of
 from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.controlled import ControlledField
 from swarmfield.models.learned_field import MODELS, LearnedField
@@ -109,7 +109,7 @@ class Model(Field):
         law = replaced(self.field, space=Flat()) if isinstance(self.field, System) else self.field
         law, states = law.moved_to(space, source), self.parts.starting_states.copy()
         d, baseline = states.shape[1] // self.order, self.parts.non_interacting
-        same_walls = replace(space, exits=()) == replace(self.space, exits=())
+        same_walls = has_walls_of(space, self.space) and not isinstance(self.space, Arenas)
         if not same_walls:
             states[:, :d] = arenas_of(space)[0].scattered(len(states), d, np.random.default_rng(0))
         steers = baseline and baseline.config.clearance and space.walled == self.space.walled
