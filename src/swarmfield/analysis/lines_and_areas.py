@@ -15,7 +15,6 @@ from swarmfield.arrays import Flags, Floats
 from swarmfield.data import Tracks
 from swarmfield.errors import InputError
 from swarmfield.geometry import Box, Circle, Flat, Space, Walled, walled
-from swarmfield.geometry.arenas import Placement
 
 _HALVINGS = 40
 _SLACK = 1e-9  # of a line's length, so that rounding cannot carry a path round its end
@@ -100,10 +99,8 @@ def placed_line(keyword: str, text: str, tracks: Tracks) -> Line:
 
 
 def placed_area(text: str | os.PathLike[str], tracks: Tracks) -> Area:
-    done = tracks.coordinates
-    placement = Placement(done.from_file, done.scale or 1.0, keeps_boxes=done.origin is None)
     try:
-        shape = walled(Flat(), text, None, placement)
+        shape = walled(Flat(), text, None, tracks.coordinates.placement)
     except InputError as error:
         # The user's own text may hold the word too, as in arena.wkt.
         parts = str(error).split(str(text)) if str(text) else [str(error)]

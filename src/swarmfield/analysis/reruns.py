@@ -11,7 +11,7 @@ from swarmfield.arrays import Flags, Floats, Ints
 from swarmfield.core import Field, describe
 from swarmfield.data import Tracks, coded
 from swarmfield.data.coordinates import Coordinates
-from swarmfield.data.inputs import driven_rows, input_columns
+from swarmfield.data.inputs import driven_rows, input_columns, with_driven
 from swarmfield.dynamics.simulation import simulate
 from swarmfield.errors import DivergenceError, InputError
 from swarmfield.notes import note
@@ -62,6 +62,7 @@ class Rerun:
             if error.tracks is None:
                 raise
             batch, stopped = error.tracks, True
+        batch = with_driven(batch, describe(field).driven if driven.any() else ())
         return cls(replace(batch, coordinates=recording.coordinates), count, stopped)
 
     def origins(self, recording: Tracks) -> tuple[Ints, Ints]:

@@ -13,7 +13,7 @@ from swarmfield.data.tracks import with_z, without_z
 from swarmfield.errors import InputError
 from swarmfield.files import PathLike
 from swarmfield.geometry import ARENA, Arenas, Flat, Periodic, Space, walled, with_exits
-from swarmfield.geometry.arenas import Placement, Regions, completed
+from swarmfield.geometry.arenas import Regions, completed
 from swarmfield.notes import note
 
 _NEAR = 1e-4  # the distortion about 150 km from a projection's origin
@@ -29,8 +29,7 @@ def in_dimension(tracks: Tracks, dimension: int | None, fitted_on: TrainingSet |
 
 def relocated(tracks: Tracks, arena: PathLike | None, exit: Regions | None) -> Tracks:
     """With these walls or exits, given in the coordinates of the file, in place of their own."""
-    done, d, space = tracks.coordinates, tracks.dimension, tracks.space
-    placed = Placement(done.from_file, done.scale or 1.0, keeps_boxes=done.origin is None)
+    placed, d, space = tracks.coordinates.placement, tracks.dimension, tracks.space
     new: Space = space if space.curved else Flat()
     if arena is not None:
         new = Periodic([n or None for n in space.periods(d).tolist()]) if space.wraps else new

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from swarmfield.arrays import Floats
+from swarmfield.geometry.arenas import Placement
 
 DEGREES = "degrees of longitude and latitude"  # the unit of positions that are not yet projected
 _EARTH_RADIUS = 6.371e6  # metres
@@ -27,6 +28,11 @@ class Coordinates:
     scale: float | None = None
     origin: tuple[float, float] | None = None
     z: float | None = None
+
+    @property
+    def placement(self) -> Placement:
+        """For shapes that are given in the file's coordinates."""
+        return Placement(self.from_file, self.scale or 1.0, keeps_boxes=self.origin is None)
 
     def from_file(self, positions: Floats) -> Floats:
         return self._projected(positions, inverse=False) if self.origin else self.scaled(positions)

@@ -9,6 +9,7 @@ import pandas as pd
 from swarmfield.arrays import Floats, Ints
 from swarmfield.data import Tracks
 from swarmfield.data.axes import DIRECTION, PLACE, axis_names, vector_keys, vectors_among
+from swarmfield.data.inputs import TIME, names_in
 from swarmfield.data.spare import MOST_SPARE, Sheet, Spare, by_recording
 from swarmfield.data.tracks import INTERNAL
 from swarmfield.data.units import ratio
@@ -18,15 +19,14 @@ from swarmfield.io.tables.further import FORMS, NUMBER, Found, keys_of, plain
 from swarmfield.io.tables.headings import listed
 from swarmfield.notes import note
 
-CLOCK = "time"
 _RESERVED = {"weights", "memory", "lag", *INTERNAL}
 
 
 def parse_inputs(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    words = names.split(",") if isinstance(names, str) else names or ()
+    words = names or ()
     if not isinstance(words, Sequence) or not all(isinstance(word, str) for word in words):
         raise InputError(f"`inputs` is {names!r}. Name columns, as in `inputs='light,goal'`.")
-    return tuple(dict.fromkeys(word.strip() for word in words if word.strip()))
+    return names_in(words)
 
 
 def standard_names(dimension: int) -> set[str]:
@@ -42,9 +42,9 @@ def with_inputs(tracks: Tracks, names: Sequence[str], required: bool = True) -> 
     another file has, and an input that none has is skipped.
     """
     for name in parse_inputs(names):
-        if name != CLOCK:
+        if name != TIME:
             require_free(name, tracks, tracks.source)
-        if name != CLOCK and not _is_held(name, tracks):
+        if name != TIME and not _is_held(name, tracks):
             tracks = _with_input(tracks, name, required)
     return tracks
 
@@ -52,7 +52,7 @@ def with_inputs(tracks: Tracks, names: Sequence[str], required: bool = True) -> 
 def require_free(name: str, tracks: Tracks, source: str) -> None:
     if plain(name) in standard_names(tracks.dimension) or name in _RESERVED:
         what = "is reserved" if name in _RESERVED else "is that of a standard column"
-        remedy = "For the clock, write 'time'" if plain(name) == CLOCK else "Rename or drop it"
+        remedy = "For the clock, write 'time'" if plain(name) == TIME else "Rename or drop it"
         raise InputError(
             f"{source}: an input cannot be called {name!r}, since that name {what}. {remedy}."
         )

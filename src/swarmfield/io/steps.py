@@ -10,7 +10,6 @@ from swarmfield.data.synchronising import resampled
 from swarmfield.data.warning_signs import QUICK_ROWS, WarningSigns
 from swarmfield.errors import InputError
 from swarmfield.geometry import Flat, Periodic, Space, Sphere, walled, with_exits
-from swarmfield.geometry.arenas import Placement
 from swarmfield.io.calibration import calibrated, in_its_plane, with_given_kinds
 from swarmfield.io.formats import ReadOptions
 from swarmfield.io.merging import merge
@@ -32,9 +31,9 @@ def prepared(parts: list[Observations], settings: Settings) -> Observations:
 def finished(rows: Observations, settings: Settings) -> Tracks:
     space, d = _space(rows, settings.periodic), rows.positions.shape[1]
     if settings.arena is not None:
-        space = walled(space, settings.arena, d, _placement(rows))
+        space = walled(space, settings.arena, d, rows.coordinates.placement)
     if settings.exit is not None:
-        space = with_exits(space, settings.exit, d, _placement(rows))
+        space = with_exits(space, settings.exit, d, rows.coordinates.placement)
     tracks = assemble(rows, space, cut_duplicates=settings.cut_duplicates)
     _require_plausible(tracks, rows)
     if settings.arena is not None:
@@ -115,11 +114,6 @@ def _space(rows: Observations, periodic: str | Sequence[float | None] | None) ->
         raise InputError(f"{rows.source} is projected from the globe. Drop `periodic`.")
     scale = rows.coordinates.scale or 1
     return Periodic([n and n * scale for n in space.lengths]) if any(space.lengths) else Flat()
-
-
-def _placement(rows: Observations) -> Placement:
-    done = rows.coordinates
-    return Placement(done.from_file, done.scale or 1.0, keeps_boxes=done.origin is None)
 
 
 def _require_plausible(tracks: Tracks, rows: Observations) -> None:

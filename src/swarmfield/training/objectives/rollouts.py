@@ -94,7 +94,7 @@ class Rollout:
     steps: Tensor  # (count, frames)
     moved: Tensor  # (count, frames, particles, d)
     followed: Tensor  # (count, frames, particles)
-    scenario: Scenario | None
+    scenario: Scenario | None = None
 
     def forecast(self, field: Field, noise: float = 0.0, seed: int = 0) -> Tensor:
         """The displacements after each step."""
