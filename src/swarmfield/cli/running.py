@@ -45,7 +45,7 @@ _IMPOSED = {
     "schedule": Flag(Path, "TABLE", "The inputs over time."),
 }
 # The reading flags that --given shares with a recording. Those of its layout are the recording's.
-_SHARED = {"fps", "scale", "y_down", "kinds", "encoding", "dates"}
+_SHARED = {"fps", "scale", "y_down", "encoding", "dates"}
 
 
 def _given(path: Path | None, reading: Given, alone: bool = False) -> "sf.Tracks | None":
