@@ -6,11 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import torch
 from scipy.spatial import KDTree
 
 import swarmfield as sf
 from benchmarks import outside, truths
 from swarmfield.cli import main
+from swarmfield.core import Monitor, bind
+from swarmfield.data.memory import with_memory
+from swarmfield.models.memory_transformer import COMPONENTS
+from swarmfield.training.budget import Allowance
+from swarmfield.training.pacing import Pacing
+from swarmfield.training.preparation import prepare_data
 
 INPUTS = "gain,lamp,wind"
 TURN = np.array([[0.6, 0.8], [-0.8, 0.6]])
@@ -253,6 +260,29 @@ def test_a_crowd_finds_its_way_out_of_a_floor_plan_that_it_never_saw(crowd_model
     # The fit never saw such a crush. Without the rule of contact, a third of them overlap.
     points = np.column_stack([run.x, run.y, 100 * run.time])
     assert np.mean(KDTree(points).query(points, 2)[0][:, 1] < 0.15) < 0.02
+
+
+def test_pacing_undoes_a_bias_that_would_slow_a_crowd(crowd_model, tmp_path):
+    (tmp_path / "room.wkt").write_text(room(1.6).wkt)
+    recorded = walkers(1.6, np.random.default_rng(1))
+    field = crowd_model.field.rebuilt()
+    field.noise = crowd_model.noise
+    field.corrections.zero_()
+    with torch.no_grad():
+        along_the_heading = slice(COMPONENTS, 3 * COMPONENTS, 2)
+        field.outputs.weight[along_the_heading, -1] -= 0.5
+
+    def time_over_the_recorded():
+        given = recorded.groupby("id").head(6)
+        run = sf.simulate(field, given=given, arena=tmp_path / "room.wkt", until=60, every=0.1)
+        return len(run) / (recorded.x < 8).sum()
+
+    assert time_over_the_recorded() > 1.15
+    law, tracks = bind(field, sf.read(recorded, arena=tmp_path / "room.wkt", exit="box:8,0,9,4"))
+    motion = with_memory(prepare_data(tracks, 2, 0.6, 0).training.motion, field.step, 4)
+    push = Pacing(law, motion).mean_nudge(Allowance(), Monitor(shown=False), seed=0)
+    field.corrections.copy_(torch.from_numpy(push))
+    assert time_over_the_recorded() == pytest.approx(1, abs=0.05)
 
 
 def test_a_model_of_several_arenas_must_be_told_which_to_run_in(crowd_model):
