@@ -13,6 +13,7 @@ import swarmfield as sf
 from benchmarks import outside, truths
 from swarmfield.cli import main
 from swarmfield.core import Monitor, bind
+from swarmfield.data import Motion
 from swarmfield.data.memory import with_memory
 from swarmfield.models.memory_transformer import COMPONENTS
 from swarmfield.training.budget import Allowance
@@ -283,6 +284,21 @@ def test_pacing_undoes_a_bias_that_would_slow_a_crowd(crowd_model, tmp_path):
     push = Pacing(law, motion).mean_nudge(Allowance(), Monitor(shown=False), seed=0)
     field.corrections.copy_(torch.from_numpy(push))
     assert time_over_the_recorded() == pytest.approx(1, abs=0.05)
+
+
+def test_the_least_speed_is_the_low_edge_of_the_fundamental_diagram(crowd_model):
+    # Pairs walk in file. The leader's way is clear, and the follower is slower the closer it is.
+    rng, scales = np.random.default_rng(0), crowd_model.field.config.scales
+    gaps = rng.uniform(0.3, 3, (400, 1))
+    ahead = np.hstack([0 * gaps, np.exp(-(gaps**2) / 2)])
+    speeds = 1.5 * np.exp(-0.9 * ahead) * rng.uniform(0.75, 2, ahead.shape)  # a fifth are below 1
+    x, v = np.zeros((2, 400, 3, 2, 2))
+    v[..., 0] = scales.speed * speeds[:, None]
+    x[..., 0] = scales.nearest_distance * np.hstack([gaps, 0 * gaps])[:, None]
+    table = truths.table(x + 10 + 0.01 * np.arange(3)[:, None, None] * v, v, every=0.01)
+    law, tracks = bind(crowd_model.field, table, arena="box:0,0,30,20", exit="box:29,0,30,20")
+    found = Pacing(law, Motion.as_given(tracks, 2)).least_speed()
+    np.testing.assert_allclose(found, [1.5, 0.9], rtol=0.1)
 
 
 def test_a_model_of_several_arenas_must_be_told_which_to_run_in(crowd_model):

@@ -45,6 +45,7 @@ TRUNK = 3  # times the width of the pair network
 _WALL_REACHES = (0.02, 0.08, 0.32)  # over the extent of the data
 _AHEAD = (1.0, 2.5, 5.0)  # along the route, in usual distances to the nearest neighbour
 _SLOWEST = 0.3  # of the usual speed, for one whose way is clear
+_KEEPING_UP = 2.0  # the rate at which one regains the least speed, in a horizon
 _BRAKING = 2  # the steps in which a gap may close
 _LOG_SCALES = (-7.0, 3.0)  # the range of a component's deviation, over that of all changes
 
@@ -56,6 +57,7 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
     spreads: Tensor
     fitted_noise: Tensor
     corrections: Tensor
+    least_speed: Tensor
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
@@ -89,6 +91,8 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         self.register_buffer("spreads", torch.ones(config.lookahead))
         self.register_buffer("fitted_noise", torch.ones(()))
         self.register_buffer("corrections", torch.zeros(5))  # accelerations; see `_correction`
+        if config.clearance:  # with a clear way, over the usual; and its decay with `crowd_ahead`
+            self.register_buffer("least_speed", torch.zeros(2))
 
     @property
     def usual_change(self) -> float:
@@ -244,10 +248,11 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
     def _on_the_way(
         self, pairs: Pairs | None, frame: Tensor, velocity: Tensor, route: Tensor
     ) -> Tensor:
-        """Changes of velocity for two states that a recorded crowd is too seldom in to teach.
+        """Changes of velocity for states that a recorded crowd is too seldom in to teach.
 
-        Two who are about to touch stop closing in, and one who stands with a clear way sets off.
-        With them comes the push along the route; see `training.pacing`.
+        Two who are about to touch stop closing in, one who stands with a clear way sets off, and
+        one who is slower than the crowd ahead requires keeps up. With them comes the push
+        along the route; see `training.pacing`.
         """
         scales, contact, step = self.config.scales, self.config.contact, self.step
         assert step is not None
@@ -266,7 +271,11 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
         near = towards * (-spacing.square()).exp()
         clear = (1 - 2 * dot(near, route[:, None]).amax(1).relu()).relu()
         apart = step * repulsion * spacing * near + towards * closing.relu() / 2
-        return torch.sub(paced + clear * setting_off, apart.sum(1))
+        free, decay = self.least_speed.unbind()
+        least = free * (-decay * crowd_ahead(towards * spacing, route)).exp()
+        keeping_up = scales.speed * (least - dot(velocity, route)).relu() * route
+        keeping_up = keeping_up * (_KEEPING_UP / self.config.lookahead)
+        return torch.sub(paced + clear * setting_off + keeping_up, apart.sum(1))
 
     def _walls_ahead(self, queries: Cloud, route: Tensor) -> Tensor:
         """How near the two nearest walls are at some places further on, which shows a door."""
@@ -349,6 +358,13 @@ class _Attention(nn.Module):
         attention = logits.clamp_min(torch.finfo(logits.dtype).min).softmax(1) * (weights > 0)
         heads = (attention[:, None] * values.unflatten(0, (_HEADS, -1))).sum(2).flatten(0, 1)
         return torch.as_tensor(self.found(torch.cat([(weights * values).sum(1), heads])))
+
+
+def crowd_ahead(offsets: Tensor, route: Tensor) -> Tensor:
+    """How many are in the way, counted softly. Offsets (d, keys, queries) are in usual spacings."""
+    squares = dot(offsets, offsets)
+    ahead = dot(offsets, route[:, None]).relu().square() / (squares + 1e-6)
+    return (ahead * (-squares / 2).exp()).sum(1)
 
 
 def _frame(references: Tensor) -> Tensor:

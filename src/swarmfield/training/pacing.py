@@ -5,6 +5,9 @@ step can double the wait. Stretches of the recording are replayed with their own
 push along the route is set by feedback to give each the recorded pace. There is one push for the
 slow and one for the fast, and a repulsion that keeps the recorded crowding. See `nudging`, which
 does the same for a group that stays.
+
+A law that is learned from single steps mostly keeps a speed as it is, so a jam at a door can feed
+itself. The recording's least speeds at each density are therefore made a floor, before the replays.
 """
 
 import math
@@ -12,23 +15,52 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
 
-from swarmfield.arrays import Floats, Ints
+from swarmfield.arrays import Floats, Ints, fixed_sample
 from swarmfield.core import Cloud, cut_window, first_members
 from swarmfield.dynamics.draws import remembered
 from swarmfield.dynamics.scenario import Scenario, with_rows
 from swarmfield.dynamics.step import advance, solver_for
 from swarmfield.models.input_features import driven_in, input_vectors
+from swarmfield.models.layers import dot
+from swarmfield.models.memory_transformer import crowd_ahead
 from swarmfield.training.nudging import Nudging, starts_with_room
 
 _LONGEST = 16  # of a run, in horizons
 _PARTICLES = 500  # at once, in runs side by side
+_SLOW = 0.2  # the share of the recorded who are below the least speed
+_SAMPLED = 20_000  # particles, to find it from
 _FAST = 1.3  # of the usual speed
 _GAINS = np.array([1.0, 1.0, 1.0])  # in usual speeds a horizon
 
 
 class Pacing(Nudging):
     share = 0.2
+
+    def least_speed(self) -> Floats:
+        """For the field's `least_speed`: a quantile regression of speed on the crowd ahead.
+
+        The curve is that of Underwood, "Speed, volume and density relationships".
+        """
+        field, tracks, parts = self._field, self._motion.tracks, []
+        config, frames = field.config, np.arange(tracks.frame_count)
+        for frame in fixed_sample(frames, int(_SAMPLED / tracks.frame_sizes.mean()) + 1):
+            rows = tracks.frame_rows(frame[None])
+            cloud = cut_window(self._motion, rows, field.corrections.device).cloud
+            pairs = field.pair_finder(cloud)(cloud, first_members(cloud, cloud.size))
+            offsets = (pairs.dx * (pairs.weights > 0))[:, 0].mT / config.scales.nearest_distance
+            route = input_vectors(config, cloud)[-1][:, 0]
+            along = dot(route, cloud.states[0, :, config.dimension :].T) / config.scales.speed
+            both = torch.cat([crowd_ahead(offsets, route), along]).cpu().numpy()
+            parts.append(both[:, cloud.present[0].cpu().numpy() & self._motion.modelled[rows[0]]])
+        ahead, speeds = np.hstack(parts)
+
+        def loss(curve: Floats) -> float:
+            misses = speeds - curve[0] * np.exp(-curve[1] * ahead)
+            return float(np.mean(misses * (_SLOW - (misses < 0))))
+
+        return np.asarray(minimize(loss, [1, 1], method="Nelder-Mead", bounds=[(0, None)] * 2).x)
 
     def _possible_starts(self) -> tuple[Ints, float]:
         return starts_with_room(self._motion.tracks, self._horizon, _LONGEST, 0.7)

@@ -189,6 +189,8 @@ class MemoryStages(Stages):
 
     def _correct(self, field: MemoryTransformer, nudging: Nudging, objective: Likelihood) -> None:
         """The corrections are weakened if they make the recorded steps clearly less likely."""
+        if isinstance(nudging, Pacing):
+            field.least_speed.copy_(torch.from_numpy(nudging.least_speed()))
         given = (self.budget.share(1.0, 1, _LATER_STEPS), self.monitor, self.settings.seed)
         nudge = self.trainer.group.on_rank_0(lambda: nudging.mean_nudge(*given))
         before = self.trainer.validate(field, objective).mean()
