@@ -67,6 +67,15 @@ def test_a_fast_start_and_a_fast_individual_are_no_jumps():
     assert sf.inspect(sf.read(walk(time, *slow, 5 * time))).jumps <= 1  # its first step has no past
 
 
+def test_a_leap_of_the_whole_group_is_a_jump_but_its_setting_off_is_not():
+    time, places = np.arange(40), np.arange(6)[:, None]
+    leaping = sf.read(walk(time, *(places + 0.1 * time + 5 * (time >= 20))))
+    assert sf.inspect(leaping).jumps == 6
+    assert_allclose(speeds(leaping), np.full(6 * 38, 0.1))
+    setting_off = places + 0.1 * time + 0.1 * (time - 20).clip(0) ** 2
+    assert sf.inspect(sf.read(walk(time, *setting_off))).jumps == 0
+
+
 def test_a_step_through_a_periodic_seam_is_short():
     time = np.arange(30.0)
     tracks = sf.read(walk(time, (9 + 0.1 * time) % 10), periodic=[10])

@@ -22,6 +22,7 @@ _TOO_FAST = 5.0
 _TOO_SUDDEN = 20.0
 _SLIGHT = 0.1  # a change of velocity below this share of the usual speed is never a jump
 _RECENT = 3
+_SURGE = 2.0  # the factor by which a whole group's usual speed may grow in one frame
 _NO_FASTER = 1.1
 _OVERSHOOT = 1.25
 _OUTLYING = 3.0  # times the usual residual
@@ -94,14 +95,15 @@ def _breaks(
     speeds = np.linalg.norm(velocities, axis=1)
     driven = driven_rows(tracks)[order]
 
-    def usual(sizes: Floats) -> Floats:
+    def usual(sizes: Floats, surge: float = np.inf) -> Floats:
         """A dog is not judged by the sheep."""
-        found = _usual(sizes, frame, frame_trials)
+        found = _usual(sizes, frame, frame_trials, surge)
         if np.isfinite(sizes[driven]).any():
             found[driven] = np.fmax(found[driven], np.nanquantile(sizes[driven], 0.9))
         return found
 
-    usual_speed = np.maximum(usual(speeds), speed)
+    # A whole group can jump too, where a stretch was cut from the recording or the camera moved.
+    usual_speed = np.maximum(usual(speeds, _SURGE), speed)
 
     # On smooth tracks this finds swaps between close particles. Taking the nearest of the recent
     # velocities keeps the step after a jump from counting as another.
@@ -147,14 +149,15 @@ def _recent(sizes: Floats, steps: Flags) -> Floats:
     return recent
 
 
-def _usual(sizes: Floats, frame: Ints, frame_trials: Ints) -> Floats:
+def _usual(sizes: Floats, frame: Ints, frame_trials: Ints, surge: float) -> Floats:
     # Standing still says nothing of how far a step goes, in pixels or between bursts.
     by_frame = pd.Series(np.where(sizes > 0, sizes, np.nan)).groupby(frame)
     upper_decile = by_frame.quantile(0.9).groupby(frame_trials).shift()
     so_far = upper_decile.groupby(frame_trials).expanding().quantile(0.9, "lower").to_numpy()
     # In a group of four or fewer, one swap moves the median.
     reliable = (by_frame.count() > 4) | np.isnan(so_far)
-    return np.asarray(np.fmax(so_far, by_frame.median().where(reliable).to_numpy())[frame])
+    together = by_frame.median().where(reliable).clip(upper=surge * np.fmax(so_far, upper_decile))
+    return np.asarray(np.fmax(so_far, together.to_numpy())[frame])
 
 
 def _stands_out(sizes: Floats, usual: Floats, factor: float) -> Flags:
