@@ -6,15 +6,13 @@ Both are written in the file's own coordinates, as an arena is.
 import math
 import os
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from swarmfield.arrays import Flags, Floats
 from swarmfield.data import Tracks
 from swarmfield.errors import InputError
-from swarmfield.geometry import Box, Circle, Flat, Space, Walled, walled
+from swarmfield.geometry import Circle, Flat, Polygon, Space, Walled, walled
 
 _HALVINGS = 40
 _SLACK = 1e-9  # of a line's length, so that rounding cannot carry a path round its end
@@ -54,7 +52,7 @@ class Area:
     def size(self) -> float:
         if isinstance(self.shape, Circle):
             return math.pi * self.shape.radius**2
-        return float(self._polygon.area)
+        return float(self.shape.outline.area)
 
     def contains(self, points: Floats) -> Flags:
         import shapely
@@ -64,7 +62,8 @@ class Area:
             points = centre + self.space.displacement(centre, points)
         if isinstance(self.shape, Circle):
             return np.asarray(np.linalg.norm(points - centre, axis=1) < self.shape.radius)
-        return np.asarray(shapely.contains_xy(self._polygon, points[:, 0], points[:, 1]))
+        with Polygon.ONE_AT_A_TIME:
+            return np.asarray(shapely.contains_xy(self.shape.outline, points[:, 0], points[:, 1]))
 
     def edge_met(self, starts: Floats, steps: Floats) -> Floats:
         """The share of each step at which it enters or leaves. Bisection serves every shape."""
@@ -73,15 +72,6 @@ class Area:
             short = self.contains(starts + shares[:, None] * steps) == began
             shares += np.where(short, 1, -1) * 0.5**halving
         return shares
-
-    @cached_property
-    def _polygon(self) -> Any:
-        import shapely
-
-        if isinstance(self.shape, Box):
-            return shapely.box(*self.shape.low, *self.shape.high)
-        outline, *holes = self.shape.outlines()
-        return shapely.Polygon(outline, holes)
 
 
 def placed_line(keyword: str, text: str, tracks: Tracks) -> Line:

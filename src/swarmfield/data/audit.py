@@ -8,10 +8,10 @@ import pandas as pd
 
 from swarmfield.arrays import Ints
 from swarmfield.data.estimator import looks_smooth, noisy_estimator, vet_velocities
+from swarmfield.data.inputs import space_at
 from swarmfield.data.segments import Segments, find_segments
 from swarmfield.data.tracks import Origin, Tracks
 from swarmfield.data.warning_signs import WarningSigns
-from swarmfield.geometry import ARENA
 from swarmfield.notes import Tabulated, counted
 
 _MOST_PLACES = 100
@@ -222,7 +222,7 @@ def audit(tracks: Tracks) -> Audit:
     segments = find_segments(tracks)
     labelled = tracks.id.codes >= 0
     track_lengths = np.bincount(pd.factorize(tracks.individual_of_row[labelled])[0])
-    outside = tracks.space.at(tracks.columns.get(ARENA)).outside(tracks.positions)
+    outside = space_at(tracks).outside(tracks.positions)
     events = segments.cuts | {"outside": np.flatnonzero(outside)}
     with np.errstate(all="ignore"):  # an estimate that overflows is reported as unknown
         vetted = vet_velocities(tracks, segments)

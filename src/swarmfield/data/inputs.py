@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from swarmfield.arrays import Flags, Floats, Ints, rms, run_starts
-from swarmfield.data.tracks import Tracks, axis_names
+from swarmfield.data.axes import DIRECTION, PLACE, vector_keys
+from swarmfield.data.tracks import CLOCK as CLOCK
+from swarmfield.data.tracks import DRIVEN as DRIVEN
+from swarmfield.data.tracks import Tracks
 from swarmfield.errors import InputError
 from swarmfield.geometry import ARENA, Space
 from swarmfield.geometry.routes import reaches_exit
 from swarmfield.notes import counted, note
 
 TIME = "time"  # the input that is the recording's clock
-CLOCK = "clock time"  # the column that holds it
-DRIVEN = "is driven"  # the column that marks the particles that are felt but not modelled
 MOST_INPUTS = 32
 
 Form = Literal["number", "place", "direction"]
@@ -35,8 +36,7 @@ class Input:
 
     def columns(self, dimension: int) -> list[str]:
         if self.form in ("place", "direction"):
-            axes = axis_names("x" if self.form == "place" else "v", dimension)
-            return [f"{self.name}_{axis}" for axis in axes]
+            return vector_keys(self.name, PLACE if self.form == "place" else DIRECTION, dimension)
         return [CLOCK if self.name == TIME else self.name]
 
     def found_in(self, columns: Collection[str], dimension: int) -> "Input | None":

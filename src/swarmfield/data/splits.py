@@ -35,11 +35,11 @@ def candidate_splits(tracks: Tracks, horizon: float, seed: int) -> Iterator[Spli
     eligible = np.flatnonzero(frames_per_trial >= usual / 4)
 
     # A trial that is one of few in its arena shows what no other does, and must not be held out.
-    repeated = len(eligible) >= 3 * len(arenas_of(tracks.space))
-    if len(eligible) >= 5 and repeated:
+    plenty = len(eligible) >= max(5, 3 * len(arenas_of(tracks.space)))
+    if plenty:
         yield _by_trial(tracks, trial, eligible, seed)
     yield _by_time(tracks, trial, horizon)
-    if len(eligible) >= 3 and not (len(eligible) >= 5 and repeated):
+    if len(eligible) >= 3 and not plenty:
         yield _by_trial(tracks, trial, eligible, seed)
 
 

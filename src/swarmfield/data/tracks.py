@@ -30,7 +30,9 @@ else:
 
 
 FRAMES = "frames"
-INTERNAL = frozenset({ARENA, "is driven", "clock time"})  # never written
+CLOCK = "clock time"  # the column that holds the recording's clock, where that is an input
+DRIVEN = "is driven"  # the column that marks the particles that are felt but not modelled
+INTERNAL = frozenset({ARENA, DRIVEN, CLOCK})  # never written
 _ROWS_SHOWN = 5
 
 
