@@ -3,6 +3,7 @@ from .analysis.challenges import challenge as challenge
 from .analysis.error_bounds import bounds as bounds
 from .analysis.evaluation import evaluate as evaluate
 from .analysis.flow_distance import flow_distance as flow_distance
+from .analysis.formulas.formula import formula as formula
 from .analysis.probing import probe as probe
 from .analysis.regularity import regularity as regularity
 from .analysis.regularity import sup_error as sup_error

@@ -14,7 +14,7 @@ from typer import Context, Exit, Option, Typer
 from typer.main import get_group
 
 import swarmfield as sf
-from swarmfield.cli import fitting, recordings, running
+from swarmfield.cli import fitting, questions, recordings, running
 from swarmfield.cli.flags import ListingCommand
 from swarmfield.cli.output import Speller, printing_notes
 from swarmfield.errors import DivergenceError, InputError, WorkerError
@@ -51,6 +51,7 @@ for command in (
     running.forecast,
     running.simulate,
     fitting.compare,
+    questions.formula,
     fitting.distil,
     fitting.steer,
     running.report,

@@ -100,6 +100,7 @@ class Description:
     lookahead: NonNegativeInt = 0
     inputs: tuple[Input, ...] = ()
     driven: tuple[str, ...] = ()  # the kinds that are felt but not modelled
+    individuals: tuple[tuple[str, str], ...] = ()  # the trial and id of each who has a code
     fitted_on: Annotated[TrainingSet | None, _STORED_APART] = None
 
     @property

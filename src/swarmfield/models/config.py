@@ -73,6 +73,7 @@ class ModelConfig(Description):
     clearance: PositiveFloat | None = None
     # For a law with terms for close encounters: the distance that particles hardly come within.
     contact: PositiveFloat | None = None
+    terms: tuple[tuple[str, str], ...] = ()  # of a formula: each one's name and its SymPy text
 
     @property
     def ordinary(self) -> tuple[float, float]:

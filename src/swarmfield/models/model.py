@@ -19,7 +19,7 @@ from swarmfield.geometry import Flat, Space
 from swarmfield.geometry.several import Arenas, arenas_of, has_walls_of
 from swarmfield.models.baselines.sequence import SequenceField
 from swarmfield.models.controlled import ControlledField
-from swarmfield.models.learned_field import MODELS, LearnedField
+from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.record import Parts
 from swarmfield.models.store import folder
 from swarmfield.notes import aligned, html_table
@@ -164,11 +164,10 @@ class Model(Field):
         return {name.replace("_", " "): _shown(v) for name, v in chosen.items() if v is not None}
 
     def _choices(self) -> dict[str, object]:
-        field, settings, estimator = self.field, self.record.settings, self.record.estimator
+        field, estimator = self.field, self.record.estimator
         learned = field.config if isinstance(field, LearnedField) else None
         social = learned if learned and learned.interacting else None
-        model = MODELS.get(settings.model if settings else "")
-        followed = model is None or model.traits.needs_ids
+        followed = not self.record.snapshots
         remembers, law = bool(learned and learned.memory), describe(self)
         velocities = "the mean over the last step" if remembers else str(estimator)
         varies = learned and (remembers or bool(learned.noise_shape))

@@ -2,6 +2,9 @@
 
 from dataclasses import asdict, dataclass
 
+import numpy as np
+from scipy.special import stdtrit
+
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core import Field, Scores, Seen
 from swarmfield.data import Estimator, Units
@@ -41,6 +44,8 @@ class Settings:
     own_term: str = "auto"
     inputs: tuple[str, ...] = ()
     driven: tuple[str, ...] = ()
+    members: int = 0
+    individuals: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,31 @@ class Estimate:
     def __str__(self) -> str:
         bounds = "95%: {:.6g} to {:.6g}".format(*self.interval) if self.interval else "undetermined"
         return f"{self.value:.6g}  ({bounds})"
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """How a model's members were fitted: each anew, on a half of the training data."""
+
+    unit: str  # what was sampled: "trials" or "blocks of time"
+    units: int
+    kept: tuple[int, ...]  # the members' numbers, from 1
+    failed: tuple[int, ...] = ()
+
+    def interval(self, value: Floats, of_members: Floats) -> tuple[Floats, Floats]:
+        """95% for any quantity of the law, given its value in each member along a first axis.
+
+        A fit on half the data differs from the whole fit by as much as that does from the truth
+        (McCarthy, "Pseudo-replication: half samples"). Both the members and the units are few, so
+        the quantile is Student's.
+        """
+        freedom = 1 / (1 / len(of_members) + 1 / (self.units - 1))
+        reach = stdtrit(freedom, 0.975) * np.sqrt(np.square(of_members - value).mean(axis=0))
+        return value - reach, value + reach
+
+    def __str__(self) -> str:
+        failed = f"; failed and left out: {', '.join(map(str, self.failed))}" * bool(self.failed)
+        return f"{len(self.kept)}, each on half of {self.units} {self.unit}{failed}"
 
 
 @dataclass(frozen=True)
@@ -147,6 +177,8 @@ class FitRecord:
     parameters: dict[str, Estimate] | None = None
     steering: Steering | None = None
     distillation: Distillation | None = None
+    resampling: Resampling | None = None
+    snapshots: bool = False  # whether no particle was followed from frame to frame
 
     def arguments(self) -> dict[str, object]:
         settings = self.steering.settings if self.steering else self.settings
@@ -162,3 +194,4 @@ class Parts:
     record: FitRecord
     starting_states: Floats  # (particles, order x d)
     starting_kinds: Ints | None = None  # for a field that tells kinds apart
+    members: tuple[Field, ...] = ()  # see `Resampling`

@@ -30,7 +30,7 @@ FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
 # A checkpoint from before there was such a setting implies these.
 _IMPLIED: dict[str, Any] = {"pooling": "mean", "memory": 0, "own_term": "auto", "data_as": "auto"}
-_IMPLIED |= {"inputs": [], "driven": []}
+_IMPLIED |= {"inputs": [], "driven": [], "members": 0, "individuals": False}
 _PRECIOUS = 600.0  # seconds of work that are not thrown away unasked
 
 

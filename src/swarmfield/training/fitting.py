@@ -48,9 +48,10 @@ from swarmfield.training.memory_choice import wants_memory
 from swarmfield.training.methods import METHODS
 from swarmfield.training.methods.memory import MemoryStages
 from swarmfield.training.methods.parametric import ParametricStages
+from swarmfield.training.methods.snapshots import SnapshotStages
 from swarmfield.training.preparation import Data, as_noisy, as_snapshots, prepare_data
 from swarmfield.training.scoring import score
-from swarmfield.training.settings import checked, require_suited, traits_of
+from swarmfield.training.settings import checked, require_suited, takes_snapshots, traits_of
 from swarmfield.training.smoothing import was_smoothed
 from swarmfield.training.stages import Fitted, Stages
 from swarmfield.training.time_dependence import share_due_to_time
@@ -164,7 +165,7 @@ def fit(
         else Description(inputs=tuple(map(Input, settings.inputs)), driven=settings.driven)
     )
     tracks = with_outside_world(tracks, felt.inputs, felt.driven)
-    if law or traits_of(name).needs_ids:
+    if not takes_snapshots(settings, tracks):
         kinds = law.field.kinds if law else ()
         given_data = (settings.order, settings.horizon, settings.seed, kinds, settings.data)
         prepared = prepare_data(tracks, *given_data)
@@ -213,7 +214,7 @@ def train(
     trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate, group)
     budget = Budget(settings.seconds, settings.steps, trainer.clock)
     # Only a law that depends on time could explain what no function of the states can.
-    judged = traits_of(settings.model).needs_ids and (not law or law.field.autonomous)
+    judged = not data.snapshots and (not law or law.field.autonomous)
     if (
         judged
         and data.estimator.smooth
@@ -228,6 +229,8 @@ def train(
         method, data = partial(MemoryStages, law.field), _as_noisy(data)
     elif law:
         method = partial(ParametricStages, law)
+    elif data.snapshots and settings.model == "transformer":
+        method = SnapshotStages
     elif wants_memory(data, settings, trainer, device):
         method, data = partial(MemoryStages, None), _as_noisy(data)
     fitted = method(data, settings, budget, trainer, device).run()
@@ -258,7 +261,7 @@ def _note_doubts(fitted: Fitted, settings: Settings) -> None:
 
 def _note_time(fitted: Fitted, settings: Settings, device: torch.device) -> None:
     field = fitted.field
-    if TIME in settings.inputs or not (field.autonomous and traits_of(settings.model).needs_ids):
+    if TIME in settings.inputs or fitted.data.snapshots or not field.autonomous:
         return
     if share := share_due_to_time(field, fitted.data.training, device):
         note(
@@ -316,6 +319,7 @@ def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bo
         settings=settings,
         interrupted=interrupted,
         still_improving=fitted.still_improving,
+        snapshots=data.snapshots,
     )
     parts = Parts(fitted.field, fitted.non_interacting, record, motion.states[rows], kinds)
     return Model(parts).cpu()

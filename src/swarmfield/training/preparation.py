@@ -49,6 +49,7 @@ class Data:
     close_encounters: bool = False  # whether smooth tracks have some too quick for their frames
     inputs: tuple[Input, ...] = ()
     driven: tuple[str, ...] = ()
+    snapshots: bool = False  # whether no particle is followed, so that there are no labels
 
     @cached_property
     def schedule(self) -> Schedule | None:
@@ -148,7 +149,8 @@ def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
 def snapshots_of(split: Split, horizon: float | None) -> Data:
     *fitted, test = (Motion.as_given(p, 1) for p in (split.training, split.validation, split.test))
     training, validation = (Examples(m, np.zeros_like(m.states), m.known) for m in fitted)
-    return Data(training, validation, test, Estimator(smooth=True), horizon, None, split.method)
+    parts = (training, validation, test)
+    return Data(*parts, Estimator(smooth=True), horizon, None, split.method, snapshots=True)
 
 
 def _too_little(tracks: Tracks, remedy: str = "") -> InputError:
@@ -202,7 +204,7 @@ def _require_tracks(tracks: Tracks, segments: Segments, order: int) -> None:
     elif (tracks.id.codes < 0).all():
         fault = (
             "there are no ids. Add an id column, name it with `columns='id=NAME'`, or learn from "
-            "snapshots with `model='weak-form'` `order=1`"
+            "snapshots with `order=1`"
         )
     else:
         fault = (

@@ -168,6 +168,12 @@ def _require_driven(driven: tuple[str, ...], tracks: Tracks) -> None:
         raise InputError("Every kind is `driven`, which leaves nothing to learn. Leave one out.")
 
 
+def takes_snapshots(settings: Settings, tracks: Tracks) -> bool:
+    """Whether the fit must do without following any particle."""
+    unlinked = (tracks.id.codes < 0).all() and tracks.velocities is None and settings.order == 1
+    return not traits_of(settings.model).needs_ids or (unlinked and settings.model == "transformer")
+
+
 def require_suited(settings: Settings, tracks: Tracks) -> None:
     """Refuse a model that cannot serve this order or these tracks."""
     traits, subject = traits_of(settings.model), f"the model {settings.model}"

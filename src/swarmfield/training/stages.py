@@ -63,6 +63,13 @@ class Stages(ABC):
     @abstractmethod
     def run(self) -> Fitted: ...
 
+    def refit(self, field: Field) -> Field:
+        """A law of the same form as a fitted one, from this data and seed: one of its members.
+
+        A method overrides this to skip the choices and the baseline, which the members share.
+        """
+        return self.run().field
+
     def draft(self, design: Design, social: bool = True) -> LearnedField:
         return draft(self.data, self.settings, design, social).to(self.device)
 

@@ -6,8 +6,7 @@ Json = dict[str, Any]
 
 
 def upgraded(stored: Json) -> Json:
-    migrations = (_from_format_1, _from_format_2, _from_format_3, _from_format_4, _from_format_5)
-    for migrate in migrations[stored["format_version"] - 1 :]:
+    for migrate in _MIGRATIONS[stored["format_version"] - 1 :]:
         stored = migrate(stored)
     return stored
 
@@ -60,6 +59,25 @@ def _from_format_5(old: Json) -> Json:
     config = outside | {"clearance": None, "contact": None}
     seen: Json = {"conditions": []}
     return _with(old, field=config, twin=config, system=outside, settings=outside, seen=seen)
+
+
+def _from_format_6(old: Json) -> Json:
+    """It had no members, individuals or formulas, and only one model learned from snapshots."""
+    codes: Json = {"individuals": []}
+    config, settings = codes | {"terms": []}, {"members": 0, "individuals": False}
+    snapshots = type(old.get("settings")) is dict and old["settings"].get("model") == "weak-form"
+    old = {"resampling": None, "snapshots": snapshots, **old}
+    return _with(old, field=config, twin=config, system=codes, settings=settings)
+
+
+_MIGRATIONS = (
+    _from_format_1,
+    _from_format_2,
+    _from_format_3,
+    _from_format_4,
+    _from_format_5,
+    _from_format_6,
+)
 
 
 def _with(old: Json, **added: Json) -> Json:

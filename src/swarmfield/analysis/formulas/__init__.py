@@ -1,0 +1,1 @@
+"""The search for a short formula that matches a learned law."""
