@@ -4,6 +4,7 @@ from .analysis.error_bounds import bounds as bounds
 from .analysis.evaluation import evaluate as evaluate
 from .analysis.flow_distance import flow_distance as flow_distance
 from .analysis.formulas.formula import formula as formula
+from .analysis.prediction import predict as predict
 from .analysis.probing import probe as probe
 from .analysis.regularity import regularity as regularity
 from .analysis.regularity import sup_error as sup_error
@@ -20,7 +21,6 @@ from .core.scores import Scores as Scores
 from .core.transport import wasserstein as wasserstein
 from .data.tracks import Tracks as Tracks
 from .dynamics.continuation import forecast as forecast
-from .dynamics.prediction import predict as predict
 from .dynamics.rollout import rollout as rollout
 from .dynamics.simulation import simulate as simulate
 from .errors import DivergenceError as DivergenceError

@@ -40,8 +40,9 @@ class Probes(Result):
     """What `probe` returns: the effect of one neighbour, in the units of the recording.
 
     Both tables have the columns `quantity`, `kind`, `neighbour_kind`, `pairs` and `value`. The
-    value is NaN where the recording has too few such pairs. If several fields were probed, it is
-    their mean, and `lower` and `upper` give their range.
+    value is NaN where the recording has too few such pairs. For a model with members, `lower` and
+    `upper` give its 95% interval. If several fields were probed, they give their range, and the
+    value is their mean.
 
     Attributes:
         curves: The `attraction`, and at order 2 the `alignment`, by `distance`. The column `scale`
@@ -54,6 +55,7 @@ class Probes(Result):
         units: The units of length and time, where they are known.
         order: 1 if the effects are velocities, and 2 if they are accelerations.
         dimension: The number of axes of space.
+        has_intervals: Whether `lower` and `upper` are 95% intervals.
 
     Examples:
         >>> import swarmfield as sf
@@ -71,6 +73,7 @@ class Probes(Result):
     units: Units
     order: int
     dimension: int
+    has_intervals: bool = False
 
     def lines(self) -> dict[str, str]:
         """What was measured, and the units that it is in."""
@@ -151,8 +154,16 @@ def probes_of(
     model = model_in(fields[0])
     known = model.record.units if model else Units()
     units = Units(tracks.units.length or known.length, tracks.units.time or known.time)
-    tables = _with_range(curves), _with_range(maps)
-    return Probes(*tables, shares, units, motion.order, tracks.dimension)
+    tables = [_with_range(curves), _with_range(maps)]
+    resampling = model.record.resampling if model and fields == [model] else None
+    if model and resampling:
+        of_members = zip(
+            *(_tables(m, encounters, device) for m in model.parts.members), strict=True
+        )
+        for table, theirs in zip(tables, of_members, strict=True):
+            values = np.array([each.value for each in theirs], dtype=np.float64)
+            table["lower"], table["upper"] = resampling.interval(table.value.to_numpy(), values)
+    return Probes(*tables, shares, units, motion.order, tracks.dimension, bool(resampling))
 
 
 def _needs(field: Field) -> tuple[object, ...]:

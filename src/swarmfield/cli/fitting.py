@@ -43,6 +43,8 @@ _SIZES = Group(
     memory=Flag(str, "auto|FRAMES", "How many earlier frames each particle remembers.", "auto"),
     data=Flag(str, "auto|smooth|noisy", "In place of the fit's own judgement.", "auto"),
     own_term=Flag(str, "NAME", "auto, none, propulsion, walls, or full to use positions.", "auto"),
+    members=Flag(int, "K", "Fit K more times on halves of the data, for intervals. Try 8."),
+    individuals=switch("Learn how each particle differs from the others."),
     resume=_RESUME,
     **LONG_WORK,
     json=JSON,

@@ -104,6 +104,7 @@ def evaluate(
 @takes(
     out=OUT_TABLE,
     context=Flag(Path, "STATES", "One cloud for all the states to feel."),
+    interval=switch("Add the law's 95% interval. It needs a fit with --members."),
     **COMPUTING,
     shaping=SHAPING,
     reading=READING,

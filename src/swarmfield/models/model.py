@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch.nn import ModuleList
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core import Cloud, Field, Response, Scores, TrainingSet, describe, replaced
@@ -14,6 +15,7 @@ from swarmfield.core.expected import unlifted
 from swarmfield.core.field import ATTRIBUTES
 from swarmfield.core.next_step import NextStep
 from swarmfield.dynamics.resampling import resample
+from swarmfield.errors import InputError
 from swarmfield.files import PathLike
 from swarmfield.geometry import Flat, Space
 from swarmfield.geometry.several import Arenas, arenas_of, has_walls_of
@@ -22,7 +24,7 @@ from swarmfield.models.controlled import ControlledField
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.record import Parts
 from swarmfield.models.store import folder
-from swarmfield.notes import aligned, html_table
+from swarmfield.notes import aligned, html_table, note, silenced
 from swarmfield.systems.known import System
 
 
@@ -45,6 +47,7 @@ class Model(Field):
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         self.field, self.twin = parts.field, parts.non_interacting  # as stored weights name them
+        self.refits = ModuleList(parts.members)  # so that they move between devices with it
         self.parts, self.record = parts, parts.record
         field, record = parts.field, parts.record
         invariant = (isinstance(field, System),) * 2  # a known law holds wherever the group is
@@ -62,7 +65,8 @@ class Model(Field):
         # Never in place, since a copy of this model may share the field.
         self._modules = {**self._modules, "field": replaced(self.field, **{name: value})}
         self._description = describe(self.field, fitted_on=self._description.fitted_on)
-        self.parts = replace(self.parts, field=self.field)
+        members = tuple(replaced(each, **{name: value}) for each in self.parts.members)
+        self.parts = replace(self.parts, field=self.field, members=members)
 
     @property
     def scores(self) -> Scores:
@@ -116,7 +120,13 @@ class Model(Field):
         movable = same_walls or steers
         baseline = baseline.rebuilt(space=space) if baseline and movable else None
         parts = replace(self.parts, field=law, non_interacting=baseline, starting_states=states)
-        return Model(parts)
+        try:
+            with silenced():
+                members = tuple(each.moved_to(space, source) for each in parts.members)
+        except InputError:
+            note("Some members depend on the position, so the model has no intervals here.")
+            return Model(parts.without_members())
+        return Model(replace(parts, members=members))
 
     def without_neighbours(self) -> "Model":
         """The non-interacting baseline that `social_gain` compares with.
@@ -126,7 +136,8 @@ class Model(Field):
         """
         field = replaced(self.parts.non_interacting or self.field, noise=self.noise)
         record = replace(self.record, scores=Scores())
-        return Model(replace(self.parts, field=field, non_interacting=None, record=record))
+        parts = replace(self.parts, field=field, non_interacting=None, record=record)
+        return Model(parts.without_members())
 
     def save(self, out: PathLike) -> None:
         """Write the model folder.
@@ -167,7 +178,7 @@ class Model(Field):
         field, estimator = self.field, self.record.estimator
         learned = field.config if isinstance(field, LearnedField) else None
         social = learned if learned and learned.interacting else None
-        followed = not self.record.snapshots
+        followed, resampling = not self.record.snapshots, self.record.resampling
         remembers, law = bool(learned and learned.memory), describe(self)
         velocities = "the mean over the last step" if remembers else str(estimator)
         varies = learned and (remembers or bool(learned.noise_shape))
@@ -189,6 +200,9 @@ class Model(Field):
             "velocities": velocities if self.order == 2 else None,
             "noise_varies": varies if self.noise else None,
             "split": self.record.split,
+            "members": len(self.parts.members) or None,
+            "resampled": resampling and f"halves of {resampling.units} {resampling.unit}",
+            "failed_members": (resampling and list(resampling.failed)) or None,
         }
 
     @property
@@ -228,7 +242,7 @@ class Model(Field):
 
 def _shown(value: object) -> object:
     if isinstance(value, list):
-        return ", ".join(value)
+        return ", ".join(map(str, value))
     return ("no", "yes")[value] if isinstance(value, bool) else value
 
 

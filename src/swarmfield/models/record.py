@@ -1,8 +1,10 @@
 """What a Model remembers of its fit."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Annotated
 
 import numpy as np
+import pydantic
 from scipy.special import stdtrit
 
 from swarmfield.arrays import Floats, Ints
@@ -12,6 +14,7 @@ from swarmfield.data.coordinates import Coordinates
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.notes import Tabulated
 
+MOST_MEMBERS = 100
 _EXACT, _UNSCORED = Estimator(smooth=True), Scores()
 _ERROR_NAMES = {
     "w1": "largest W1",
@@ -79,8 +82,8 @@ class Estimate:
 class Resampling:
     """How a model's members were fitted: each anew, on a half of the training data."""
 
-    unit: str  # what was sampled: "trials" or "blocks of time"
-    units: int
+    unit: str  # what was sampled: trials, groups of them, or blocks of time
+    units: Annotated[int, pydantic.Field(ge=2)]
     kept: tuple[int, ...]  # the members' numbers, from 1
     failed: tuple[int, ...] = ()
 
@@ -94,10 +97,6 @@ class Resampling:
         freedom = 1 / (1 / len(of_members) + 1 / (self.units - 1))
         reach = stdtrit(freedom, 0.975) * np.sqrt(np.square(of_members - value).mean(axis=0))
         return value - reach, value + reach
-
-    def __str__(self) -> str:
-        failed = f"; failed and left out: {', '.join(map(str, self.failed))}" * bool(self.failed)
-        return f"{len(self.kept)}, each on half of {self.units} {self.unit}{failed}"
 
 
 @dataclass(frozen=True)
@@ -195,3 +194,6 @@ class Parts:
     starting_states: Floats  # (particles, order x d)
     starting_kinds: Ints | None = None  # for a field that tells kinds apart
     members: tuple[Field, ...] = ()  # see `Resampling`
+
+    def without_members(self) -> "Parts":
+        return replace(self, members=(), record=replace(self.record, resampling=None))

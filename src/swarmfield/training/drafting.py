@@ -1,7 +1,9 @@
 """Untrained fields, sized to the data; and what else a model takes from its training data."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +22,9 @@ from swarmfield.training.examples import Examples
 from swarmfield.training.preparation import Data
 from swarmfield.training.selection import Design, own_terms_to_try
 
+F = TypeVar("F", bound=LearnedField)
+
+_FORGOTTEN = 0.5  # the share of a restarted weight that is fresh
 _SAMPLE_FRAMES = 48
 _SAMPLE_QUERIES = 16
 _SAMPLE_PAIRS = 1_000_000
@@ -65,6 +70,19 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
     if social:
         config = for_model(config, settings, int(motion.tracks.frame_sizes.max()))
     return build(config, settings.seed)
+
+
+@torch.no_grad()
+def restarted(field: F, seed: int) -> F:
+    """A copy whose weights are moved towards fresh ones, so that it has to learn from its own data.
+
+    What is left of the old weights lets it do so in few steps (Ash and Adams, "On warm-starting
+    neural network training").
+    """
+    copied = copy.deepcopy(field)
+    for old, new in zip(copied.parameters(), build(field.config, seed).parameters(), strict=True):
+        old.lerp_(new.to(old), _FORGOTTEN)
+    return copied
 
 
 def for_model(config: ModelConfig, settings: Settings, particles: int) -> ModelConfig:

@@ -20,13 +20,19 @@ from swarmfield.core import (
 )
 from swarmfield.core.binding import with_outside_world
 from swarmfield.data.inputs import TIME, Input, measured, names_in
-from swarmfield.errors import DivergenceError, InputError, WorkerError, require_choice
+from swarmfield.errors import (
+    DivergenceError,
+    InputError,
+    WorkerError,
+    require_choice,
+    require_whole,
+)
 from swarmfield.files import PathLike
 from swarmfield.io.inputs import parse_inputs
 from swarmfield.io.reading import Recording, as_tracks
 from swarmfield.models import MODELS, Model
 from swarmfield.models.memory_transformer import MemoryTransformer
-from swarmfield.models.record import FitRecord, Parts, Settings
+from swarmfield.models.record import MOST_MEMBERS, FitRecord, Parts, Settings
 from swarmfield.models.store.folder import require_model_path
 from swarmfield.models.store.schema import require_storable
 from swarmfield.notes import note
@@ -44,6 +50,7 @@ from swarmfield.training.drafting import describe_range, starting_rows
 from swarmfield.training.given_law import Law
 from swarmfield.training.kernels.summing import one_size
 from swarmfield.training.loop import Trainer
+from swarmfield.training.members import seconds_before_members, with_members
 from swarmfield.training.memory_choice import wants_memory
 from swarmfield.training.methods import METHODS
 from swarmfield.training.methods.memory import MemoryStages
@@ -76,6 +83,8 @@ def fit(
     memory: int | str = "auto",
     data: str = "auto",
     own_term: str = "auto",
+    members: int | None = None,
+    individuals: bool = False,
     depth: int | None = None,
     width: int | None = None,
     heads: int | None = None,
@@ -115,6 +124,9 @@ def fit(
         data: "smooth" or "noisy", in place of the fit's own judgement of the recording.
         own_term: What a particle may do without neighbours. "none" is nothing, "propulsion" depends
             on its own motion, "walls" also on an arena, and "full" also on its position.
+        members: How many times to fit the law again, on random halves of the data, for intervals.
+            Eight is usual. They take their time out of `seconds`.
+        individuals: Learn how each particle differs from the others, as a code of a few numbers.
         depth: The number of layers, in place of the model's own.
         width: The size of each layer, in place of the model's own.
         heads: The number of attention heads, in place of the model's own.
@@ -147,7 +159,10 @@ def fit(
     given = (name, order, seconds, steps, horizon, symmetry, neighbours, seed)
     sizes = (depth, width, heads, learning_rate)
     outside = (parse_inputs(inputs), names_in(driven))
-    settings = checked(Settings(*given, *sizes, pooling, radius, memory, data, own_term, *outside))
+    require_whole("`members`", members, least=2, most=MOST_MEMBERS)
+    form = (pooling, radius, memory, data, own_term)
+    questions = (int(members or 0), bool(individuals))
+    settings = checked(Settings(*given, *sizes, *form, *outside, *questions))
     where, group = choose_device(device), ProcessGroup.launched()
     checkpoint = group.on_rank_0(lambda: _checkpoint(out, resume))
     if resume and (earlier := group.on_rank_0(checkpoint.work)):
@@ -155,6 +170,11 @@ def fit(
     tracks = as_tracks(tracks)
     if law and settings.memory != "auto":
         raise InputError("A law that is given keeps the memory that it has. Drop `memory`.")
+    if law and (settings.members or settings.individuals):
+        raise InputError(
+            "A law that is given has no `members` and no `individuals` added to it. Drop them, or "
+            "use `model='transformer'`. A known system's parameters have intervals as they are."
+        )
     if law:
         law = law.under(*outside)
         law, tracks = law.placed(bind(model if isinstance(model, Model) else law.field, tracks)[1])
@@ -212,7 +232,7 @@ def train(
     law: Law | None = None,
 ) -> Fitted:
     trainer = Trainer(monitor, checkpoint, settings.seed, settings.learning_rate, group)
-    budget = Budget(settings.seconds, settings.steps, trainer.clock)
+    budget = Budget(seconds_before_members(settings), settings.steps, trainer.clock)
     # Only a law that depends on time could explain what no function of the states can.
     judged = not data.snapshots and (not law or law.field.autonomous)
     if (
@@ -233,8 +253,11 @@ def train(
         method = SnapshotStages
     elif wants_memory(data, settings, trainer, device):
         method, data = partial(MemoryStages, None), _as_noisy(data)
-    fitted = method(data, settings, budget, trainer, device).run()
-    return replace(fitted, still_improving=trainer.still_improving)
+    stages = method(data, settings, budget, trainer, device)
+    fitted = replace(stages.run(), still_improving=trainer.still_improving)
+    if settings.members and not monitor.interrupted:
+        return with_members(fitted, data, stages, method)
+    return fitted
 
 
 def _as_noisy(data: Data) -> Data:
@@ -319,7 +342,8 @@ def as_model(fitted: Fitted, scores: Scores, settings: Settings, interrupted: bo
         settings=settings,
         interrupted=interrupted,
         still_improving=fitted.still_improving,
+        resampling=fitted.resampling,
         snapshots=data.snapshots,
     )
-    parts = Parts(fitted.field, fitted.non_interacting, record, motion.states[rows], kinds)
-    return Model(parts).cpu()
+    laws = (fitted.field, fitted.non_interacting)
+    return Model(Parts(*laws, record, motion.states[rows], kinds, fitted.members)).cpu()

@@ -169,6 +169,19 @@ def as_noisy(data: Data) -> Data | None:
     return noisy and replace(noisy, inputs=data.inputs, driven=data.driven)
 
 
+def trained_on(data: Data, part: Tracks) -> Data:
+    """The same data with only this part of its training tracks."""
+    if data.snapshots:
+        motion = Motion.as_given(part, 1)
+        training = Examples(motion, np.zeros_like(motion.states), motion.known)
+    else:
+        order, strict = data.test.order, data.close_encounters
+        training = make_examples(part, order, data.estimator, data.horizon, strict)
+    if len(training.frames) < 2:
+        raise _too_little(part)
+    return replace(data, training=training)
+
+
 def _examples_of(
     split: Split, order: int, estimator: Estimator, horizon: float | None, natural: float | None
 ) -> Data | None:

@@ -3,16 +3,18 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import torch
 
+from swarmfield.arrays import Ints
 from swarmfield.core import Field
 from swarmfield.models import LearnedField, build
 from swarmfield.models.pair_kernel import PairKernel
-from swarmfield.models.record import Estimate, Settings
+from swarmfield.models.record import Estimate, Resampling, Settings
 from swarmfield.training.budget import Budget
 from swarmfield.training.drafting import draft
 from swarmfield.training.kernels.instruments import instrumented
@@ -47,6 +49,8 @@ class Fitted:
     non_interacting: LearnedField | None
     parameters: dict[str, Estimate] | None = None
     still_improving: bool = False
+    members: tuple[Field, ...] = ()
+    resampling: Resampling | None = None
 
 
 class Stages(ABC):
@@ -69,6 +73,12 @@ class Stages(ABC):
         A method overrides this to skip the choices and the baseline, which the members share.
         """
         return self.run().field
+
+    def solved_members(
+        self, field: Field, unit_of_frame: Ints, halves: Sequence[Ints]
+    ) -> list[Field | None] | None:
+        """All the members at once, each from its half of the units, if one pass can give them."""
+        return None
 
     def draft(self, design: Design, social: bool = True) -> LearnedField:
         return draft(self.data, self.settings, design, social).to(self.device)
@@ -123,13 +133,20 @@ class LabelledStages(Stages):
 
     def instrumented(self, kernel: LearnedField) -> LearnedField | None:
         """A draft of a pair kernel, solved for on noisy data. It draws nothing from the seed."""
+        one_unit = np.zeros(self.data.training.motion.tracks.frame_count, dtype=np.int64)
+        return next(iter(self.instrumented_in_parts(kernel, one_unit, [one_unit[:1]])), None)
+
+    def instrumented_in_parts(
+        self, kernel: LearnedField, unit_of_frame: Ints, parts: Sequence[Ints]
+    ) -> list[LearnedField | None]:
+        """The same for each part, which is a list of units; empty if it cannot be had."""
         if self.data.schedule is None or not isinstance(kernel, PairKernel):
-            return None
+            return []
         steps = self.settings.steps
         pairs = steps * _PAIRS_A_STEP if steps else self.budget.seconds * _PAIRS_A_SECOND
         own_terms = own_terms_to_try(self.settings, kernel.space)
         given = (self.data.training, self.data.schedule, own_terms, pairs, self.trainer)
-        return instrumented(kernel, *given)
+        return instrumented(kernel, *given, unit_of_frame, parts)
 
     def simpler_if_as_good(self, simpler: LearnedField | None, field: LearnedField) -> LearnedField:
         if simpler is None or self.monitor.interrupted:

@@ -30,6 +30,7 @@ _DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
 def write(path: Path, parts: Parts) -> None:
     require_model_path(path)
     fields = {"field": parts.field, "twin": parts.non_interacting}
+    fields |= {f"members.{number}": each for number, each in enumerate(parts.members)}
     tensors = {"starting_states": torch.tensor(parts.starting_states)}
     if parts.starting_kinds is not None:
         tensors["starting_kinds"] = torch.tensor(parts.starting_kinds)

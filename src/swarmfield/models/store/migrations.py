@@ -66,7 +66,7 @@ def _from_format_6(old: Json) -> Json:
     codes: Json = {"individuals": []}
     config, settings = codes | {"terms": []}, {"members": 0, "individuals": False}
     snapshots = type(old.get("settings")) is dict and old["settings"].get("model") == "weak-form"
-    old = {"resampling": None, "snapshots": snapshots, **old}
+    old = {"resampling": None, "members": [], "snapshots": snapshots, **old}
     return _with(old, field=config, twin=config, system=codes, settings=settings)
 
 

@@ -31,6 +31,7 @@ class Stored(FitRecord):
     field: ModelConfig | None
     system: SystemConfig | None  # in place of `field`
     twin: ModelConfig | None  # the non-interacting baseline
+    members: tuple[ModelConfig, ...]
     noise: PositiveFloat | None
 
 
@@ -56,6 +57,7 @@ def to_json(parts: Parts) -> Json:
         field=field.config if isinstance(field, LearnedField) else None,
         system=known,
         twin=baseline.config if baseline else None,
+        members=tuple(each.config for each in parts.members if isinstance(each, LearnedField)),
         noise=field.noise or None,
     )
     return _dumped(stored)
@@ -84,7 +86,8 @@ def from_json(given: Json, tensors: dict[str, Tensor]) -> Parts:
             raise ValueError(f"{role} has driven kinds or inputs that cannot be")
         require_shape(config)
         built = build(config)
-        own = {k.removeprefix(f"{role}."): v for k, v in tensors.items() if k.startswith(role)}
+        role += "."
+        own = {k.removeprefix(role): v for k, v in tensors.items() if k.startswith(role)}
         built.load_state_dict(own)
         return built
 
@@ -99,7 +102,13 @@ def from_json(given: Json, tensors: dict[str, Tensor]) -> Parts:
     record = FitRecord(**{name: getattr(stored, name) for name in FitRecord.__dataclass_fields__})
     kinds = tensors["starting_kinds"].numpy() if field.kinds else None
     baseline = learned(stored.twin, "twin") if stored.twin else None
-    return Parts(field, baseline, record, tensors["starting_states"].numpy(), kinds)
+    if len(stored.members) != len(record.resampling.kept if record.resampling else ()):
+        raise ValueError("members are not those that resampling lists")
+    members = tuple(
+        learned(replace(config, noise=stored.noise), f"members.{number}")
+        for number, config in enumerate(stored.members)
+    )
+    return Parts(field, baseline, record, tensors["starting_states"].numpy(), kinds, members)
 
 
 def _dumped(stored: Stored) -> Json:
@@ -107,10 +116,12 @@ def _dumped(stored: Stored) -> Json:
     return dict(json.loads(_SCHEMA.dump_json(stored, warnings=False, fallback=float)))
 
 
-def _require_complete(given: Json, expected: dict[str, Any], within: str = "") -> None:
+def _require_complete(given: dict[Any, Any], expected: dict[Any, Any], within: str = "") -> None:
     """A default must never stand in for an entry that a damaged file has lost."""
     for key, value in expected.items():
         if key not in given:
             raise ValueError(f"{within}{key} is missing")
         if isinstance(value, dict):
             _require_complete(given[key], value, f"{within}{key}.")
+        elif key == "members" and not within:
+            _require_complete(dict(enumerate(given[key])), dict(enumerate(value)), f"{key}.")

@@ -73,7 +73,8 @@ def turning(probes: Probes, ax: Axes | None = None, kinds: tuple[str, str] | Non
     """Map how much a neighbour turns a particle, by where that neighbour is.
 
     The particle is at the origin and heads upwards. The colour is the acceleration across its
-    heading, and it is grey where the recording has too few pairs.
+    heading, and it is grey where the recording has too few pairs. For a model with members, a dot
+    marks each cell whose 95% interval includes zero.
 
     Args:
         probes: The result of `sf.probe`.
@@ -98,7 +99,7 @@ def speeding(probes: Probes, ax: Axes | None = None, kinds: tuple[str, str] | No
     """Map how much a neighbour speeds a particle up, by where that neighbour is.
 
     The particle is at the origin and heads upwards. The colour is the acceleration along its
-    heading, and it is grey where the recording has too few pairs.
+    heading. Grey and dots mean what they do in `turning`.
 
     Args:
         probes: The result of `sf.probe`.
@@ -174,6 +175,9 @@ def _map(
     if ticks:
         key.set_ticks(ticks, labels=[f"{each:g}".replace("-", "\N{MINUS SIGN}") for each in ticks])
         key.minorticks_off()
+    if probes.has_intervals:
+        unsure = table[(table.lower <= 0) & (table.upper >= 0)]
+        ax.plot(unsure.side, unsure.ahead, ".", color=GREY, markersize=1.5)
     ax.plot(0, 0, "^", color="black", markersize=7, clip_on=False)
     side = "neighbour to the left" if probes.dimension == 2 else "neighbour to the side"
     ax.set(

@@ -1,7 +1,10 @@
 """For the pair kernel: least squares on its coefficients, then forecasts if the data is noisy."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from swarmfield.arrays import Ints
+from swarmfield.core import Field
 from swarmfield.models import LearnedField
 from swarmfield.training.kernels.splines import solutions
 from swarmfield.training.kernels.summing import summing_radius
@@ -42,6 +45,23 @@ class KernelStages(LabelledStages):
             self.second_pass(field, "fitting", until=FIELD_ENDS)
             field = self.simpler_if_as_good(solved, field)
         return self.conclude(field, baseline)
+
+    def solved_members(
+        self, field: Field, unit_of_frame: Ints, halves: Sequence[Ints]
+    ) -> list[Field | None]:
+        assert isinstance(field, LearnedField)
+        kernel = self.draft(Design.of(field), field.config.interacting)
+        return [*self.instrumented_in_parts(kernel, unit_of_frame, halves)]
+
+    def refit(self, field: Field) -> Field:
+        assert isinstance(field, LearnedField)
+        kernel = self.draft(Design.of(field), field.config.interacting)
+        if not kernel.config.polynomial:
+            return self.fit_baseline(until=1.0)
+        member = self._solved([kernel], self.regression(kernel))
+        if self.data.schedule is not None:
+            self.second_pass(member, "member", until=1.0)
+        return member
 
     def _solved(self, drafts: list[LearnedField], regression: Regression) -> LearnedField:
         """The first draft, with the simplest own term, that validates about as well as the best."""

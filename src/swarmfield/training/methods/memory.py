@@ -16,13 +16,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from swarmfield.core import Field
 from swarmfield.data import Motion, Tracks
 from swarmfield.data.memory import coming_changes, with_memory
 from swarmfield.errors import InputError
 from swarmfield.models import build
 from swarmfield.models.memory_transformer import MemoryTransformer
 from swarmfield.notes import note
-from swarmfield.training.drafting import draft
+from swarmfield.training.drafting import draft, restarted
 from swarmfield.training.examples import Examples
 from swarmfield.training.nudging import Nudging
 from swarmfield.training.objectives.likelihood import Likelihood, Neighbourhoods
@@ -42,7 +43,7 @@ _LATER_STEPS = 0.4  # of the baseline and of the long runs, for each of the fiel
 _FEWEST_BASELINE_STEPS = 50
 _TIE, _WIDE_TIE, _CLEAR = 0.003, 0.015, 0.05  # of the loss
 _GLITCH = 3  # a change so many times the largest thousandth is a tracking error
-_TRAINING_ROWS, _VALIDATION_ROWS = 1_000_000, 160_000
+_TRAINING_ROWS, _VALIDATION_ROWS, _MEMBER_ROWS = 1_000_000, 160_000, 200_000
 _FEWEST_VALIDATED = 2000
 
 
@@ -63,9 +64,7 @@ class MemoryStages(Stages):
         field = (field or self._draft(step, steps)).to(self.device)
         field.noise = None
         field.corrections.zero_()
-        size = max(int(e.motion.tracks.frame_sizes.max()) for e in (data.training, data.validation))
-        training = Neighbourhoods.of(data.training, field, size, _TRAINING_ROWS)
-        validation = Neighbourhoods.of(data.validation, field, size, _VALIDATION_ROWS)
+        training, validation = self._neighbourhoods(field, _TRAINING_ROWS, _VALIDATION_ROWS)
         if robust := self._given is None:
             field.spreads.copy_(training.spreads(field.usual_change))
             objective = Likelihood([training], validation, self.device, robust)
@@ -96,6 +95,22 @@ class MemoryStages(Stages):
         if nudging.possible and field is not baseline and not self.monitor.interrupted:
             self._correct(field, nudging, objective)
         return Fitted(data, field, baseline)
+
+    def refit(self, field: Field) -> Field:
+        assert isinstance(field, MemoryTransformer) and field.step is not None
+        self.data = remembering(self.data, field.step, field.config.memory)
+        member = restarted(field, self.settings.seed)
+        member.corrections.zero_()
+        training, validation = self._neighbourhoods(member, _MEMBER_ROWS, _FEWEST_VALIDATED)
+        objective = Likelihood([training], validation, self.device, robust=True)
+        self.trainer.train(member, objective, self.budget.share(1.0, 1, 1.0), "member", 1)
+        member.corrections.copy_(field.corrections)
+        return member
+
+    def _neighbourhoods(self, field: MemoryTransformer, *most_rows: int) -> list[Neighbourhoods]:
+        parts = (self.data.training, self.data.validation)
+        size = max(int(part.motion.tracks.frame_sizes.max()) for part in parts)
+        return [Neighbourhoods.of(p, field, size, n) for p, n in zip(parts, most_rows, strict=True)]
 
     def _step_and_memory(self) -> tuple[float, int]:
         """A step is one frame, unless the horizon would then take too many."""

@@ -6,6 +6,7 @@ has them, so a contest of short trainings would keep them. Instead they are trai
 penalty, which drives an unneeded term to zero, and dropped if validation does not miss them.
 """
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -13,12 +14,13 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from swarmfield.arrays import Floats
+from swarmfield.arrays import Floats, Ints
+from swarmfield.core import Field
 from swarmfield.models import LearnedField
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.models.transformer import Transformer
 from swarmfield.training.budget import Allowance
-from swarmfield.training.drafting import draft
+from swarmfield.training.drafting import draft, restarted
 from swarmfield.training.kernels.radial import as_transformer
 from swarmfield.training.kernels.summing import summing_radius
 from swarmfield.training.loop import NEGLIGIBLE, Trainer
@@ -65,6 +67,27 @@ class NetworkStages(LabelledStages):
             self.monitor.say("A pair law of the distance alone forecasts as well, and is kept.")
         return self.conclude(field, baseline)
 
+    def solved_members(
+        self, field: Field, unit_of_frame: Ints, halves: Sequence[Ints]
+    ) -> list[Field | None] | None:
+        if not (isinstance(field, Transformer) and field.config.polynomial):
+            return None  # it is not the pair law of the distance alone
+        kernels = self.instrumented_in_parts(self._kernel_like(field), unit_of_frame, halves)
+        return [as_transformer(k, field) if isinstance(k, PairKernel) else None for k in kernels]
+
+    def refit(self, field: Field) -> Field:
+        assert isinstance(field, LearnedField)
+        member = restarted(field, self.settings.seed)
+        if not list(member.parameters()):
+            return member
+        regression, share = self.regression(member), 1.0 if self.smooth else FIRST_PASS
+        self.trainer.train(member, regression, self.budget.share(share, 1, share), "member", 1)
+        if self.smooth:
+            return _polished(member, member.config.own_term, regression, self.trainer)
+        rest = self.budget.share(1.0, 1, 1 - share)
+        self.trainer.train(member, self.finish(member), rest, "member, through forecasts", 1)
+        return member
+
     @property
     def _own_terms(self) -> list[str]:
         return own_terms_to_try(self.settings, self.data.test.tracks.space)
@@ -95,10 +118,13 @@ class NetworkStages(LabelledStages):
         told = field.config.inputs or holds_anywhere(field.space)
         if self.smooth or field.kinds or told or not isinstance(field, Transformer):
             return None
+        kernel = self.instrumented(self._kernel_like(field))
+        return as_transformer(kernel, field) if isinstance(kernel, PairKernel) else None
+
+    def _kernel_like(self, field: LearnedField) -> LearnedField:
         design = replace(Design.of(field), symmetry=options(self.settings, self.data).symmetries[0])
         settings = replace(self.settings, model="pair-kernel", width=_RADIAL_INTERVALS)
-        kernel = self.instrumented(draft(self.data, settings, design, True).to(self.device))
-        return as_transformer(kernel, field) if isinstance(kernel, PairKernel) else None
+        return draft(self.data, settings, design, True).to(self.device)
 
     def _first_pass(self, field: LearnedField) -> LearnedField:
         regression, began = self.regression(field), self.budget.spent()

@@ -14,6 +14,7 @@ from swarmfield.core.windows import cut_window, frame_batches, law_of
 from swarmfield.data import Motion, Tracks, axis_names
 from swarmfield.data.inputs import driven_rows
 from swarmfield.errors import InputError
+from swarmfield.models import Model, model_in
 from swarmfield.notes import counted, note
 
 
@@ -22,6 +23,7 @@ def predict(
     states: States,
     *,
     context: States | None = None,
+    interval: bool = False,
     lift: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -32,13 +34,15 @@ def predict(
         field: A Field, a known system's name, or a model folder.
         states: Anything that `read` takes, or a Cloud. Each row feels the others in its frame.
         context: One group for every row to feel, in place of its own frame.
+        interval: Add the 95% interval of the law itself, which needs a fit with `members`.
         lift: Use the field as the expected transformer with so many context particles.
         seed: For the draws of an expected transformer.
         device: "auto", "cpu" or "cuda".
 
     Returns:
         The rows of `states` in their order, with the columns `ax`, `ay`, ... or at order 1 `vx`,
-        `vy`, ... An expected transformer adds its standard errors, as `se_ax` and so on.
+        `vy`, ... An expected transformer adds its standard errors, as `se_ax` and so on. With
+        `interval` there are also `ax_low`, `ax_high` and so on.
 
     Examples:
         >>> import swarmfield as sf
@@ -48,6 +52,9 @@ def predict(
     """
     where = choose_device(device)
     field, tracks = bind(as_field(field, where, lift, seed), states)
+    if interval and not (isinstance(field, Model) and field.parts.members):
+        remedy = "Drop `lift`" if model_in(field) and lift else "Fit it with `members=8`"
+        raise InputError(f"`interval` needs a model with members, and this has none. {remedy}.")
     OutOfDistribution(field).add(tracks).note(tracks.source)
     if tracks.missing:
         note(f"{tracks.source}: left out {counted(tracks.missing, 'row')} with no position.")
@@ -66,9 +73,14 @@ def predict(
     else:
         table = tracks.to_pandas()
         table[axis_names("a", tracks.dimension)] = values
+    names = axis_names("va"[field.order - 1], tracks.dimension)
     if isinstance(field, ExpectedTransformer):
-        names = axis_names("va"[field.order - 1], tracks.dimension)
         table[[f"se_{name}" for name in names]] = errors
+    if interval and isinstance(field, Model) and (resampling := field.record.resampling):
+        found = [field_values(each, tracks, where, measure) for each in field.parts.members]
+        low, high = resampling.interval(values, np.stack(found))
+        for axis, name in enumerate(names):
+            table[f"{name}_low"], table[f"{name}_high"] = low[:, axis], high[:, axis]
     return table.iloc[np.argsort(tracks.input_row)].reset_index(drop=True)
 
 
