@@ -29,7 +29,8 @@ def solved(positions, every, order=2, symmetry="euclidean"):
     design, trainer = Design(None, symmetry), Trainer(Monitor(shown=False), Checkpoint(), 0, None)
     kernel = draft(data, replace(settings, model="pair-kernel", width=24), design, True)
     own_terms = ["none", "propulsion", "full"]
-    kernel = instrumented(kernel, data.training, data.schedule, own_terms, 4e6, trainer)
+    whole = np.zeros(data.training.motion.tracks.frame_count, int), [[0]]
+    [kernel] = instrumented(kernel, data.training, data.schedule, own_terms, 4e6, trainer, *whole)
     network = as_transformer(kernel, draft(data, settings, design, True))
     return kernel.requires_grad_(False), network.requires_grad_(False)
 

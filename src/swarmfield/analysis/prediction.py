@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import torch
 
-from swarmfield.arrays import Floats
-from swarmfield.core import Cloud, Field, FieldLike, States, as_field, bind, choose_device
+from swarmfield.core import Field, FieldLike, States, as_field, bind, choose_device
 from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.outliers import OutOfDistribution
-from swarmfield.core.windows import cut_window, frame_batches, law_of
+from swarmfield.core.windows import cut_window, field_values
 from swarmfield.data import Motion, Tracks, axis_names
 from swarmfield.data.inputs import driven_rows
 from swarmfield.errors import InputError
@@ -82,30 +80,6 @@ def predict(
         for axis, name in enumerate(names):
             table[f"{name}_low"], table[f"{name}_high"] = low[:, axis], high[:, axis]
     return table.iloc[np.argsort(tracks.input_row)].reset_index(drop=True)
-
-
-@torch.no_grad()
-def field_values(
-    field: Field,
-    tracks: Tracks,
-    device: torch.device,
-    measure: Cloud | None = None,
-    errors: Floats | None = None,
-) -> Floats:
-    """At each row, within its own frame or `measure`. An expected transformer fills in `errors`."""
-    motion, values = Motion.as_given(tracks, field.order), np.empty_like(tracks.positions)
-    for frames in frame_batches(field, tracks):
-        rows = tracks.frame_rows(frames)
-        cloud, t = cut_window(motion, rows, device).cloud, float(tracks.frame_times[frames[0]])
-        arguments = (t, cloud, None) if measure is None else (t, measure, cloud)
-        law = law_of(field, tracks, rows)
-        if isinstance(law, ExpectedTransformer) and errors is not None:
-            answer, error = law.estimate(*arguments)
-            errors[rows[rows >= 0]] = error.cpu().numpy()[rows >= 0]
-        else:
-            answer = law(*arguments)
-        values[rows[rows >= 0]] = answer.cpu().numpy()[rows >= 0]
-    return values
 
 
 def _surroundings(field: Field, states: Tracks, given: States) -> Tracks:

@@ -18,6 +18,7 @@ from swarmfield.core.outliers import OutOfDistribution
 from swarmfield.core.placing import as_fitted, in_dimension, relocated
 from swarmfield.data import Motion, Observations, Tracks, assemble, estimate_motion, find_segments
 from swarmfield.data.estimator import choose_estimator, looks_smooth, vet_velocities
+from swarmfield.data.individuals import Individual, with_individuals
 from swarmfield.data.inputs import (
     CLOCK,
     TIME,
@@ -30,7 +31,7 @@ from swarmfield.data.inputs import (
 )
 from swarmfield.data.kinds import kind_labels, with_kinds
 from swarmfield.data.memory import with_memory
-from swarmfield.data.tracks import FRAMES, coded
+from swarmfield.data.tracks import FRAMES, INDIVIDUAL, coded
 from swarmfield.errors import InputError, require_whole
 from swarmfield.files import PathLike
 from swarmfield.geometry import Arenas, Flat, Space
@@ -117,7 +118,22 @@ def bind(
     ):
         note(f"{tracks.source} has {counted(int(strays), 'point')} outside {space}.")
     tracks, law = replace(with_kinds(tracks, field.kinds), space=space), describe(field)
-    return field, with_outside_world(tracks, law.inputs, law.driven, whole)
+    tracks = with_outside_world(tracks, law.inputs, law.driven, whole)
+    return field, _recognised(tracks, law.individuals)
+
+
+def _recognised(tracks: Tracks, individuals: Sequence[Individual]) -> Tracks:
+    tracks = with_individuals(tracks, individuals)
+    if individuals:
+        firsts = np.unique(tracks.individual_of_row, return_index=True)[1]
+        known = int((tracks.columns[INDIVIDUAL][firsts] >= 0).sum())
+        note(
+            f"{tracks.source}: {known:,} of {counted(len(firsts), 'individual')} have the trial "
+            "and id of one in the fit, and are taken to be that one."
+            + " The others are taken to be typical."
+            * (known < len(firsts))
+        )
+    return tracks
 
 
 def require_one_arena(field: Field) -> Space:

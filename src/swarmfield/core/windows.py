@@ -15,6 +15,7 @@ from torch import Tensor
 
 from swarmfield.arrays import Floats, Ints
 from swarmfield.core.cloud import Cloud
+from swarmfield.core.expected import ExpectedTransformer
 from swarmfield.core.field import Field
 from swarmfield.data import Motion, Tracks
 
@@ -67,6 +68,30 @@ def cut_window(
     weights = torch.from_numpy(rows >= 0) * columns.pop("weights", True)
     cloud = Cloud(torch.as_tensor(motion.states[rows], device=device), weights, columns=columns)
     return Window(cloud, motion, rows, np.asarray(leads, dtype=np.int64))
+
+
+@torch.no_grad()
+def field_values(
+    field: Field,
+    tracks: Tracks,
+    device: torch.device,
+    measure: Cloud | None = None,
+    errors: Floats | None = None,
+) -> Floats:
+    """At each row, within its own frame or `measure`. An expected transformer fills in `errors`."""
+    motion, values = Motion.as_given(tracks, field.order), np.empty_like(tracks.positions)
+    for frames in frame_batches(field, tracks):
+        rows = tracks.frame_rows(frames)
+        cloud, t = cut_window(motion, rows, device).cloud, float(tracks.frame_times[frames[0]])
+        arguments = (t, cloud, None) if measure is None else (t, measure, cloud)
+        law = law_of(field, tracks, rows)
+        if isinstance(law, ExpectedTransformer) and errors is not None:
+            answer, error = law.estimate(*arguments)
+            errors[rows[rows >= 0]] = error.cpu().numpy()[rows >= 0]
+        else:
+            answer = law(*arguments)
+        values[rows[rows >= 0]] = answer.cpu().numpy()[rows >= 0]
+    return values
 
 
 def frame_batches(field: Field, tracks: Tracks) -> Iterator[Ints]:

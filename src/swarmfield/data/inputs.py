@@ -11,7 +11,7 @@ from swarmfield.arrays import Flags, Floats, Ints, rms, run_starts
 from swarmfield.data.axes import DIRECTION, PLACE, vector_keys
 from swarmfield.data.tracks import CLOCK as CLOCK
 from swarmfield.data.tracks import DRIVEN as DRIVEN
-from swarmfield.data.tracks import Tracks
+from swarmfield.data.tracks import INDIVIDUAL, Tracks
 from swarmfield.errors import InputError
 from swarmfield.geometry import ARENA, Space
 from swarmfield.geometry.routes import reaches_exit
@@ -73,10 +73,8 @@ def with_driven(tracks: Tracks, kinds: Sequence[str]) -> Tracks:
 
 def without_marks(tracks: Tracks) -> Tracks:
     """Without the columns that say how one particular law sees them."""
-    if DRIVEN not in tracks.columns and CLOCK not in tracks.columns:
-        return tracks
-    kept = {name: v for name, v in tracks.columns.items() if name not in (DRIVEN, CLOCK)}
-    return replace(tracks, columns=kept)
+    kept = {n: v for n, v in tracks.columns.items() if n not in (DRIVEN, CLOCK, INDIVIDUAL)}
+    return replace(tracks, columns=kept) if len(kept) < len(tracks.columns) else tracks
 
 
 def driven_rows(tracks: Tracks) -> Flags:

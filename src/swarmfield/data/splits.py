@@ -26,9 +26,17 @@ class Split:
     method: str
 
 
-def candidate_splits(tracks: Tracks, horizon: float, seed: int) -> Iterator[Split]:
-    """Ways to split the tracks, the best first. Short recordings may need a later one."""
+def candidate_splits(
+    tracks: Tracks, horizon: float, seed: int, every_trial: bool = False
+) -> Iterator[Split]:
+    """Ways to split the tracks, the best first. Short recordings may need a later one.
+
+    Where `every_trial` must be trained on, none is held out whole.
+    """
     trial = np.cumsum(run_starts(tracks.frame_trials)) - 1
+    if every_trial:
+        yield from (_by_time(tracks, trial, buffer) for buffer in (horizon, horizon / 4))
+        return
     frames_per_trial = np.bincount(trial)
     # Stubs have little to be scored on, so they only train.
     usual = np.median(frames_per_trial[trial])

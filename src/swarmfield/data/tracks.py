@@ -32,7 +32,8 @@ else:
 FRAMES = "frames"
 CLOCK = "clock time"  # the column that holds the recording's clock, where that is an input
 DRIVEN = "is driven"  # the column that marks the particles that are felt but not modelled
-INTERNAL = frozenset({ARENA, DRIVEN, CLOCK})  # never written
+INDIVIDUAL = "individual number"  # the column of places in a law's table of codes
+INTERNAL = frozenset({ARENA, DRIVEN, CLOCK, INDIVIDUAL})  # never written
 _ROWS_SHOWN = 5
 
 

@@ -16,6 +16,7 @@ from swarmfield.data.coordinates import Coordinates
 from swarmfield.data.inputs import driven_rows, space_at, with_driven
 from swarmfield.data.kinds import kind_labels
 from swarmfield.data.motion import borrow_velocities
+from swarmfield.data.tracks import INDIVIDUAL
 from swarmfield.dynamics.resampling import resample
 from swarmfield.dynamics.step import starting_state
 from swarmfield.errors import InputError
@@ -132,7 +133,7 @@ def fresh_states(
         raise InputError("Each trial has a law of its own. Give `initial`, with a trial column.")
     size, fitted_on = particles or default_size(field), describe(field).fitted_on
     states, kinds = field.sample_start(size, runs, rng)
-    d = states.shape[1] // field.order
+    d, known = states.shape[1] // field.order, len(describe(field).individuals)
     rows = Observations(
         "a fresh sample",
         states[:, :d],
@@ -142,6 +143,7 @@ def fresh_states(
         kind=None if kinds is None else kind_labels(kinds, field.kinds),
         units=fitted_on.units if fitted_on else Units(),
         coordinates=(fitted_on and fitted_on.coordinates) or Coordinates(),
+        columns={INDIVIDUAL: rng.integers(known, size=len(states))} if known else {},
     )
     return with_driven(assemble(rows, field.space), describe(field).driven)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from swarmfield.core import Cloud, Pairs
 from swarmfield.geometry import ARENA, Walled
+from swarmfield.models.codes import pair_gains
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.input_features import (
     SHOWN_INPUTS,
@@ -71,6 +72,7 @@ class PairFeatures:
     vectors: Tensor  # (vectors, d, batch, queries, keys)
     squared_distance: Tensor  # (1, batch, queries, keys)
     weights: Tensor  # (1, batch, queries or 1, keys)
+    gains: Tensor | None  # on the values, where individuals differ; see `codes`
 
 
 def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeatures:
@@ -107,7 +109,7 @@ def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeat
         scalars += [compressed(vector) for vector in oriented]
     if config.kinds and queries.kinds is not None:
         scalars += _kind_scalars(queries.kinds[..., None], pairs.column("kind"), len(config.kinds))
-    if config.inputs or config.clearance:
+    if any(input_counts(config)):
         scalars += _input_scalars(config, pairs, queries, direction)
 
     shape = dx.shape[1:]
@@ -116,6 +118,7 @@ def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeat
         torch.stack([vector.expand(-1, *shape) for vector in vectors]),
         squared,
         pairs.weights.float()[None],
+        pair_gains(pairs, queries) if config.individuals else None,
     )
 
 
@@ -150,7 +153,8 @@ def feature_counts(config: ModelConfig) -> tuple[int, int]:
     one = torch.ones(1, 1, 1)
     cloud = Cloud(torch.ones(1, config.order * d), kinds=[0])
     pairs = Pairs(one.expand(d, 1, 1, 1), one.expand(d, 1, 1, 1), one, cloud.columns)
-    features = pair_features(replace(config, inputs=(), clearance=None), pairs, cloud)
+    plain = replace(config, inputs=(), individuals=(), clearance=None)
+    features = pair_features(plain, pairs, cloud)
     numbers, personal, _, vectors = input_counts(config)
     return len(features.scalars) + numbers + 2 * (personal + vectors), len(features.vectors)
 

@@ -16,6 +16,7 @@ from swarmfield.errors import InputError
 from swarmfield.geometry import ARENA
 from swarmfield.geometry.libraries import as_numpy, like
 from swarmfield.geometry.routes import headings
+from swarmfield.models.codes import CODE, CODE_SIZE, GAINS
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.layers import compressed, dot
 
@@ -34,14 +35,17 @@ def input_counts(config: ModelConfig) -> InputCounts:
     numbers = [each for each in config.inputs if each.form == "number"]
     vectors = len(config.inputs) - len(numbers) + bool(config.clearance)
     waves = _WAVES * any(each.name == TIME for each in numbers)
-    return InputCounts(len(numbers), sum(not each.shared for each in numbers), waves, vectors)
+    coded = (CODE_SIZE - GAINS) * bool(config.individuals)
+    personal = sum(not each.shared for each in numbers) + coded
+    return InputCounts(len(numbers) + coded, personal, waves, vectors)
 
 
 def input_numbers(config: ModelConfig, cloud: Cloud, personal: bool = False) -> Tensor:
-    """(numbers, batch, particles)."""
+    """(numbers, batch, particles). Those of a particle's code come last."""
     chosen = [e for e in config.inputs if e.form == "number" and not (personal and e.shared)]
     none = cloud.weights.new_zeros(0, *cloud.weights.shape, dtype=torch.float32)
-    return compressed(torch.cat([none, *(_scaled(config, cloud, each) for each in chosen)]))
+    coded = cloud.columns[CODE][..., GAINS:].movedim(-1, 0) if config.individuals else none
+    return compressed(torch.cat([*(_scaled(config, cloud, each) for each in chosen), coded]))
 
 
 def numbers_and_waves(config: ModelConfig, cloud: Cloud) -> Tensor:

@@ -15,6 +15,7 @@ from swarmfield.data.inputs import CLOCK
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
 from swarmfield.geometry.several import has_walls_of
+from swarmfield.models.codes import CODE_SIZE, with_codes
 from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.features import shaped
 from swarmfield.models.input_features import SHOWN_INPUTS, driven_in, input_counts, input_numbers
@@ -48,6 +49,8 @@ class LearnedField(Field):
         super().__init__()
         self._description = replace(config, tolerance=config.tolerance or self.usual_tolerance)
         self.own = nn.ModuleDict() if config.memory else own_terms(config)
+        count = len(config.individuals)
+        self.codes = nn.Parameter(torch.zeros(count, CODE_SIZE).float()) if count else None
 
     @property
     def config(self) -> ModelConfig:
@@ -69,6 +72,11 @@ class LearnedField(Field):
         other = build(replace(self.config, **entries)).to(device)
         other.load_state_dict(self.state_dict(), strict=False)
         return other
+
+    def copy_own_term(self, other: "LearnedField") -> None:
+        """Take the parts of its own term that the other has, and the codes that they depend on."""
+        kept = {k: v for k, v in other.state_dict().items() if k.startswith(("own.", "codes"))}
+        self.load_state_dict(kept, strict=False)
 
     def moved_to(self, space: Space, source: str) -> Field:
         """A law that ignores position can move into any other box or arena."""
@@ -138,11 +146,11 @@ class LearnedField(Field):
         return shaped(self.config, cloud, kicks)
 
     def prepare(self, t: float, cloud: Cloud) -> Response:
-        interact = self.interaction(self._within_limit(cloud))
+        interact = self.interaction(self._within_limit(with_codes(cloud, self.codes)))
         d, limit = self.config.dimension, self.config.speed_limit
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:
-            limited = self._within_limit(self.timed(t, queries))
+            limited = self._within_limit(self.timed(t, with_codes(queries, self.codes)))
             total = torch.zeros_like(queries.states[..., :d]).movedim(-1, 0)
             if interact is not None:
                 total = total + interact(limited, members)

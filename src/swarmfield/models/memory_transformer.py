@@ -19,6 +19,7 @@ from swarmfield.core import Cloud, Pairs, Response, first_members
 from swarmfield.core.cloud import with_columns
 from swarmfield.core.next_step import NextStep
 from swarmfield.errors import InputError
+from swarmfield.models.codes import pair_gains, with_codes
 from swarmfield.models.config import MOST_MEMORY, ModelConfig
 from swarmfield.models.features import (
     has_axes,
@@ -141,15 +142,17 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
 
     def prepare_step(self, t: float, cloud: Cloud) -> Response:
         """As `prepare`, for answers that `unpacked` turns into a NextStep."""
+
+        def told(queries: Cloud) -> Cloud:
+            return self.timed(t, with_codes(queries, self.codes))
+
         if self.neighbours_seen is None:
-            return lambda queries, members: self._answer(None, self.timed(t, queries)).movedim(
-                0, -1
-            )
+            return lambda queries, members: self._answer(None, told(queries)).movedim(0, -1)
         filters = self.neighbours_seen.filters
         filtered = self._memory(cloud, filters.shape[1]).nan_to_num().mT @ filters.T
-        shown = with_columns(cloud, {"shown": filtered})
+        shown = with_columns(with_codes(cloud, self.codes), {"shown": filtered})
         respond = self.pair_finder(shown).answering(self._answer)
-        return lambda queries, members: respond(self.timed(t, queries), members).movedim(0, -1)
+        return lambda queries, members: respond(told(queries), members).movedim(0, -1)
 
     def _memory(self, cloud: Cloud, steps: int) -> Tensor:
         """(batch, particles, steps, d), over the usual change. What is not known is NaN."""
@@ -208,7 +211,7 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
             numbers = numbers_and_waves(config, queries).flatten(1)
             hidden = hidden + self.told(torch.cat([numbers, *chain.from_iterable(seen_of)]))
         if pairs is not None and self.neighbours_seen is not None:
-            hidden = hidden + self.neighbours_seen(pairs, frame, hidden)
+            hidden = hidden + self.neighbours_seen(pairs, queries, frame, hidden)
         for layer in self.hidden:
             hidden = hidden + layer(nn.functional.silu(hidden))
         outputs = self.outputs(nn.functional.silu(hidden))
@@ -329,7 +332,7 @@ class _Attention(nn.Module):
         self.logits = Dense(width, _HEADS, gain=0.3)
         self.found = Dense(2 * pooled, TRUNK * width, gain=0.3)
 
-    def forward(self, pairs: Pairs, frame: Tensor, own: Tensor) -> Tensor:
+    def forward(self, pairs: Pairs, queries: Cloud, frame: Tensor, own: Tensor) -> Tensor:
         config, scales, shape = self.config, self.config.scales, pairs.dx.shape[1:]
 
         def laid_out(values: Tensor) -> Tensor:
@@ -352,6 +355,8 @@ class _Attention(nn.Module):
         silu = nn.functional.silu
         encoded = silu(self.keys(torch.cat(features)) + self.query(own)[:, None])
         values, weights = silu(self.values(encoded)), laid_out(pairs.weights[None])
+        if config.individuals:
+            values = values * laid_out(pair_gains(pairs, queries))
         reaches = torch.linspace(0, 3, _HEADS, device=own.device)[:, None, None]
         logits = self.logits(encoded) - reaches * log_distance + weights.log()
         # Where there is no key at all, a softmax of -inf would be NaN.

@@ -192,6 +192,7 @@ class Model(Field):
             "kinds": list(self.kinds) or None,
             "driven": list(law.driven) or None,
             "inputs": [each.name for each in law.inputs] or None,
+            "individuals": len(law.individuals) or None,
             "pairwise": social and social.pairwise,
             "gradient_flow": (learned and learned.gradient) or None,
             "own_term": None if isinstance(field, SequenceField) else learned and learned.own_term,

@@ -133,7 +133,7 @@ class Surroundings(nn.Module):
     def forward(self, cloud: Cloud) -> Tensor:
         d, scales = self.config.dimension, self.config.scales
         own = state_features(self.config, cloud)
-        if self.config.inputs or self.config.clearance:
+        if any(input_counts(self.config)):
             inputs = numbers_and_waves(self.config, cloud), *input_vectors(self.config, cloud)
             own = torch.cat([own, *inputs])
         if self.config.order == 1:

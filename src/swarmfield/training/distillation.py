@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from swarmfield.analysis.prediction import field_values
 from swarmfield.arrays import Floats, fixed_sample, rms, spread_evenly
 from swarmfield.core import Field, Monitor, Scores, choose_device, cut_window, describe, replaced
 from swarmfield.core.binding import FieldLike, States, as_field, bind
 from swarmfield.core.expected import unlifted
+from swarmfield.core.windows import field_values
 from swarmfield.data import Estimator, Motion, Tracks, estimate_motion
 from swarmfield.dynamics.simulation import simulate
 from swarmfield.dynamics.starts import default_size, fresh_states, last_states

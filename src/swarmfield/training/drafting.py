@@ -64,6 +64,7 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
         crowd=max(crowd, 1.0) if radius else 1.0,
         inputs=data.inputs,
         driven=data.driven,
+        individuals=data.individuals,
         clearance=_CLEARANCE * scales.nearest_distance if motion.tracks.space.exits else None,
         contact=data.contact if data.close_encounters else None,
     )

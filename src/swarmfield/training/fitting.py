@@ -19,6 +19,7 @@ from swarmfield.core import (
     describe,
 )
 from swarmfield.core.binding import with_outside_world
+from swarmfield.data.individuals import individuals_in, with_individuals
 from swarmfield.data.inputs import TIME, Input, measured, names_in
 from swarmfield.errors import (
     DivergenceError,
@@ -185,12 +186,14 @@ def fit(
         else Description(inputs=tuple(map(Input, settings.inputs)), driven=settings.driven)
     )
     tracks = with_outside_world(tracks, felt.inputs, felt.driven)
+    coded = individuals_in(tracks) if settings.individuals else felt.individuals
+    tracks = with_individuals(tracks, coded)
     if not takes_snapshots(settings, tracks):
         kinds = law.field.kinds if law else ()
         given_data = (settings.order, settings.horizon, settings.seed, kinds, settings.data)
-        prepared = prepare_data(tracks, *given_data)
+        prepared = prepare_data(tracks, *given_data, every_trial=bool(coded))
         sized = (measured(each.name, prepared.training.motion.tracks) for each in felt.inputs)
-        prepared = replace(prepared, inputs=tuple(sized), driven=felt.driven)
+        prepared = replace(prepared, inputs=tuple(sized), driven=felt.driven, individuals=coded)
     else:
         prepared = as_snapshots(tracks, settings.horizon, settings.seed)
     work = {**stored_settings(settings), "data": fingerprint(tracks)}

@@ -71,8 +71,9 @@ class Run(Generic[M]):
             self._narrow = model.config.width <= _NARROW
         else:
             small = self._narrow = suits_soap(self._weights)
+        table = model.codes if isinstance(model, LearnedField) else None
         self.rate = (rate or _USUAL_RATE) * objective.pace
-        self._optimiser = Soap(self._weights) if small else adam(self._weights)
+        self._optimiser = Soap(self._weights, table) if small else adam(self._weights)
 
     def step(self, done: float, rng: np.random.Generator) -> None:
         with one_thread() if self._narrow else nullcontext(), torch.enable_grad():

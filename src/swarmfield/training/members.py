@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from swarmfield.arrays import Flags, Floats, Ints, run_starts, spread_evenly
+from swarmfield.arrays import Flags, Floats, Ints, place_in_run, run_starts, spread_evenly
 from swarmfield.core import Field, cut_window, first_members, replaced
 from swarmfield.errors import DivergenceError, InputError
 from swarmfield.models import Settings
@@ -85,12 +85,15 @@ def _units(data: Data) -> tuple[str, Ints]:
     """What is sampled, and each training frame's number among those. Very many are grouped."""
     tracks = data.training.motion.tracks
     trial = np.cumsum(run_starts(tracks.frame_trials)) - 1
-    if (trials := int(trial[-1]) + 1) >= _FEWEST_UNITS:
+    if (trials := int(trial[-1]) + 1) >= _FEWEST_UNITS and not data.individuals:
         name = "trials" if trials <= _MOST_UNITS else "groups of trials"
         return name, trial * min(trials, _MOST_UNITS) // trials
-    duration = tracks.frame_count * (tracks.frame_interval or 1.0)
+    # A member must see each individual, so then a block is the same stretch of every trial.
+    starts = run_starts(trial * bool(data.individuals))
+    lengths = np.bincount(np.cumsum(starts) - 1)
+    duration = np.median(lengths) * (tracks.frame_interval or 1.0)
     count = int(np.clip(duration / (_BLOCK * (data.horizon or 1.0)), _FEWEST_UNITS, _MOST_UNITS))
-    return "blocks of time", np.arange(tracks.frame_count) * count // tracks.frame_count
+    return "blocks of time", place_in_run(starts) * count // np.repeat(lengths, lengths)
 
 
 @torch.no_grad()

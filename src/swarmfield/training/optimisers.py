@@ -18,14 +18,19 @@ _WARM_UP = 20  # steps
 
 
 class Soap:
-    """It is used like a `torch.optim.Optimizer`. To be one would add a second of imports."""
+    """It is used like a `torch.optim.Optimizer`. To be one would add a second of imports.
 
-    def __init__(self, weights: Sequence[Tensor]) -> None:
-        self.param_groups, self._weights = [{"lr": 0.0}], weights
+    One of the weights may be a `table` with a row for each individual. Its rows are not rotated,
+    and they share one variance, so that a row of which the data says little moves little.
+    """
+
+    def __init__(self, weights: Sequence[Tensor], table: Tensor | None = None) -> None:
+        self.param_groups, self._weights, self._table = [{"lr": 0.0}], weights, table
         self.state = {0: {"step": torch.zeros((), dtype=torch.int64)}}
         for number, weight in enumerate(weights, start=1):
             matrix = _as_matrix(weight.detach())
-            rows, columns = (torch.eye(size).to(matrix) for size in matrix.shape)
+            sizes = (0, 0) if weight is table else matrix.shape
+            rows, columns = (torch.eye(size).to(matrix) for size in sizes)
             self.state[number] = {
                 "momentum": torch.zeros_like(matrix),
                 "variance": torch.zeros_like(matrix),  # in the rotated basis
@@ -45,6 +50,10 @@ class Soap:
             gradient = _as_matrix(weight.grad)
             momentum, variance, *covariances, left, right = self.state[number].values()
             momentum.lerp_(gradient, 1 - _MOMENTUM)
+            if weight is self._table:
+                variance.lerp_(gradient.square().mean().expand_as(variance), 1 - _MEMORY)
+                weight.addcdiv_(momentum, variance.sqrt().add_(1e-10), value=-unbiased)
+                continue
             variance.lerp_((left.T @ gradient @ right).square_(), 1 - _MEMORY)
             direction = (left.T @ momentum @ right).div_(variance.sqrt().add_(1e-10))
             weight.view_as(gradient).addmm_(left @ direction, right.T, alpha=-unbiased)

@@ -16,6 +16,7 @@ from swarmfield.data.horizon import (
     require_reachable,
     snapshot_horizon,
 )
+from swarmfield.data.individuals import Individual
 from swarmfield.data.inputs import Input, before_leaving, driven_rows
 from swarmfield.data.kinds import kinds_in, with_kinds
 from swarmfield.data.splits import Split, candidate_splits
@@ -49,6 +50,7 @@ class Data:
     close_encounters: bool = False  # whether smooth tracks have some too quick for their frames
     inputs: tuple[Input, ...] = ()
     driven: tuple[str, ...] = ()
+    individuals: tuple[Individual, ...] = ()  # those who get a code
     snapshots: bool = False  # whether no particle is followed, so that there are no labels
 
     @cached_property
@@ -95,6 +97,7 @@ def prepare_data(
     seed: int,
     kinds: tuple[str, ...] = (),
     treatment: str = "auto",
+    every_trial: bool = False,
 ) -> Data:
     """Kinds are numbered as in `kinds`, for a law that already has its own.
 
@@ -113,7 +116,7 @@ def prepare_data(
         require_reachable(tracks, segments, horizon)
     horizon = horizon or default_horizon(tracks, segments)
 
-    for split in candidate_splits(tracks, horizon or 0.0, seed):
+    for split in candidate_splits(tracks, horizon or 0.0, seed, every_trial):
         if not (len(split.training) and len(split.validation) and len(split.test)):
             continue
         estimator = choose_estimator(
@@ -166,7 +169,8 @@ def as_noisy(data: Data) -> Data | None:
     training = data.training.motion
     estimator = noisy_estimator(training.tracks, training.segments, training.order)
     noisy = _examples_of(data.parts, training.order, estimator, data.horizon, data.natural_horizon)
-    return noisy and replace(noisy, inputs=data.inputs, driven=data.driven)
+    felt = {name: getattr(data, name) for name in ("inputs", "driven", "individuals")}
+    return noisy and replace(noisy, **felt)
 
 
 def trained_on(data: Data, part: Tracks) -> Data:

@@ -122,6 +122,8 @@ def _require_honoured(settings: Settings) -> None:
         and settings.model != "transformer"
     ):
         raise InputError(f"{subject} takes no `inputs`. Use `model='transformer'`.")
+    if settings.individuals and settings.model in MODELS.keys() - {"transformer"}:
+        raise InputError(f"{subject} has no `individuals`. Use `model='transformer'`.")
     if len(settings.inputs) > MOST_INPUTS:
         raise InputError(
             f"There are {len(settings.inputs):,} `inputs`. Give at most {MOST_INPUTS}."
@@ -208,6 +210,11 @@ def require_suited(settings: Settings, tracks: Tracks) -> None:
             "`model='transformer'`."
         )
     _require_driven(settings.driven, tracks)
+    if settings.individuals and ((tracks.id.codes < 0).all() or most == 1):
+        raise InputError(
+            f"{tracks.source}: `individuals` needs a group whose members have ids. Give one, or "
+            "drop it."
+        )
     if settings.own_term == "walls" and not tracks.space.walled:
         raise InputError(f"`own_term='walls'` needs walls, and {tracks.source} has no `arena`.")
     if settings.own_term == "none" and most == 1:

@@ -22,7 +22,7 @@ from swarmfield.data import Motion
 from swarmfield.training.examples import Examples
 from swarmfield.training.objectives.rollouts import Schedule
 
-# For some members of each cloud: what each coefficient multiplies, (coefficients, d, batch, chosen).
+# What each coefficient multiplies at some members of each cloud, (coefficients, d, batch, chosen).
 Regressors = Callable[[Cloud, Tensor], Tensor]
 
 _FEWEST_FRAMES = 200  # since one frame's labels are correlated

@@ -76,7 +76,7 @@ def _reach(data: Data, settings: Settings, widest: float, device: torch.device) 
     """The distance beyond which a summed pair kernel explains no more than chance would."""
     as_kernel = replace(settings, model="pair-kernel", width=None)
     config = draft(data, as_kernel, Design(None, "euclidean", sum_within=widest), True).config
-    plain = replace(config, kinds=(), inputs=(), clearance=None)
+    plain = replace(config, kinds=(), inputs=(), individuals=(), clearance=None)
     kernel, smooth = build(plain).to(device), data.estimator.smooth
     assert isinstance(kernel, PairKernel)
     splines = kernel.splines

@@ -95,7 +95,7 @@ class NetworkStages(LabelledStages):
     def _choose(self, baseline: LearnedField) -> LearnedField:
         def make(design: Design) -> LearnedField:
             field = self.draft(design)
-            field.own.load_state_dict(baseline.own.state_dict())
+            field.copy_own_term(baseline)
             return field
 
         radius = summing_radius(self.data, self.settings, self.device)
@@ -115,7 +115,7 @@ class NetworkStages(LabelledStages):
 
         A free network has hundreds of weights, and each one fits some of the noise.
         """
-        told = field.config.inputs or holds_anywhere(field.space)
+        told = field.config.inputs or field.config.individuals or holds_anywhere(field.space)
         if self.smooth or field.kinds or told or not isinstance(field, Transformer):
             return None
         kernel = self.instrumented(self._kernel_like(field))

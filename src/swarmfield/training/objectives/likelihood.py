@@ -143,7 +143,7 @@ class Likelihood(Objective[MemoryTransformer]):
         self._dropout = self._scarcity * _DROPOUT * early
         self._skipped = 0 if early else int(_JITTERED * _BATCH)
         for name, weight in field.named_parameters():
-            if not name.endswith(("linear", "filters")):
+            if not name.endswith(("linear", "filters", "codes")):
                 weight.mul_(1 - self._scarcity * _DECAY * (1 - done) ** 1.5)
 
     def batch_loss(self, field: MemoryTransformer, rng: np.random.Generator) -> Tensor:
