@@ -4,6 +4,7 @@ from .analysis.error_bounds import bounds as bounds
 from .analysis.evaluation import evaluate as evaluate
 from .analysis.flow_distance import flow_distance as flow_distance
 from .analysis.formulas.formula import formula as formula
+from .analysis.individuals import individuals as individuals
 from .analysis.prediction import predict as predict
 from .analysis.probing import probe as probe
 from .analysis.regularity import regularity as regularity

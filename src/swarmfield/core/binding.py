@@ -83,11 +83,12 @@ def bind(
     whole: bool = True,
     arena: PathLike | None = None,
     exit: Regions | None = None,
+    recognising: bool = True,
 ) -> tuple[Field, Tracks]:
     """The field and the tracks in one Space, or an InputError where they cannot be.
 
     The tracks get the columns of the field's inputs. Unless they must be `whole`, they may lack
-    some, which are then NaN.
+    some, which are then NaN. When `recognising`, they are told which individuals the field knows.
     """
     tracks = _tracks_of(states, field) if isinstance(states, Cloud) else as_tracks(states)
     fitted_on = describe(field).fitted_on
@@ -119,7 +120,7 @@ def bind(
         note(f"{tracks.source} has {counted(int(strays), 'point')} outside {space}.")
     tracks, law = replace(with_kinds(tracks, field.kinds), space=space), describe(field)
     tracks = with_outside_world(tracks, law.inputs, law.driven, whole)
-    return field, _recognised(tracks, law.individuals)
+    return field, _recognised(tracks, law.individuals if recognising else ())
 
 
 def _recognised(tracks: Tracks, individuals: Sequence[Individual]) -> Tracks:

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from swarmfield.core import Cloud, Pairs
 from swarmfield.geometry import ARENA, Walled
-from swarmfield.models.codes import pair_gains
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.input_features import (
     SHOWN_INPUTS,
@@ -72,7 +71,6 @@ class PairFeatures:
     vectors: Tensor  # (vectors, d, batch, queries, keys)
     squared_distance: Tensor  # (1, batch, queries, keys)
     weights: Tensor  # (1, batch, queries or 1, keys)
-    gains: Tensor | None  # on the values, where individuals differ; see `codes`
 
 
 def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeatures:
@@ -118,7 +116,6 @@ def pair_features(config: ModelConfig, pairs: Pairs, queries: Cloud) -> PairFeat
         torch.stack([vector.expand(-1, *shape) for vector in vectors]),
         squared,
         pairs.weights.float()[None],
-        pair_gains(pairs, queries) if config.individuals else None,
     )
 
 

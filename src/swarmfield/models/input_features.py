@@ -2,6 +2,7 @@
 
 Numbers do not change under a symmetry. A place, as the step to it, a direction and the route are
 vectors, which turn with the group. A law that uses them as it does velocities keeps its symmetry.
+An individual's code is a few more numbers, which are learned.
 """
 
 import math
@@ -11,16 +12,19 @@ import torch
 from torch import Tensor
 
 from swarmfield.core import Cloud
+from swarmfield.core.cloud import with_columns
 from swarmfield.data.inputs import TIME, Input
+from swarmfield.data.tracks import INDIVIDUAL
 from swarmfield.errors import InputError
 from swarmfield.geometry import ARENA
 from swarmfield.geometry.libraries import as_numpy, like
 from swarmfield.geometry.routes import headings
-from swarmfield.models.codes import CODE, CODE_SIZE, GAINS
 from swarmfield.models.config import ModelConfig
 from swarmfield.models.layers import compressed, dot
 
 SHOWN_INPUTS = "personal inputs"  # the column of the numbers that neighbours see
+CODE_SIZE = 5
+_CODE = "individual code"  # its column
 _WAVES = 12  # cosines over the recorded time, since a network is slow to learn what oscillates
 
 
@@ -35,7 +39,7 @@ def input_counts(config: ModelConfig) -> InputCounts:
     numbers = [each for each in config.inputs if each.form == "number"]
     vectors = len(config.inputs) - len(numbers) + bool(config.clearance)
     waves = _WAVES * any(each.name == TIME for each in numbers)
-    coded = (CODE_SIZE - GAINS) * bool(config.individuals)
+    coded = CODE_SIZE * bool(config.individuals)
     personal = sum(not each.shared for each in numbers) + coded
     return InputCounts(len(numbers) + coded, personal, waves, vectors)
 
@@ -44,7 +48,7 @@ def input_numbers(config: ModelConfig, cloud: Cloud, personal: bool = False) -> 
     """(numbers, batch, particles). Those of a particle's code come last."""
     chosen = [e for e in config.inputs if e.form == "number" and not (personal and e.shared)]
     none = cloud.weights.new_zeros(0, *cloud.weights.shape, dtype=torch.float32)
-    coded = cloud.columns[CODE][..., GAINS:].movedim(-1, 0) if config.individuals else none
+    coded = cloud.columns[_CODE].movedim(-1, 0) if config.individuals else none
     return compressed(torch.cat([*(_scaled(config, cloud, each) for each in chosen), coded]))
 
 
@@ -65,6 +69,17 @@ def input_vectors(config: ModelConfig, cloud: Cloud) -> list[Tensor]:
         found = headings(space, as_numpy(positions).reshape(-1, config.dimension), config.clearance)
         vectors.append(like(found.reshape(positions.shape), positions).movedim(-1, 0).float())
     return vectors
+
+
+def with_codes(cloud: Cloud, codes: Tensor | None) -> Cloud:
+    """With each particle's row of the table. Anyone else gets that of the most typical one."""
+    if codes is None:
+        return cloud
+    numbers = cloud.columns.get(INDIVIDUAL, torch.full_like(cloud.weights, -1)).long()
+    if bool((numbers < 0).any()):  # the median itself could lie between two kinds
+        typical = (codes - codes.median(0).values).square().sum(1).argmin()
+        numbers = numbers.where(numbers >= 0, typical)
+    return with_columns(cloud, {_CODE: torch.embedding(codes, numbers)})
 
 
 def softly_unit(vector: Tensor) -> Tensor:

@@ -15,10 +15,16 @@ from swarmfield.data.inputs import CLOCK
 from swarmfield.errors import InputError
 from swarmfield.geometry import Space
 from swarmfield.geometry.several import has_walls_of
-from swarmfield.models.codes import CODE_SIZE, with_codes
 from swarmfield.models.config import ModelConfig, Traits
 from swarmfield.models.features import shaped
-from swarmfield.models.input_features import SHOWN_INPUTS, driven_in, input_counts, input_numbers
+from swarmfield.models.input_features import (
+    CODE_SIZE,
+    SHOWN_INPUTS,
+    driven_in,
+    input_counts,
+    input_numbers,
+    with_codes,
+)
 from swarmfield.models.layers import Dense, no_longer_than
 from swarmfield.models.own_term import own_terms
 from swarmfield.notes import note
@@ -72,11 +78,6 @@ class LearnedField(Field):
         other = build(replace(self.config, **entries)).to(device)
         other.load_state_dict(self.state_dict(), strict=False)
         return other
-
-    def copy_own_term(self, other: "LearnedField") -> None:
-        """Take the parts of its own term that the other has, and the codes that they depend on."""
-        kept = {k: v for k, v in other.state_dict().items() if k.startswith(("own.", "codes"))}
-        self.load_state_dict(kept, strict=False)
 
     def moved_to(self, space: Space, source: str) -> Field:
         """A law that ignores position can move into any other box or arena."""

@@ -19,7 +19,6 @@ from swarmfield.core import Cloud, Pairs, Response, first_members
 from swarmfield.core.cloud import with_columns
 from swarmfield.core.next_step import NextStep
 from swarmfield.errors import InputError
-from swarmfield.models.codes import pair_gains, with_codes
 from swarmfield.models.config import MOST_MEMORY, ModelConfig
 from swarmfield.models.features import (
     has_axes,
@@ -34,6 +33,7 @@ from swarmfield.models.input_features import (
     input_vectors,
     numbers_and_waves,
     softly_unit,
+    with_codes,
 )
 from swarmfield.models.layers import Dense, compressed, dot, no_longer_than
 from swarmfield.models.learned_field import WITH_MEMORY, LearnedField
@@ -211,7 +211,7 @@ class MemoryTransformer(LearnedField, name=WITH_MEMORY):
             numbers = numbers_and_waves(config, queries).flatten(1)
             hidden = hidden + self.told(torch.cat([numbers, *chain.from_iterable(seen_of)]))
         if pairs is not None and self.neighbours_seen is not None:
-            hidden = hidden + self.neighbours_seen(pairs, queries, frame, hidden)
+            hidden = hidden + self.neighbours_seen(pairs, frame, hidden)
         for layer in self.hidden:
             hidden = hidden + layer(nn.functional.silu(hidden))
         outputs = self.outputs(nn.functional.silu(hidden))
@@ -332,7 +332,7 @@ class _Attention(nn.Module):
         self.logits = Dense(width, _HEADS, gain=0.3)
         self.found = Dense(2 * pooled, TRUNK * width, gain=0.3)
 
-    def forward(self, pairs: Pairs, queries: Cloud, frame: Tensor, own: Tensor) -> Tensor:
+    def forward(self, pairs: Pairs, frame: Tensor, own: Tensor) -> Tensor:
         config, scales, shape = self.config, self.config.scales, pairs.dx.shape[1:]
 
         def laid_out(values: Tensor) -> Tensor:
@@ -355,8 +355,6 @@ class _Attention(nn.Module):
         silu = nn.functional.silu
         encoded = silu(self.keys(torch.cat(features)) + self.query(own)[:, None])
         values, weights = silu(self.values(encoded)), laid_out(pairs.weights[None])
-        if config.individuals:
-            values = values * laid_out(pair_gains(pairs, queries))
         reaches = torch.linspace(0, 3, _HEADS, device=own.device)[:, None, None]
         logits = self.logits(encoded) - reaches * log_distance + weights.log()
         # Where there is no key at all, a softmax of -inf would be NaN.

@@ -64,7 +64,6 @@ class _Heads(nn.Module):
         self.values = Dense(config.width, count * sum(self.sizes), gain=0.0)
 
     def forward(self, encoded: Tensor, features: PairFeatures, attention: Tensor) -> Tensor:
-        attention = attention if features.gains is None else attention * features.gains
         values = attention[:, None] * self.values(encoded).unflatten(0, (self.count, -1))
         on_vectors, on_axes = values.split(self.sizes, dim=1)
         pooled = torch.einsum("hvbqk,vdbqk->hdbq", on_vectors, features.vectors)

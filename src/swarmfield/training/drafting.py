@@ -70,7 +70,16 @@ def draft(data: Data, settings: Settings, design: Design, social: bool) -> Learn
     )
     if social:
         config = for_model(config, settings, int(motion.tracks.frame_sizes.max()))
-    return build(config, settings.seed)
+    return started(config, data, settings.seed)
+
+
+@torch.no_grad()
+def started(config: ModelConfig, data: Data, seed: int) -> LearnedField:
+    """With fresh weights, and the codes that the data suggests."""
+    field = build(config, seed)
+    if field.codes is not None and data.codes is not None:
+        field.codes.copy_(torch.from_numpy(data.codes))
+    return field
 
 
 @torch.no_grad()
@@ -82,7 +91,8 @@ def restarted(field: F, seed: int) -> F:
     """
     copied = copy.deepcopy(field)
     for old, new in zip(copied.parameters(), build(field.config, seed).parameters(), strict=True):
-        old.lerp_(new.to(old), _FORGOTTEN)
+        if old is not copied.codes:
+            old.lerp_(new.to(old), _FORGOTTEN)
     return copied
 
 

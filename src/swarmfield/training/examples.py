@@ -8,17 +8,22 @@ import torch
 from torch import Tensor
 
 from swarmfield.arrays import Flags, Floats, Ints, fixed_sample, reordered
+from swarmfield.core import Field, describe, motion_for
 from swarmfield.core.windows import Window, cut_window
-from swarmfield.data import Motion, Tracks, estimate_motion
+from swarmfield.data import Motion, Tracks, estimate_motion, find_segments
 from swarmfield.data.conditions import nearest_distances
-from swarmfield.data.estimator import Estimator, highest_derivative
+from swarmfield.data.estimator import Estimator, highest_derivative, vet_velocities
 from swarmfield.data.horizon import frames_ahead
+from swarmfield.data.inputs import before_leaving
+from swarmfield.data.memory import coming_changes
+from swarmfield.errors import InputError
 
 _BLURRED = 0.01  # the variance of position noise, over that of a step
 _UNRESOLVED, _CLOSER = 0.01, 0.5  # the share of the rows, and of the usual distance
 # The share of a label by which its outermost samples may move it. Two that circle each other
 # faster than the frames can look slow, and only a strict test tells.
 _LENIENT, _STRICT = 0.1, 0.01
+_GLITCH = 3  # a change so many times the largest thousandth is a tracking error
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,31 @@ def make_examples(
         if (labelled & clean).sum() > labelled.sum() / 4:
             labelled &= clean
     return Examples(motion, np.where(labelled[:, None], labels, 0.0), labelled)
+
+
+def next_steps(motion: Motion, step: float) -> Examples:
+    """For a motion with memory: each row is labelled by the next step's change of velocity."""
+    labels = coming_changes(motion, np.arange(len(motion.states)), step, 1)[:, 0] / step
+    labelled = motion.modelled & np.isfinite(labels[:, 0])
+    if not labelled.any():
+        raise InputError(
+            f"{motion.tracks.source}: too few tracks last for two steps of {step:.3g}, as "
+            "memory needs. Give a longer recording, or `memory=0`."
+        )
+    sizes = np.linalg.norm(labels, axis=1)
+    if usual := np.quantile(sizes[labelled], 0.999):
+        labelled &= sizes <= _GLITCH * usual
+    return Examples(motion, np.where(labelled[:, None], labels, 0.0).astype(float), labelled)
+
+
+def examples_for(field: Field, tracks: Tracks, horizon: float | None) -> Examples:
+    """As a fitted field's own were made, from tracks that are bound to it."""
+    law, tracks = describe(field), before_leaving(tracks)
+    assert law.fitted_on is not None
+    if law.memory and field.step:
+        return next_steps(motion_for(field, tracks), field.step)
+    tracks = vet_velocities(tracks, find_segments(tracks))
+    return make_examples(tracks, field.order, law.fitted_on.estimator, horizon)
 
 
 def has_close_encounters(examples: Examples) -> bool:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from swarmfield.arrays import rms
+from swarmfield.arrays import Floats, rms
 from swarmfield.data import Motion, Segments, Tracks, estimate_motion, find_segments
 from swarmfield.data.conditions import nearest_distances
 from swarmfield.data.estimator import Estimator, choose_estimator, noisy_estimator, vet_velocities
@@ -34,6 +34,7 @@ from swarmfield.training.objectives.rollouts import Schedule
 
 _FEWEST_FRAMES = 4  # with labels, to train on
 _FEWEST_LABELS = 30
+_OF_A_TRIAL = 0.08  # the longest default horizon, where each trial is split in time
 _HARDLY_EVER = 0.002
 
 
@@ -51,6 +52,7 @@ class Data:
     inputs: tuple[Input, ...] = ()
     driven: tuple[str, ...] = ()
     individuals: tuple[Individual, ...] = ()  # those who get a code
+    codes: Floats | None = None  # theirs, to start from
     snapshots: bool = False  # whether no particle is followed, so that there are no labels
 
     @cached_property
@@ -114,7 +116,10 @@ def prepare_data(
     natural = natural_horizon(tracks, segments)
     if horizon is not None:
         require_reachable(tracks, segments, horizon)
-    horizon = horizon or default_horizon(tracks, segments)
+    elif (horizon := default_horizon(tracks, segments)) and every_trial:
+        frames = np.median(np.bincount(tracks.frame_trials)[tracks.frame_trials])
+        fitting = max(1, int(_OF_A_TRIAL * frames)) * (tracks.frame_interval or horizon)
+        horizon = min(horizon, float(f"{fitting:.3g}"))
 
     for split in candidate_splits(tracks, horizon or 0.0, seed, every_trial):
         if not (len(split.training) and len(split.validation) and len(split.test)):
@@ -169,7 +174,7 @@ def as_noisy(data: Data) -> Data | None:
     training = data.training.motion
     estimator = noisy_estimator(training.tracks, training.segments, training.order)
     noisy = _examples_of(data.parts, training.order, estimator, data.horizon, data.natural_horizon)
-    felt = {name: getattr(data, name) for name in ("inputs", "driven", "individuals")}
+    felt = {name: getattr(data, name) for name in ("inputs", "driven", "individuals", "codes")}
     return noisy and replace(noisy, **felt)
 
 

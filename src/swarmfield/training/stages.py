@@ -187,7 +187,7 @@ class LabelledStages(Stages):
         """The field has trained for longer, and that must not pass for a social gain."""
         config = replace(baseline.config, polynomial=field.config.polynomial)
         own_term = build(config).to(self.device)
-        own_term.copy_own_term(field)
+        own_term.load_state_dict(field.state_dict(), strict=False)  # the rest stays zero
         judge = self.finish(baseline)
         losses = {each: self.trainer.validate(each, judge).mean() for each in (baseline, own_term)}
         if baseline.own and self._could_teach(field, min(losses.values())):

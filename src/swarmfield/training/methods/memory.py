@@ -17,14 +17,12 @@ import torch
 from torch import Tensor
 
 from swarmfield.core import Field
-from swarmfield.data import Motion, Tracks
-from swarmfield.data.memory import coming_changes, with_memory
-from swarmfield.errors import InputError
-from swarmfield.models import build
+from swarmfield.data import Tracks
+from swarmfield.data.memory import with_memory
 from swarmfield.models.memory_transformer import MemoryTransformer
 from swarmfield.notes import note
-from swarmfield.training.drafting import draft, restarted
-from swarmfield.training.examples import Examples
+from swarmfield.training.drafting import draft, restarted, started
+from swarmfield.training.examples import next_steps
 from swarmfield.training.nudging import Nudging
 from swarmfield.training.objectives.likelihood import Likelihood, Neighbourhoods
 from swarmfield.training.objectives.objective import beaten
@@ -42,7 +40,6 @@ _FIRST_PASS, _BASELINE = 0.16, 0.1  # shares of the budget
 _LATER_STEPS = 0.4  # of the baseline and of the long runs, for each of the field's
 _FEWEST_BASELINE_STEPS = 50
 _TIE, _WIDE_TIE, _CLEAR = 0.003, 0.015, 0.05  # of the loss
-_GLITCH = 3  # a change so many times the largest thousandth is a tracking error
 _TRAINING_ROWS, _VALIDATION_ROWS, _MEMBER_ROWS = 1_000_000, 160_000, 200_000
 _FEWEST_VALIDATED = 2000
 
@@ -145,7 +142,7 @@ class MemoryStages(Stages):
             lookahead=max(ahead, 1),
             contact=self.data.contact if config.clearance else None,
         )
-        field = build(config, settings.seed)
+        field = started(config, self.data, settings.seed)
         assert isinstance(field, MemoryTransformer)
         return field
 
@@ -253,22 +250,7 @@ def _stride(frames_ahead: float, interval: float) -> int:
 
 
 def remembering(data: Data, step: float, steps: int) -> Data:
-    """The data with each row's memory, labelled by the next step's change of velocity."""
-
-    def examples(motion: Motion) -> Examples:
-        motion = with_memory(motion, step, steps)
-        labels = coming_changes(motion, np.arange(len(motion.states)), step, 1)[:, 0] / step
-        labelled = motion.modelled & np.isfinite(labels[:, 0])
-        if not labelled.any():
-            raise InputError(
-                f"{motion.tracks.source}: too few tracks last for two steps of {step:.3g}, as "
-                "memory needs. Give a longer recording, or `memory=0`."
-            )
-        sizes = np.linalg.norm(labels, axis=1)
-        if usual := np.quantile(sizes[labelled], 0.999):
-            labelled &= sizes <= _GLITCH * usual
-        return Examples(motion, np.where(labelled[:, None], labels, 0.0).astype(float), labelled)
-
-    training, validation = examples(data.training.motion), examples(data.validation.motion)
+    parts = (data.training, data.validation)
+    training, validation = (next_steps(with_memory(e.motion, step, steps), step) for e in parts)
     test = with_memory(data.test, step, steps)
     return replace(data, training=training, validation=validation, test=test)

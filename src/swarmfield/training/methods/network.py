@@ -95,7 +95,7 @@ class NetworkStages(LabelledStages):
     def _choose(self, baseline: LearnedField) -> LearnedField:
         def make(design: Design) -> LearnedField:
             field = self.draft(design)
-            field.copy_own_term(baseline)
+            field.own.load_state_dict(baseline.own.state_dict())
             return field
 
         radius = summing_radius(self.data, self.settings, self.device)

@@ -1,0 +1,1 @@
+"""How the individuals of a recording differ, by linear algebra on its pairs."""

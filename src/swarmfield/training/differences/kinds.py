@@ -1,0 +1,181 @@
+"""Kinds without labels or a count.
+
+Each individual's own pair law is first reduced to a few factors, which are clustered. Then, in
+turn, a law is fitted for each two kinds, and individuals move to the kind that best explains both
+their own motion and their neighbours'. A continuum can be cut into kinds too, so a count is
+accepted only if hardly anybody lies between any two kinds.
+"""
+
+from itertools import combinations, pairwise
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import bdtr, entr
+
+from swarmfield.arrays import Floats, Ints, rms
+from swarmfield.training.differences.kind_law import KindLaw, Sample
+
+MOST_KINDS = 8
+_FACTORS, _FACTOR_ROUNDS = 3, 10
+_GAIN_ROUNDS, _SETTLED, _MOST_ROUNDS = 15, 0.05, 30
+_PATIENCE, _PROGRESS = 4, 0.9  # rounds in which the error must fall to this share
+_MOVING = 0.8  # the share of those who would move in a round that do
+_NOTHING_LEFT = 0.02  # of the labels; so small an error hides no further kind
+_FAILURES = 2  # in a row end the search, since three kinds in a line are not two
+_SLIGHT = 0.05  # of the law; kinds that differ by less are one
+_CHANCE = 0.01  # of so few lying between two parts of one even spread
+_DIP = 0.6  # the most who may lie between, for each one at the rarer kind
+_TIGHT = 0.1  # the deviation within kinds, over their distance, that needs no count to be plain
+
+
+def fitted_with_gains(sample: Sample, kinds: Ints) -> KindLaw:
+    law = KindLaw.solved(sample, kinds)
+    for _ in range(_GAIN_ROUNDS):
+        before, law = law, law.with_gains()
+        if rms(law.gains - before.gains) < _SETTLED and law.variance > _PROGRESS * before.variance:
+            break
+    return law
+
+
+def with_found_kinds(sample: Sample) -> KindLaw:
+    """Kinds are numbered from the commonest."""
+    from sklearn.cluster import KMeans  # it takes a second to import
+
+    alike = np.zeros(sample.count + 1, dtype=np.int64)
+    best, one_kind = KindLaw.solved(sample, alike), fitted_with_gains(sample, alike)
+    profiles, seen, failures = _profiles(one_kind), sample.seen, 0
+    for count in range(2, min(MOST_KINDS + 1, len(np.unique(profiles[seen], axis=0)))):
+        clusters = KMeans(count, n_init=5, random_state=0).fit(profiles[seen])
+        law = _reassigned(sample, clusters.predict(profiles))
+        failures += 1
+        if _improves(law, best):
+            # The rarest kind may only hold a few whom a search for fewer put in the wrong one.
+            fewer = [_reassigned(sample, _without_rarest(law))] if law.count > 2 else []
+            best = next((each for each in fewer if _improves(each, best)), best)
+            best, failures = law if not fewer or _improves(law, best) else best, 0
+        if failures == _FAILURES or rms(best.residuals) < _NOTHING_LEFT * rms(sample.labels):
+            break
+    if best.count == 1:
+        return one_kind
+    ranks = np.argsort(np.argsort(-np.bincount(best.kinds[seen]), kind="stable"))
+    return fitted_with_gains(sample, np.where(seen, ranks[best.kinds], 0))
+
+
+def _profiles(law: KindLaw) -> Floats:
+    """The sender's gain, and the factors of its own law, in units of the whole law's size."""
+    sample, table = law.sample, law.regressors
+    edges = np.searchsorted(sample.receiver, np.arange(sample.count + 2))
+    scale = 1 / np.sqrt(np.square(table).sum((0, 1)) + 1e-300)
+    misfits = sample.labels - table @ law.coefficients[0]
+    joined = np.concatenate([table * scale, misfits[..., None]], axis=-1)
+    parts = (joined[first:last].reshape(-1, len(scale) + 1) for first, last in pairwise(edges))
+    sums = np.stack([part.T @ part for part in parts]) / law.variance
+    grams, moments = sums[:, :-1, :-1], sums[:, :-1, -1]
+    factors, loadings = _factor_analysis(grams, moments)
+    whole = np.square(sample.labels - law.residuals).sum() / law.variance
+    variances, axes = np.linalg.eigh(loadings.T @ grams.sum(0) @ loadings / (whole or 1.0))
+    profiles = np.column_stack([law.gains[:, 0], factors @ axes * np.sqrt(variances.clip(0))])
+    # An individual that the data hardly determines must not claim a cluster for itself.
+    return np.asarray(profiles.clip(*np.quantile(profiles[sample.seen], [0.01, 0.99], axis=0)))
+
+
+def _factor_analysis(grams: Floats, moments: Floats) -> tuple[Floats, Floats]:
+    """Of coefficients that are known through normal equations, by expectation and maximisation."""
+    count, size = moments.shape
+    ridge = 1e-7 * grams.mean(0).diagonal().mean() + 1e-300
+    root = np.linalg.cholesky(grams.mean(0) + 1e4 * ridge * np.eye(size))
+    misfits = solve_triangular(root, moments.T, lower=True)
+    variances, axes = np.linalg.eigh(misfits @ misfits.T / count)
+    loadings = solve_triangular(root.T, (axes * np.sqrt(variances.clip(0)))[:, -_FACTORS:])
+    for _ in range(_FACTOR_ROUNDS):
+        covariances = np.linalg.inv(loadings.T @ grams @ loadings + np.eye(_FACTORS))
+        factors = np.einsum("iq,iqr->ir", moments @ loadings, covariances)
+        products = factors[:, :, None] * factors[:, None] + covariances
+        normal = np.tensordot(products, grams, (0, 0)).swapaxes(1, 2).reshape(_FACTORS * size, -1)
+        normal += count * ridge * np.eye(len(normal))
+        solved = np.linalg.solve(normal, (factors.T @ moments).ravel())
+        used, loadings = loadings, solved.reshape(_FACTORS, size).T
+    return factors, used
+
+
+def _reassigned(sample: Sample, kinds: Ints) -> KindLaw:
+    rng, errors = np.random.default_rng(0), []
+    for turn in range(_MOST_ROUNDS):
+        kinds = np.where(sample.seen, kinds, np.bincount(kinds[sample.seen]).argmax())
+        law = KindLaw.solved(sample, np.unique(kinds, return_inverse=True)[1])
+        distances, pulls = _moves(law)
+        errors.append(float(np.square(law.residuals).sum()))
+        if errors[-1] <= min(errors):
+            best = law
+        if turn >= _PATIENCE and min(errors) > _PROGRESS * min(errors[:-_PATIENCE]):
+            break
+        # Two who keep together look alike to the others, and either would be worse off by moving
+        # alone. So at times only its own motion decides.
+        costs = distances - 2 * pulls
+        choices = [each.argmin(1) for each in (costs.sum(0), costs[0])]
+        if all(np.array_equal(each[sample.seen], law.kinds[sample.seen]) for each in choices):
+            break
+        # Two who explain the same error would overshoot if both moved at once.
+        kinds = np.where(rng.random(len(kinds)) < _MOVING, choices[turn % 3 == 1], law.kinds)
+    return best
+
+
+def _without_rarest(law: KindLaw) -> Ints:
+    distances, pulls = _moves(law)
+    costs, rarest = (distances - 2 * pulls).sum(0), np.bincount(law.kinds).argmin()
+    costs[:, rarest] = np.inf
+    return np.where(law.kinds == rarest, costs.argmin(1), law.kinds)
+
+
+def _moves(law: KindLaw) -> tuple[Floats, Floats]:
+    """Were one individual of another kind: the squared change, and its product with the errors.
+
+    Both are (2, individuals, kinds), for its own motion and then for that of its neighbours.
+    """
+    sample, residuals = law.sample, law.residuals
+    at_pairs = residuals.T.astype(np.float32)[:, sample.pairs.row_of_pair]
+    fitted, present = sample.labels - residuals, law.effects()
+    found = np.empty((2, 2, len(law.kinds), law.count))
+    for kind in range(law.count):
+        received, sent = (
+            law.regressors @ law.coefficients[kind] - fitted,
+            law.effects(kind) - present,
+        )
+        for n, (of_rows, of_pairs) in enumerate([(received, sent), (residuals, at_pairs)]):
+            found[n, 0, :, kind] = sample.by_receiver(np.einsum("rd,rd->r", received, of_rows))
+            found[n, 1, :, kind] = sample.by_sender(np.einsum("dp,dp->p", sent, of_pairs))
+    distances, pulls = found * (law.kinds[:, None] != np.arange(law.count))
+    return distances, pulls
+
+
+def _improves(law: KindLaw, best: KindLaw) -> bool:
+    """With distinct kinds, and by Schwarz's criterion with the cost of saying who is of which."""
+
+    def cost(each: KindLaw) -> float:
+        sizes = np.bincount(each.kinds[each.sample.seen])
+        naming = 2 * sizes.sum() * entr(sizes / sizes.sum()).sum()
+        misfit = np.square(each.residuals).sum() / law.variance
+        return float(misfit + naming + each.coefficients.size * np.log(sizes.sum()))
+
+    return law.count >= max(best.count, 2) and cost(law) < cost(best) and _distinct(law)
+
+
+def _distinct(law: KindLaw) -> bool:
+    """Whether each two kinds differ notably, and have a gap between them."""
+    sample, kinds = law.sample, np.where(law.sample.seen, law.kinds, -1)
+    distances, pulls = (each.sum(0) for each in _moves(law))
+    places = pulls / (distances + 1e-300)  # 0 at an individual's own kind, and 1 at the other
+    usual = np.median(
+        sample.by_receiver(np.square(sample.labels - law.residuals).sum(1))[kinds >= 0]
+    )
+    for one, other in combinations(range(law.count), 2):
+        ends = ((kinds == one, other), (kinds == other, one))
+        if min(np.median(distances[end]) for end in ends) < _SLIGHT**2 * usual:
+            return False
+        between = sum(np.sum(np.abs(places[end] - 0.5) < 1 / 6) for end in ends)
+        at_one_end = min(np.sum(np.abs(places[end]) < 1 / 6) for end in ends)
+        tight = not between and max(rms(places[end][:, None]) for end in ends) < _TIGHT
+        sparse = bdtr(between, between + at_one_end, 0.5) < _CHANCE and between < _DIP * at_one_end
+        if not (tight or sparse):
+            return False
+    return True
