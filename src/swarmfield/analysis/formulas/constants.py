@@ -86,11 +86,17 @@ def fitted(
             constants[amplitudes[solved]] = (sizes / norms)[solved]
         return np.concatenate([problem.target - sizes @ columns, root * sizes])
 
-    unknowns = np.full(len(searched), _ORIGIN)
+    unknowns: Floats = np.full(len(searched), _ORIGIN)
     if 0 < len(searched) <= len(failure) and steps:
-        options = {"maxfev": steps * (len(searched) + 1), "diag": np.ones(len(searched))}
         unknowns = leastsq(
-            residuals, unknowns, full_output=True, ftol=1e-4, epsfcn=1e-14, factor=0.05, **options
+            residuals,
+            unknowns,
+            full_output=True,  # which also keeps it from warning when its steps run out
+            ftol=1e-4,
+            maxfev=steps * (len(searched) + 1),
+            epsfcn=1e-14,
+            factor=0.05,
+            diag=np.ones(len(searched)),
         )[0]
     left = residuals(unknowns)
     ends = np.cumsum([len(form.letters) for form in forms])[:-1]
@@ -121,17 +127,17 @@ class _Columns:
             numbered = form.with_constants(range(first, first := first + count))
             # A finite difference moves one factor at a time, so most values are asked for again.
             values = cache(partial(factor_values, at=curve.nodes))
+            ones = np.ones(len(curve.nodes))
             self._products += [
-                (curve, values, [*summand, *numbered.shared]) for summand in numbered.summands
+                (curve, ones, values, [*summand, *numbered.shared]) for summand in numbered.summands
             ]
 
     def __call__(self, constants: list[float]) -> Floats:
         columns = []
-        for curve, values, factors in self._products:
-            product = None if factors else np.ones(len(curve.nodes))
+        for curve, ones, values, factors in self._products:
+            product = ones
             for shape, places in factors:
-                own = values(shape, tuple([constants[int(n)] for n in places]))
-                product = own if product is None else product * own
+                product = product * values(shape, tuple([constants[int(n)] for n in places]))
             columns.append(curve.matrix @ product)
         return np.array(columns)
 

@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 
 from swarmfield.analysis.formulas.constants import Curve
 from swarmfield.analysis.formulas.forms import Factor, Form, factor_values, letters_of
-from swarmfield.analysis.formulas.regression import Contributions, Regression, spline_curve
+from swarmfield.analysis.formulas.regression import Regression, spline_curve
 from swarmfield.arrays import Floats
 from swarmfield.models.formula_field import PAIR_QUANTITIES
 
@@ -39,7 +39,7 @@ class Denominators:
         apart, count = distances > 0, regression.count
         # Every w is 1 at no distance, which is where a particle is from itself.
         self._own = np.bincount(places[~apart], weights[~apart, 0], count)
-        self._others = spline_curve(Contributions(*(e[apart] for e in regression.pairs)), count)
+        self._others = spline_curve(regression.pairs.at(apart), count)
 
     def curves(self, denominator: Denominator | None, rows: slice = slice(None)) -> list[Curve]:
         """Those of the regression, divided by it."""
@@ -81,15 +81,18 @@ class Denominators:
 
     def refitted(self, denominator: Denominator, target: Floats) -> Denominator:
         def moved(logs: Floats) -> Denominator:
-            return _with(denominator, (denominator.weight.constants * np.exp(logs - 1)).tolist())
+            return _with(denominator, (np.exp(logs - 1) * denominator.weight.constants).tolist())
+
+        def residuals(logs: Floats) -> Floats:
+            return self._residuals(moved(logs), target)
 
         start = np.ones(len(denominator.weight.constants))
         found = least_squares(
-            lambda logs: self._residuals(moved(logs), target),
+            residuals,
             start,
             bounds=(-4, 6),
             ftol=1e-4,
-            diff_step=1e-5,
+            diff_step=np.full(len(start), 1e-5),
             max_nfev=15,
         )
         return moved(found.x)

@@ -6,6 +6,7 @@ axis of r, P any exponent and Q a positive one.
 """
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -18,12 +19,9 @@ import numpy as np
 from swarmfield.arrays import Floats
 from swarmfield.models.formula_field import parsed, value_of
 
+POWERS = ("*r", "/r", "*r**2", "/r**2", "*r**P")
 SHAPES = (
-    "*r",
-    "/r",
-    "*r**2",
-    "/r**2",
-    "*r**P",
+    *POWERS,
     "*(r - M)",
     "*log(r/L)",
     "*log(1 + r/L)",
@@ -84,8 +82,14 @@ class Form(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Operations and constants together. Each summand is added to the law, and is scaled."""
-        return 2 * len(self.summands) + sum(_size_of(factor.shape) for factor in self.factors)
+        """Operations and constants together. Each summand is added to the law, and is scaled.
+
+        Shared constants count one more, so that a sum of exponentials is not written as a product.
+        """
+        nested = any(factor.constants for factor in self.shared)
+        return (
+            nested + 2 * len(self.summands) + sum(_size_of(factor.shape) for factor in self.factors)
+        )
 
     @property
     def structure(self) -> tuple[object, ...]:
@@ -101,6 +105,18 @@ class Form(NamedTuple):
             for product in (*self.summands, self.shared)
         )
         return Form(tuple(summands), shared, amplitudes)
+
+    def values(self, at: Floats) -> Floats:
+        def product(factors: Product) -> Floats:
+            return math.prod((factor_values(*f, at) for f in factors), start=np.ones(len(at)))
+
+        parts = zip(self.amplitudes, self.summands, strict=True)
+        return sum(amplitude * product(each) for amplitude, each in parts) * product(self.shared)
+
+    def positive_first(self) -> "Form":
+        order = sorted(range(len(self.amplitudes)), key=lambda n: self.amplitudes[n] < 0)
+        summands = tuple(self.summands[n] for n in order)
+        return Form(summands, self.shared, tuple(self.amplitudes[n] for n in order))
 
     def text(self, variable: str = "r", names: Sequence[str] | None = None) -> str:
         """As SymPy reads it, with its numbers or with these names in their place."""

@@ -16,7 +16,7 @@ from swarmfield.analysis.formulas.forms import Form, tidied
 from swarmfield.analysis.formulas.regression import Regression, compressed
 from swarmfield.analysis.formulas.result import Formula
 from swarmfield.analysis.formulas.sampling import Sample, split_samples
-from swarmfield.analysis.formulas.saving import as_model, blank_field, with_terms
+from swarmfield.analysis.formulas.saving import as_model, blank_field, law_in, with_terms
 from swarmfield.analysis.formulas.search import Candidate, Penalty
 from swarmfield.analysis.formulas.selection import chosen_forms
 from swarmfield.arrays import Floats, rms
@@ -31,9 +31,10 @@ from swarmfield.models.formula_field import PAIR_QUANTITIES, FormulaField, Term,
 from swarmfield.models.record import Estimate
 from swarmfield.models.store.folder import require_model_path
 from swarmfield.notes import note
+from swarmfield.systems.pair_laws import PairLaw
 
 _MOST_KINDS = 6
-_EXACT_TOLERANCE, _LEARNED_TOLERANCE = 1e-4, 1e-3  # relative errors too small to matter
+_EXACT_TOLERANCE, _LEARNED_TOLERANCE = 3e-4, 1e-3  # relative errors too small to matter
 
 
 def formula(
@@ -85,7 +86,7 @@ def formula(
     searched, tested, held_out = split_samples(field, motion, where, np.random.default_rng(seed))
     values = {kind: _finite_values(field, sample) for kind, sample in searched.items()}
     blank = blank_field(field, motion, np.concatenate(list(values.values())))
-    config, laws, monitor = blank.config, [], Monitor(shown=not quiet)
+    config, laws, monitor = blank.config, list[_Law](), Monitor(shown=not quiet)
     with monitor.watching(orderly=False):
         for kind, sample in searched.items():
 
@@ -136,7 +137,7 @@ def _require_expressible(field: Field) -> None:
         "differences between individuals": law.individuals,
     }
     if names := [name for name, has in lacking.items() if has]:
-        note(f"A formula cannot express the model's {' or '.join(names)}, which count as error.")
+        note(f"A formula has no {' and no '.join(names)}, so that part of the law counts as error.")
 
 
 def _require_output(out: Path, model: FieldLike, field: Field) -> None:
@@ -203,13 +204,16 @@ def _searched(
 ) -> _Law:
     learned = _learned_in(field)
     anywhere = learned and learned.invariant[0] and learned.symmetry != "translation"
-    regression = Regression(blank, sample, kind, positional=not anywhere)
+    known = isinstance(law_in(field), PairLaw)
+    regression = Regression(blank, sample, kind, positional=not (anywhere or known))
     regressors, target = regression.regressors, regression.target(values)
     denominators = Denominators(regression)
     denominator = denominators.chosen(target)
     problem, unexplained = compressed(denominators.curves(denominator), target)
     tolerance = _LEARNED_TOLERANCE if learned else _EXACT_TOLERANCE
-    chance = unexplained / len(target) + _sampling_error(field, sample, values)
+    # The states of a frame are neither independent nor all alike.
+    frames = len(np.unique(sample.motion.tracks.frame_of_row[sample.rows]))
+    chance = unexplained / math.sqrt(frames * len(target)) + _sampling_error(field, sample, values)
     penalty = Penalty(unexplained, tolerance**2, chance)
     sizes = [each.monomial.count("**") + each.monomial.count("**3") for each in regressors]
     forms, fronts = chosen_forms(problem, sizes, penalty, advance)
@@ -236,9 +240,9 @@ def _searched(
 
 def _learned_in(field: Field) -> ModelConfig | None:
     """The config of a law that was learned from data, and so has errors of its own."""
-    law = model.field if (model := model_in(field)) else field
+    law = law_in(field)
     learned = isinstance(law, LearnedField) and not isinstance(law, FormulaField)
-    return law.config if learned and isinstance(law, LearnedField) else None
+    return law.config if isinstance(law, LearnedField) and learned else None
 
 
 def _sampling_error(field: Field, sample: Sample, values: Floats) -> float:

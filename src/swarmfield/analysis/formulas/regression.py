@@ -18,14 +18,14 @@ from torch import Tensor
 from swarmfield.analysis.formulas.constants import Curve, Problem
 from swarmfield.analysis.formulas.forms import number_text
 from swarmfield.analysis.formulas.sampling import Sample
-from swarmfield.arrays import Floats, Ints
+from swarmfield.arrays import Flags, Floats, Ints
 from swarmfield.core import Cloud, Pairs, cut_window
 from swarmfield.data import axis_names
 from swarmfield.models import ModelConfig
 from swarmfield.models.features import walls_around
 from swarmfield.models.formula_field import PAIR_QUANTITIES, FormulaField, Term, parsed, value_of
 
-_INTERVALS = 56
+_INTERVALS = 64
 _SMALLEST = 1e-5  # of the median; a spline is constant below it
 _MOST_MONOMIALS = 20  # on each axis; the degree is lowered from 3 to stay within this
 
@@ -36,6 +36,9 @@ class Contributions(NamedTuple):
     places: Ints
     lengths: Floats
     vectors: Floats
+
+    def at(self, chosen: Flags) -> "Contributions":
+        return Contributions(self.places[chosen], self.lengths[chosen], self.vectors[chosen])
 
 
 class Regressor(NamedTuple):
@@ -95,7 +98,7 @@ def compressed(curves: Sequence[Curve], target: Floats) -> tuple[Problem, float]
     Both are relative to the target's sum of squares.
     """
     whole = np.column_stack([*(curve.matrix for curve in curves), target])
-    triangle = np.linalg.qr(whole, mode="r") / (np.linalg.norm(target) or 1.0)
+    triangle = np.asarray(np.linalg.qr(whole, mode="r")) / (np.linalg.norm(target) or 1.0)
     ends = np.cumsum([len(curve.nodes) for curve in curves], dtype=np.int64)
     *matrices, last = np.split(triangle[: whole.shape[1] - 1], ends, axis=1)
     small = [curve._replace(matrix=m.copy()) for curve, m in zip(curves, matrices, strict=True)]
@@ -106,17 +109,19 @@ def spline_curve(parts: Contributions, count: int) -> Curve | None:
     """For a sample of `count` states, or None if the term adds nothing to any of them.
 
     The spline is cubic in the logarithm of the length, which suits a steep power as well as a
-    smooth bump. Its knots are halfway between even ones and quantiles.
+    smooth bump. Half its knots are even, and half follow the data, with more at the shortest
+    lengths, where laws are steep.
     """
-    felt = parts.vectors.any(axis=1)
-    places, lengths, vectors = (each[felt] for each in parts)
+    felt = np.asarray(parts.vectors.any(axis=1))
+    places, lengths, vectors = parts.at(felt)
     if not lengths.any():
         return None
     usual = float(np.median(lengths[lengths > 0]))
     logs = np.log(lengths.clip(_SMALLEST * usual))
     even = np.linspace(logs.min() - 1e-3, logs.max() + 1e-3, 1000)
-    ranks = np.searchsorted(np.sort(logs), even) / len(logs) + np.linspace(0, 1, len(even))
-    knots = np.pad(np.interp(np.linspace(0, 2, _INTERVALS + 1), ranks, even), 3, "edge")
+    shares = np.searchsorted(np.sort(logs), even) / len(logs)
+    ranks = (shares + np.cbrt(shares) + np.linspace(0, 2, len(even))) / 4
+    knots = np.pad(np.interp(np.linspace(0, 1, _INTERVALS + 1), ranks, even), 3, "edge")
     nodes = np.convolve(knots[1:-1], np.full(3, 1 / 3), "valid").clip(knots[0], knots[-1])
     splines = BSpline.design_matrix(logs, knots, 3, extrapolate=True)
     shape, each = (count, len(places)), np.arange(len(places))
@@ -141,7 +146,8 @@ def _felt_pairs(field: FormulaField, sample: Sample) -> tuple[Ints, Ints, Floats
 
     for _, _, cloud, members, places in sample.batches(field):
         # A query's weight has no other use, and so carries its place through any chunks.
-        field.pairs_in(cloud, collect)(cloud.take(members).with_weights(places + 1.0), members)
+        queries = cloud.take(members).with_weights(torch.as_tensor(places + 1.0))
+        field.pairs_in(cloud, collect)(queries, members)
     places, kinds, weights, dx, dv = map(np.concatenate, zip(*found, strict=True))
     return places, kinds, weights, dx, dv
 

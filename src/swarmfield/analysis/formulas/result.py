@@ -92,7 +92,7 @@ class Formula(Result):
     def lines(self) -> dict[str, object]:
         field = self.model.field
         assert isinstance(field, FormulaField)
-        lines: dict[str, object] = self.formula | field.written_out()
+        lines: dict[str, object] = {**self.formula, **field.written_out()}
         if field.local:
             nearest = f"the {field.neighbours} nearest" if field.neighbours else "all"
             lines["j runs over"] = nearest + (f" within {field.radius:g}" if field.radius else "")
@@ -109,6 +109,8 @@ class Formula(Result):
 
 
 def _percent(share: float) -> str:
+    if share < 1e-6:
+        return "less than 0.0001%"
     return f"{100 * share:.0f}%" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
@@ -124,9 +126,9 @@ def _latex(text: str) -> str:
         def visit_Constant(self, node: ast.Constant) -> ast.expr:
             if not isinstance(node.value, float):
                 return node
-            symbols[name] = sympy.Symbol(name := f"a{len(symbols):03}")
-            number = sympy.latex(sympy.Float(repr(node.value)))
-            shown[symbols[name]] = number if "^" not in number else f"({number})"
+            name, (digits, _, power) = f"a{len(symbols):03}", repr(node.value).partition("e")
+            symbols[name] = sympy.Symbol(name)
+            shown[symbols[name]] = rf"{digits} \cdot 10^{{{int(power)}}}" if power else digits
             return ast.Name(name)
 
     expression = sympy.parse_expr(ast.unparse(Decimals().visit(tree)), symbols)

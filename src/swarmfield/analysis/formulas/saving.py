@@ -17,9 +17,14 @@ from swarmfield.training.drafting import describe_range, starting_rows
 _KEPT = ("scales", "crowd", "noise_shape", "force_limit", "speed_limit")
 
 
+def law_in(field: Field) -> Field:
+    """The field itself, or the one that a Model holds."""
+    return model.field if (model := model_in(field)) else field
+
+
 def blank_field(field: Field, motion: Motion, values: Floats) -> FormulaField:
     """With the law's Space, neighbours, kinds and noise, and no terms yet."""
-    law, inner = describe(field), model.field if (model := model_in(field)) else field
+    law, inner = describe(field), law_in(field)
     config = ModelConfig(
         model=FORMULA,
         order=law.order,

@@ -7,7 +7,7 @@ Each is fitted for a few steps, and the more promising ones to the end.
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from swarmfield.analysis.formulas.constants import Curve, Problem, fitted
 from swarmfield.analysis.formulas.forms import (
+    POWERS,
     SHAPES,
     Factor,
     Form,
@@ -25,12 +26,12 @@ from swarmfield.analysis.formulas.forms import (
 from swarmfield.arrays import Floats
 
 _MOST_SUMMANDS, _MOST_FACTORS, _LARGEST = 4, 3, 24
-_MOST_EXPANDED, _PATIENCE = 24, 8
-_FIRST_STEPS, _FINISHED = 4, 30
-_MOST_TRIES = 2  # of one structure, from the starts that different parents give it
-# What one unit of size must take off the logarithm of the squared error, for a form to be the next
-# parent. They take turns, so that the search goes both deep and wide.
-_PARSIMONIES = (0.3, 1.2, 0.1, 0.6)
+_MOST_EXPANDED, _PATIENCE = 40, 12
+_FIRST_STEPS, _STEPS = 4, 50
+_FINISHED, _FINISHED_PAIRS = 20, 3
+_MOST_TRIES = 3  # of one structure, from the starts that different parents give it
+_PARSIMONY = 0.3  # what a unit of size must take off the log of the error, to rank a form higher
+_SMALLER = (0.9, 0.6, 0.75, 0.45)  # of the leader's size
 _EXPONENTS = {"P": (-12.0, -7.0, -3.0, -1.5, -0.5, 0.5, 1.5, 3.0), "Q": (0.5, 1.5, 3.0, 6.0)}
 _SHARE = 0.2  # of the squared error that is left, which each unit of size must remove
 _MOST_NOISE = 0.01  # of what the curves explain; a greater error is a misfit, and not noise
@@ -70,51 +71,91 @@ class Candidate(NamedTuple):
 
 def front_of(problem: Problem, penalty: Penalty) -> list[Candidate]:
     """The forms that are more accurate than any simpler one, from the smallest."""
-    zero = Candidate(Form(), float(problem.target @ problem.target))
-    found, expanded = {zero.form.structure: zero}, set[object]()
-    tries, starts = Counter[object](), _Starts(problem)
-    best, idle = zero, 0
-
-    def cost(each: Candidate) -> float:
-        return each.error + penalty(each.form)
-
-    def rank(each: Candidate, parsimony: float = _PARSIMONIES[0]) -> float:
-        noise = penalty.on_size + penalty.on_constant
-        return math.log(each.error + noise) + parsimony * each.form.size
-
+    search = _Search(problem, penalty)
+    search.add(_successors(Form()), len(SHAPES) + 1)
+    # The halves of a good pair may each be poor alone, so all pairs are tried. Dividing by r turns
+    # the strength of a force into the factor of dx.
+    for single in [each.form for each in search.found.values() if len(each.form.factors) == 1]:
+        own, seconds = single.summands[0], [(), *((Factor(shape),) for shape in SHAPES)]
+        for shared in ((), (Factor("/r"),)):
+            search.add((Form((own, second), shared) for second in seconds), _FINISHED_PAIRS)
+        search.add((Form(((), (Factor(shape),)), own) for shape in POWERS), _FINISHED_PAIRS)
+    expanded, idle = set[object](), 0
     for turn in range(_MOST_EXPANDED):
-        penalty = replace(penalty, error=min(each.error for each in found.values()))
-        leader = min(found.values(), key=cost)
-        best, idle = leader, 0 if cost(leader) < cost(best) - penalty.on_size / 2 else idle + 1
-        # No larger form could cost less, even with no error at all.
-        largest = min(_LARGEST, (cost(best) - penalty.on_constant) / penalty.on_size)
-        waiting = [c for key, c in found.items() if key not in expanded and c.form.size <= largest]
+        waiting = [each for key, each in search.found.items() if key not in expanded]
+        waiting = [each for each in waiting if each.form.size <= search.largest]
         if idle > _PATIENCE or not waiting:
             break
-        parsimony = _PARSIMONIES[turn % len(_PARSIMONIES)]
-        parent = min(waiting, key=lambda c: rank(c, parsimony))
+        leader = search.leader
+        if turn % 2:  # the best of a smaller size, lest the search only polish a large form
+            limit = leader.form.size * _SMALLER[turn // 2 % len(_SMALLER)]
+            waiting = [each for each in waiting if each.form.size <= limit] or waiting
+        parent = min(waiting, key=search.rank)
         expanded.add(parent.form.structure)
-        children = []
-        for form in _successors(parent.form):
-            if form.size <= largest and tries[form.structure] < _MOST_TRIES:
-                tries[form.structure] += 1
-                children.append(_candidate(problem, starts.begun(form), _FIRST_STEPS))
-        children.sort(key=rank)
-        children[:_FINISHED] = [_candidate(problem, c.form, 60) for c in children[:_FINISHED]]
-        for child in (each for each in children if each.error < zero.error):
-            if child.error < found.get(child.form.structure, zero).error:
-                found[child.form.structure] = child
+        search.add(_successors(parent.form), _FINISHED)
+        gain = search.cost(leader) - search.cost(search.leader)
+        idle = 0 if gain > search.penalty.on_size / 2 else idle + 1
     front: list[Candidate] = []
-    for each in sorted(found.values(), key=lambda each: (each.form.size, each.error)):
+    for each in sorted(search.found.values(), key=lambda each: (each.form.size, each.error)):
         simpler = (c for c in front if len(c.form.constants) <= len(each.form.constants))
         if all(each.error < 0.99 * other.error for other in simpler):
             front.append(each)
     return front
 
 
-def _candidate(problem: Problem, form: Form, steps: int) -> Candidate:
-    fit = fitted(problem, [form], steps)
-    return Candidate(fit.forms[0], fit.error)
+class _Search:
+    """The best fit so far of each structure."""
+
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+        self._problem, self._starts, self._tries = problem, _Starts(problem), Counter[object]()
+        self._zero = self.leader = Candidate(Form(), float(problem.target @ problem.target))
+        self.found = {self._zero.form.structure: self._zero}
+        self.penalty = replace(penalty, error=self._zero.error)
+
+    def cost(self, candidate: Candidate) -> float:
+        return candidate.error + self.penalty(candidate.form)
+
+    def rank(self, candidate: Candidate) -> float:
+        noise = self.penalty.on_size + self.penalty.on_constant
+        return math.log(candidate.error + noise) + _PARSIMONY * candidate.form.size
+
+    @property
+    def largest(self) -> float:
+        """No larger form could cost less than the leader, even with no error at all."""
+        bound = (self.cost(self.leader) - self.penalty.on_constant) / self.penalty.on_size
+        return min(_LARGEST, bound)
+
+    def add(self, forms: Iterable[Form], finished: int) -> None:
+        """Fit each for a few steps, and so many of the most promising to the end."""
+        largest, children = self.largest, []
+        for form in forms:
+            if form.size <= largest and _plain(form) and self._tries[form.structure] < _MOST_TRIES:
+                self._tries[form.structure] += 1
+                children.append(self._fitted(self._starts.begun(form), _FIRST_STEPS))
+        children.sort(key=self.rank)
+        children[:finished] = [self._fitted(each.form, _STEPS) for each in children[:finished]]
+        kept = []
+        for child in children:
+            known = self.found.get(child.form.structure, self._zero)
+            if child.error < known.error and not _explodes(child.form, self._problem.curves[0]):
+                self.found[child.form.structure] = child
+                kept.append(child)
+        least = min([self.penalty.error, *(each.error for each in kept)])
+        rivals = self.found.values() if least < self.penalty.error else [self.leader, *kept]
+        self.penalty = replace(self.penalty, error=least)
+        self.leader = min(rivals, key=self.cost)
+
+    def _fitted(self, form: Form, steps: int) -> Candidate:
+        fit = fitted(self._problem, [form], steps)
+        return Candidate(fit.forms[0], fit.error)
+
+
+@np.errstate(all="ignore")
+def _explodes(form: Form, curve: Curve) -> bool:
+    """Whether it grows a thousandfold just outside the data, where any run will soon stray."""
+    at = np.concatenate([curve.nodes[[0, -1]] * (0.8, 1.25), curve.nodes])
+    sizes = np.abs(form.values(at))
+    return not sizes[:2].max() <= 1000 * sizes[2:].max()
 
 
 def _successors(form: Form) -> Iterator[Form]:
@@ -141,24 +182,48 @@ def _successors(form: Form) -> Iterator[Form]:
             yield Form((rest[0] + shared,))
     if len(summands) > 1:
         yield from (Form(summands, each) for each in changes(shared))
+        yield from _regrouped(form)
     elif summands:  # a factor of a lone summand can become one that a second summand shares
         for n, factor in enumerate(summands[0]):
             own = summands[0][:n] + summands[0][n + 1 :]
             yield from (Form((own, each), (factor,)) for each in added)
 
 
-@dataclass
+def _regrouped(form: Form) -> Iterator[Form]:
+    """With a factor taken out of the brackets, or into them."""
+
+    def without(product: Product, shape: str) -> Product:
+        return tuple(factor for factor in product if factor.shape != shape)
+
+    for factor in form.summands[0]:
+        if all(without(each, factor.shape) != each for each in form.summands):
+            summands = tuple(without(each, factor.shape) for each in form.summands)
+            yield Form(summands, (*form.shared, factor))
+    for factor in form.shared:  # a summand that has this shape already absorbs it
+        summands = tuple(
+            (*each, factor) if without(each, factor.shape) == each else each
+            for each in form.summands
+        )
+        yield Form(summands, without(form.shared, factor.shape))
+
+
+def _plain(form: Form) -> bool:
+    """False for one that says the same twice: two powers in a product, or two equal summands."""
+    fixed = [each for each in form.summands if not any(letters_of(f.shape) for f in each)]
+    powers = (sum(f.shape in POWERS for f in each) for each in (*form.summands, form.shared))
+    return len(set(fixed)) == len(fixed) and max(powers) <= 1
+
+
 class _Starts:
     """Gives a new factor the constants on a grid that suit the rest of its form best."""
 
-    problem: Problem
-
-    def __post_init__(self) -> None:
-        self._grids = {shape: _grid(shape, self.problem.curves[0]) for shape in SHAPES}
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._grids = {shape: _grid(shape, self._problem.curves[0]) for shape in SHAPES}
 
     @np.errstate(all="ignore")
     def begun(self, form: Form) -> Form:
-        [curve], target = self.problem.curves, self.problem.target
+        [curve], target = self._problem.curves, self._problem.target
         new = next((f for f in form.factors if len(f.constants) < len(letters_of(f.shape))), None)
         if new is None:
             return form

@@ -29,7 +29,7 @@ def chosen_forms(
     needed = _needed(problem, sizes, penalty)
     fronts = [[Candidate(Form(), 0.0)] for _ in problem.curves]
     left = _left_by([problem.curves[n].matrix for n in needed], problem.target)
-    penalty = replace(penalty, unexplained=penalty.unexplained + left @ left)
+    penalty = replace(penalty, unexplained=penalty.unexplained + float(left @ left))
     for done, n in enumerate(needed):
         advance(done / len(needed))
         others = [problem.curves[m].matrix for m in needed if m != n]
@@ -66,7 +66,8 @@ def chosen_forms(
                 forms = [*best.forms[:n], each.form, *best.forms[n + 1 :]]
                 best = min(best, fitted(problem, forms, steps=15), key=cost)
     allowance = _ROUNDING * penalty.on_size + penalty.on_constant
-    return rounded(replace(problem, ridge=0.0), best.forms, allowance), fronts
+    forms = rounded(replace(problem, ridge=0.0), best.forms, allowance)
+    return [form.positive_first() for form in forms], fronts
 
 
 def _needed(problem: Problem, sizes: Sequence[int], penalty: Penalty) -> list[int]:
@@ -90,7 +91,7 @@ def _needed(problem: Problem, sizes: Sequence[int], penalty: Penalty) -> list[in
 def _alone(curve: Curve, others: list[Floats], target: Floats) -> Problem:
     """The problem of one curve, when the others take whichever shapes suit it best."""
     left = _left_by(others, np.column_stack([curve.matrix, target]))
-    triangle = np.linalg.qr(left, mode="r")[: len(curve.nodes)]
+    triangle = np.asarray(np.linalg.qr(left, mode="r"))[: len(curve.nodes)]
     return Problem([curve._replace(matrix=triangle[:, :-1])], triangle[:, -1])
 
 
