@@ -60,8 +60,8 @@ class Formula(Result):
             return f"{verdict} overall, but by {_percent(worst)} for the kind {kind!r}."
         if self.curves_error > _FITS:
             return (
-                f"{verdict}. Curves of any shape would leave {_percent(self.curves_error)}, so the "
-                "law depends on more than these terms can express."
+                f"{verdict}. Even curves of any shape miss the states that they were fitted on by "
+                f"{_percent(self.curves_error)}, so the law depends on more than these terms."
             )
         return f"{verdict}."
 
