@@ -206,7 +206,9 @@ def _searched(
     anywhere = learned and learned.invariant[0] and learned.symmetry != "translation"
     known = isinstance(law_in(field), PairLaw)
     regression = Regression(blank, sample, kind, positional=not (anywhere or known))
-    regressors, target = regression.regressors, regression.target(values)
+    # Even with no terms, a field brakes above its speed limit and keeps to a curved Space.
+    built_in = sample.values(blank)
+    regressors, target = regression.regressors, np.ravel(values - built_in)
     denominators = Denominators(regression)
     denominator = denominators.chosen(target)
     problem, unexplained = compressed(denominators.curves(denominator), target)
@@ -228,7 +230,7 @@ def _searched(
 
     of_members = []
     for member in members:
-        own = regression.target(_finite_values(member, sample))
+        own = np.ravel(_finite_values(member, sample) - built_in)
         below = denominator and denominators.refitted(denominator, own)
         refitted = fitted(compressed(denominators.curves(below), own)[0], forms)
         of_members.append(parts(refitted.forms, below))

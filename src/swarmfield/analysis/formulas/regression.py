@@ -82,10 +82,6 @@ class Regression:
                 curve = self._along_space(Curve(np.ones(1), np.outer(values, unit).reshape(-1, 1)))
                 self.regressors.append(Regressor(Term("force", kind, axis), curve, monomial))
 
-    def target(self, values: Floats) -> Floats:
-        """A field's values in rows like the regressors', less what a curved Space adds itself."""
-        return np.ravel(values - self._space.constrained(self._states, np.zeros_like(values)))
-
     def _along_space(self, curve: Curve) -> Curve:
         vectors = curve.matrix.T.reshape(len(curve.nodes), self.count, self._dimension)
         along = self._space.tangent(self._states[:, : self._dimension], vectors)
