@@ -4,8 +4,10 @@ import time
 
 from benchmarks import (
     forecasting,
+    formulas,
     mean_field,
     outside,
+    questions,
     reading,
     scale,
     school,
@@ -38,6 +40,12 @@ BENCHMARKS = {
     "mill-realism": school.mill_rollout,
     "sheep": forecasting.sheep,
     "eth-ucy": forecasting.eth_ucy,
+    "intervals": questions.intervals,
+    "contrast": questions.contrast,
+    "hidden-kinds": questions.hidden_kinds,
+    "formula-flock": formulas.formula_flock,
+    "formula-others": formulas.formula_others,
+    "animals": questions.animals,
     "paper-flock": mean_field.paper_flock,
     "two-layer": mean_field.two_layer,
     "snapshots": mean_field.snapshots,

@@ -1,5 +1,6 @@
 from . import plots as plots
 from .analysis.challenges import challenge as challenge
+from .analysis.contrasts.contrast import contrast as contrast
 from .analysis.error_bounds import bounds as bounds
 from .analysis.evaluation import evaluate as evaluate
 from .analysis.flow_distance import flow_distance as flow_distance

@@ -8,6 +8,7 @@ from swarmfield.reporting.plots.crowds import crowd
 from swarmfield.reporting.plots.distributions import distribution
 from swarmfield.reporting.plots.forecasts import fan, forecast_error, social_gain
 from swarmfield.reporting.plots.groups import statistic
+from swarmfield.reporting.plots.individuals import following
 from swarmfield.reporting.plots.laws import alignment, attraction, speeding, turning
 from swarmfield.reporting.plots.scenes import snapshot
 
@@ -17,6 +18,7 @@ __all__ = [
     "crowd",
     "distribution",
     "fan",
+    "following",
     "forecast_error",
     "numbers",
     "snapshot",

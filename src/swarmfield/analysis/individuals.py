@@ -31,6 +31,7 @@ from swarmfield.training.examples import examples_for
 
 TRAITS = ("influence", "susceptibility")
 _DRAWS, _DRAWN_PAIRS = (10, 30), 20_000_000  # the fewest and the most; the work of them all
+_NAMED = 5  # leaders, in a summary
 _LEADING = 1.25  # the least influence of a leader
 
 
@@ -131,6 +132,22 @@ def table_of_individuals(
     table["leader"] = traits[:, 0] > np.maximum(beyond_chance, _LEADING)
     table["follows"] = table.id.convert_dtypes().array.take(_most_followed(law), allow_fill=True)
     return table
+
+
+def findings_in(table: pd.DataFrame) -> dict[str, str]:
+    """The kinds and the leaders, in words."""
+    counts, leaders = table.kind.value_counts().sort_index(), table[table.leader]
+    kinds = "; ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
+    first = leaders.nlargest(_NAMED, "influence")
+    names = [
+        f"id {name} in trial {trial}" for trial, name in zip(first.trial, first.id, strict=True)
+    ]
+    more = f", and {len(leaders) - _NAMED:,} more" * (len(leaders) > _NAMED)
+    return {
+        "individuals": f"{len(table):,}",
+        "kinds": f"{(counts > 0).sum()}  ({kinds})" if (counts > 0).sum() > 1 else "1",
+        "leaders": ", ".join(names) + more or "none whose influence stands out beyond chance",
+    }
 
 
 def _sample(field: Field, tracks: Tracks, kinds: Ints, device: torch.device) -> Sample:

@@ -154,7 +154,7 @@ def probes_of(
     model = model_in(fields[0])
     known = model.record.units if model else Units()
     units = Units(tracks.units.length or known.length, tracks.units.time or known.time)
-    tables = [_with_range(curves), _with_range(maps)]
+    tables = _with_range(curves), _with_range(maps)
     resampling = model.record.resampling if model and fields == [model] else None
     if model and resampling:
         of_members = zip(

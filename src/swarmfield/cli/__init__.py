@@ -51,6 +51,8 @@ for command in (
     running.forecast,
     running.simulate,
     fitting.compare,
+    questions.contrast,
+    questions.individuals,
     questions.formula,
     fitting.distil,
     fitting.steer,

@@ -24,10 +24,7 @@ _SIZES = Group(
         "learning_rate": Flag(float, None, "The optimiser's highest rate."),
     },
 )
-
-
-@takes(
-    out=Flag(Path, "MODEL", "The model folder to write. Only a known system can go without."),
+FITTING: dict[str, Flag | Group] = dict(
     model=Flag(str, "NAME", "One of: {models}. Or a known system: {systems}.", "transformer"),
     set=Flag(list[str], "NAME=VALUE", "A known system's parameter to hold fixed. Repeat for more."),
     order=Flag(int, "1|2", "2 learns an acceleration, 1 a velocity. By default 2, or a system's."),
@@ -51,6 +48,18 @@ _SIZES = Group(
     sizes=_SIZES,
     reading=READING,
 )
+
+
+def for_a_fit(paths: list[Path], reading: Given, keywords: Given) -> Given:
+    """The arguments of `fit`, from the flags in FITTING."""
+    held = {"set": parameters_in(keywords["set"])} if "set" in keywords else {}
+    return keywords | held | {"tracks": sf.read(paths, inputs=keywords.get("inputs"), **reading)}
+
+
+@takes(
+    out=Flag(Path, "MODEL", "The model folder to write. Only a known system can go without."),
+    **FITTING,
+)
 def fit(
     paths: Paths, out: Path | None, json: bool, sizes: Given, reading: Given, **keywords: Any
 ) -> None:
@@ -59,11 +68,7 @@ def fit(
 
     if out is None and keywords["model"] not in SYSTEMS:
         raise InputError("Missing option '--out'. Give the folder to write the model to.")
-    if "set" in keywords:
-        keywords["set"] = parameters_in(keywords["set"])
-    model = sf.fit(
-        sf.read(paths, inputs=keywords.get("inputs"), **reading), out=out, **sizes, **keywords
-    )
+    model = sf.fit(**for_a_fit(paths, reading, keywords | sizes), out=out)
     if out is not None:
         tell(f"Wrote the model to {out}.")
     show(model, model.summary(), json)

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from swarmfield.core import Cloud, Pairs, Response
 from swarmfield.core.cloud import with_columns
 from swarmfield.data import axis_names
-from swarmfield.models.config import SYMMETRIES, ModelConfig, Traits
+from swarmfield.models.config import ModelConfig
 from swarmfield.models.features import walls_around
 from swarmfield.models.input_features import driven_in
 from swarmfield.models.learned_field import LearnedField
@@ -157,10 +157,6 @@ class FormulaField(LearnedField, name=FORMULA):
         terms = zip(self.trees, self.config.terms, strict=True)
         return {name: term.in_law(self.config, text) for term, (name, text) in terms}
 
-    def formula(self) -> dict[str, float]:
-        """Each term carries its own numbers, and so counts once."""
-        return {f"{name}: {text}": 1.0 for name, text in self.written_out().items()}
-
     def pairs_in(self, cloud: Cloud, law: Callable[[Pairs, Cloud], Tensor]) -> Response:
         """For a law of pairs in which each neighbour in a sum, and each driven one, counts once."""
         config, driven = self.config, driven_in(self.config, cloud)
@@ -234,7 +230,3 @@ class FormulaField(LearnedField, name=FORMULA):
         if len(self.kinds) < 2:
             return values
         return values.where(queries.columns["kind"] == term.kind, 0.0)
-
-
-# A class that has traits as it is made is offered by `fit`, which cannot train this one.
-FormulaField.traits = Traits(FORMULA, SYMMETRIES, cutoff=True)

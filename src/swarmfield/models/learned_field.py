@@ -87,7 +87,7 @@ class LearnedField(Field):
             note("The model was fitted without an `exit`, so its particles do not head for one.")
         if has_walls_of(space, old.space):
             return self.rebuilt(space=space)
-        confined = old.model and self.traits.confined_symmetries and space.wraps
+        confined = old.model in MODELS and self.traits.confined_symmetries and space.wraps
         if not old.invariant[0] or confined:
             raise InputError(
                 f"{source} is in {space}, but the model was fitted in {old.space}, and its law "
@@ -121,6 +121,10 @@ class LearnedField(Field):
     def formula(self) -> dict[str, float] | None:
         """Named terms and their coefficients in the user's units, if the law is a short sum."""
         return None
+
+    def written_out(self) -> dict[str, str]:
+        """The law's terms as they are shown, if it is a formula."""
+        return {name: f"{size:+.5g}" for name, size in (self.formula() or {}).items()}
 
     def keys_per_query(self, size: int) -> int:
         if self.config.model is None:

@@ -24,7 +24,7 @@ from swarmfield.models.controlled import ControlledField
 from swarmfield.models.learned_field import LearnedField
 from swarmfield.models.record import Parts
 from swarmfield.models.store import folder
-from swarmfield.notes import aligned, html_table, note, silenced
+from swarmfield.notes import aligned, html_table, note, printable, silenced
 from swarmfield.systems.known import System
 
 
@@ -230,12 +230,12 @@ class Model(Field):
         return [table for table in tables if table]
 
     def __str__(self) -> str:
-        terms = [f"  {size:+.5g} {name}" for name, size in (self.formula() or {}).items()]
+        terms = [printable(f"  {name}: {text}") for name, text in written_out(self).items()]
         return "\n".join([*map(aligned, self._tables()), *(terms and ["formula", *terms])])
 
     def _repr_html_(self) -> str:
         lines = {name: value for table in self._tables() for name, value in table.items()}
-        return html_table(lines | {k: f"{v:+.5g}" for k, v in (self.formula() or {}).items()})
+        return html_table(lines | written_out(self))
 
     def __repr__(self) -> str:
         return f"<Model: {self._name}, order {self.order}, {self.dimension}-D>"
@@ -245,6 +245,10 @@ def _shown(value: object) -> object:
     if isinstance(value, list):
         return ", ".join(map(str, value))
     return ("no", "yes")[value] if isinstance(value, bool) else value
+
+
+def written_out(model: Model) -> dict[str, str]:
+    return model.field.written_out() if isinstance(model.field, LearnedField) else {}
 
 
 def model_in(field: Field) -> Model | None:

@@ -177,6 +177,7 @@ class FitRecord:
     steering: Steering | None = None
     distillation: Distillation | None = None
     resampling: Resampling | None = None
+    contrasted_by: str | None = None  # the column, for the joint fit of `contrast`
     snapshots: bool = False  # whether no particle was followed from frame to frame
 
     def arguments(self) -> dict[str, object]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from swarmfield.analysis.contrasts.contrast import Contrast
 from swarmfield.analysis.crowd_checks import CrowdCheck
 from swarmfield.analysis.fans import Fan
 from swarmfield.analysis.probing import Probes
@@ -14,6 +15,7 @@ from swarmfield.core import describe
 from swarmfield.core.scores import Scores, Verdict, verdict_of
 from swarmfield.data import Tracks
 from swarmfield.models import Model
+from swarmfield.models.model import written_out
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Findings:
     fans: list[Fan] | None = None
     crowds: list[CrowdCheck] | None = None
     replay: Replay | None = None
+    individuals: pd.DataFrame | None = None
+    contrast: Contrast | None = None
 
     @property
     def held_out(self) -> Scores | None:
@@ -68,5 +72,4 @@ class Findings:
 
     @property
     def formula(self) -> dict[str, str]:
-        terms = self.model.formula() if self.model else None
-        return {name: f"{size:+.5g}" for name, size in (terms or {}).items()}
+        return written_out(self.model) if self.model else {}

@@ -16,7 +16,9 @@ from swarmfield.analysis.challenges import (
     realism_of,
     replay_of,
 )
+from swarmfield.analysis.contrasts.contrast import contrast_under
 from swarmfield.analysis.crowd_checks import CLEAR, crowd_checks
+from swarmfield.analysis.individuals import table_of_individuals
 from swarmfield.analysis.probing import probes_of
 from swarmfield.core import FieldLike, Monitor, describe
 from swarmfield.files import PathLike, replacing, require_file
@@ -102,6 +104,12 @@ def report(
             "runs": lambda: checks.long_run,
             "realism": lambda: found.runs and realism_of(checks),
         }
+        if describe(field).individuals and (fitted := found.model):
+            given = (seed, checks.device, Monitor(shown=False))
+            work["individuals"] = lambda: table_of_individuals(fitted, tracks, *given)
+        if (joint := found.model) and joint.record.contrasted_by:
+            given = (seed, checks.device, Monitor(shown=False))
+            work["contrast"] = lambda: contrast_under(joint, recorded, *given)
         if places or tracks.space.exits:
             work["replay"] = lambda: replay_of(checks)
             work["crowds"] = lambda: found.replay and crowd_checks(found.replay, places)
@@ -125,6 +133,11 @@ def report(
             "distributions": sections.distributions(found, checks),
             "fans": sections.fans(found, checks),
             "law": sections.law(found),
+            "by_level": sections.curves(
+                found.contrast.probes if found.contrast else None, "-by-level"
+            ),
+            "following": sections.following(found),
+            "individuals": tables.individuals(found),
             "checks": sections.checks(found, checks),
             "groups": sections.groups(found),
             "film": sections.films(found, checks),

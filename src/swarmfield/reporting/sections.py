@@ -16,6 +16,7 @@ from swarmfield import plots
 from swarmfield.analysis.challenges import Challenges, long_runs_of, motion_of
 from swarmfield.analysis.crowd_checks import JUDGED, CrowdCheck
 from swarmfield.analysis.distributions import AUTOCORRELATION
+from swarmfield.analysis.probing import Probes
 from swarmfield.analysis.realism import ALIKE, DEPARTS, UNCLEAR
 from swarmfield.arrays import Floats, spread_evenly
 from swarmfield.data import Tracks
@@ -31,6 +32,7 @@ from swarmfield.reporting.plots.groups import QUANTITIES
 from swarmfield.reporting.plots.scenes import Film, View
 from swarmfield.reporting.verdicts import listed
 
+_TRIALS = 2  # whose individuals are drawn
 _MOST_MAPS = 4  # pairs of kinds
 _FINDINGS = {ALIKE: "is kept", DEPARTS: "departs", UNCLEAR: "differs, perhaps by chance"}
 # For each picture of a crowd, the measure that it needs and its caption.
@@ -66,19 +68,32 @@ class Picture:
         return cls(name, caption, picture, numbers, alarming)
 
 
-def law(found: Findings) -> list[Picture]:
-    if (probes := found.probes) is None or probes.non_pairwise == (None,):
-        return []
-    curves = {
+def curves(probes: Probes | None, suffix: str = "") -> list[Picture]:
+    drawn = {
         "attraction": (plots.attraction, "One neighbour's pull. Below zero it repels."),
         "alignment": (plots.alignment, "How fast one neighbour's velocity is taken on."),
     }
-    pictures = [
-        Picture.of(name, caption, partial(draw, probes))
-        for name, (draw, caption) in curves.items()
-        if probes.curves.value[probes.curves.quantity == name].notna().any()
+    return [
+        Picture.of(name + suffix, caption, partial(draw, probes))
+        for name, (draw, caption) in drawn.items()
+        if probes and probes.curves.value[probes.curves.quantity == name].notna().any()
     ]
-    known = probes.maps.dropna(subset="value")
+
+
+def following(found: Findings) -> list[Picture]:
+    if (table := found.individuals) is None:
+        return []
+    caption = "An arrow leads to the one that moves each individual most. A ring marks a leader."
+    return [
+        Picture.of(f"following-{number}", caption, partial(plots.following, table, trial=trial))
+        for number, trial in enumerate(table.trial[table.influence.notna()].unique()[:_TRIALS], 1)
+    ]
+
+
+def law(found: Findings) -> list[Picture]:
+    if (probes := found.probes) is None or probes.non_pairwise == (None,):
+        return []
+    pictures, known = curves(probes), probes.maps.dropna(subset="value")
     filled = Counter(zip(known.kind, known.neighbour_kind, strict=True))
     pairs = [kinds for kinds, _ in filled.most_common()]
     for number, kinds in enumerate(pairs[:_MOST_MAPS], start=1):

@@ -4,6 +4,7 @@ import math
 
 from swarmfield.analysis.crowd_checks import JUDGED, CrowdCheck
 from swarmfield.analysis.distributions import AUTOCORRELATION
+from swarmfield.analysis.individuals import TRAITS, findings_in
 from swarmfield.core import Field, describe
 from swarmfield.data import Tracks, Units
 from swarmfield.data.inputs import TIME
@@ -16,6 +17,7 @@ from swarmfield.reporting.plots.distributions import COMPARED
 Table = list[list[str]]
 
 # The name of each measure of a crowd, and the powers of length and time in its unit.
+_MOST_INDIVIDUALS = 12
 _CROWD = {
     "people": ("people", 0, 0),
     "out": ("people who got out", 0, 0),
@@ -116,3 +118,18 @@ def _number(value: float | None) -> str:
     if value is None or math.isnan(value):
         return "none"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def individuals(found: Findings) -> tuple[dict[str, str], Table] | None:
+    """The findings in words, and the most influential individuals."""
+    if (table := found.individuals) is None:
+        return None
+    rows = [["trial", "id", "kind", *TRAITS, "follows"]]
+    for row in (
+        table.nlargest(_MOST_INDIVIDUALS, "influence").dropna(subset="influence").to_dict("records")
+    ):
+        traits = [f"{row[n]:.2f} ({row[f'{n}_low']:.2f} to {row[f'{n}_high']:.2f})" for n in TRAITS]
+        names = (row[name] for name in ("trial", "id", "kind", "follows"))
+        *labels, follows = ("" if name is None else printable(str(name)) for name in names)
+        rows.append([*labels, *traits, follows])
+    return {name: printable(text) for name, text in findings_in(table).items()}, rows

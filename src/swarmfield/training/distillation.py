@@ -110,7 +110,7 @@ def distil(
         left = None if steps else max(budget - (time.monotonic() - began), budget / 4)
         fitted = train(data, replace(settings, seconds=left), Checkpoint(), monitor, where)
         assert isinstance(fitted.field, LearnedField)
-        _copy_noise(teacher.field, fitted.field, data.training.motion)
+        copy_noise(teacher.field, fitted.field, data.training.motion)
         fitted = replace(fitted, non_interacting=None)
         model = as_model(fitted, Scores(noise=field.noise), settings, monitor.interrupted)
         errors = _errors(teacher, model, data.test.tracks, seed)
@@ -229,7 +229,7 @@ def _teacher_data(teacher: _Teacher, settings: Settings, monitor: Monitor) -> Da
 
 
 @torch.no_grad()
-def _copy_noise(teacher: Field, student: LearnedField, motion: Motion) -> None:
+def copy_noise(teacher: Field, student: LearnedField, motion: Motion) -> None:
     """The student's shape of noise that is nearest the teacher's, by least squares on the logs."""
     if not teacher.noise:
         return

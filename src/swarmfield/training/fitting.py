@@ -162,9 +162,8 @@ def fit(
     sizes = (depth, width, heads, learning_rate)
     outside = (parse_inputs(inputs), names_in(driven))
     require_whole("`members`", members, least=2, most=MOST_MEMBERS)
-    form = (pooling, radius, memory, data, own_term)
-    questions = (int(members or 0), bool(individuals))
-    settings = checked(Settings(*given, *sizes, *form, *outside, *questions))
+    settings = Settings(*given, *sizes, pooling, radius, memory, data, own_term, *outside)
+    settings = checked(replace(settings, members=int(members or 0), individuals=bool(individuals)))
     where, group = choose_device(device), ProcessGroup.launched()
     checkpoint = group.on_rank_0(lambda: _checkpoint(out, resume))
     if resume and (earlier := group.on_rank_0(checkpoint.work)):

@@ -59,7 +59,9 @@ class Law:
         # A law is one function of the states, so it has no dropout and no batch statistics.
         field = copy.deepcopy(given).eval()
         if isinstance(model, Model) and isinstance(field, LearnedField):
-            return cls(field.requires_grad_(), str(model.record.arguments()["model"]))
+            return cls(
+                field.requires_grad_(), str(model.record.arguments().get("model", "formula"))
+            )
         return cls(field, "of your own", ("noise",) * bool(field.noise))
 
     def __post_init__(self) -> None:

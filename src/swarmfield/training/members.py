@@ -109,7 +109,7 @@ def _sound(field: Field, members: list[Field | None], data: Data, device: torch.
     whole = values(field)
     apart = np.array([np.linalg.norm(values(m) - whole) if m else np.nan for m in members], float)
     if not (finite := np.isfinite(apart)).any():
-        return finite
+        return np.zeros(len(members), dtype=bool)
     return np.asarray(
         apart <= max(_ASTRAY * np.median(apart[finite]), _NEAR * np.linalg.norm(whole))
     )

@@ -172,7 +172,9 @@ def _require_driven(driven: tuple[str, ...], tracks: Tracks) -> None:
 
 def takes_snapshots(settings: Settings, tracks: Tracks) -> bool:
     """Whether the fit must do without following any particle."""
-    unlinked = (tracks.id.codes < 0).all() and tracks.velocities is None and settings.order == 1
+    unlinked = (
+        bool((tracks.id.codes < 0).all()) and tracks.velocities is None and settings.order == 1
+    )
     return not traits_of(settings.model).needs_ids or (unlinked and settings.model == "transformer")
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Flags, Floats, Ints, reordered
+from swarmfield.arrays import Flags, Floats, Ints, place_in_run, reordered, run_starts
 from swarmfield.core import Cloud, Field, cut_window
 from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.data import Motion
@@ -76,22 +76,24 @@ class Steps:
             return np.empty((0, 1), dtype=np.int64)
         each = max(1, queries // min(len(frames), _FEWEST_FRAMES))
         share = queries / np.minimum(tracks.frame_sizes[frames], each).sum()
-        stretches = np.array_split(frames, _STRETCHES)
-        rows = tracks.frame_rows(
-            np.concatenate([part[: math.ceil(share * len(part))] for part in stretches])
-        )
+        stretch = np.arange(len(frames)) * _STRETCHES // len(frames)
+        starts = run_starts(stretch, tracks.frame_trials[frames])  # so that no trial is passed over
+        lengths = np.bincount(run := np.cumsum(starts))[run]
+        rows = tracks.frame_rows(frames[place_in_run(starts) < share * lengths])
         rows = np.where((rows >= 0) & usable[rows], rows, -1)
         # The same random particles serve throughout a stretch.
         luck = np.random.default_rng(0).random(tracks.id.codes.max() + 1)
         return reordered(rows, luck[tracks.id.codes[rows]])[:, :each]
 
     @torch.no_grad()
-    def sums(self, regressors: Regressors, rows: Ints, law: Field) -> tuple[Tensor, Tensor, Tensor]:
+    def sums(
+        self, regressors: Regressors, rows: Ints, law: Field, device: torch.device
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Z'Z, Z'X and Z'y, for the instruments Z, the regressors X and the labels y.
 
-        The `law` tells the device, and the cost of a query.
+        The `law` tells the cost of a query.
         """
-        along, device = self.past.segments.along, next(law.parameters(), torch.empty(0)).device
+        along = self.past.segments.along
         totals: list[Tensor] = []
         for batch in self._batches(law, rows):
             frames = self.past.tracks.frame_of_row[batch[:, 0]]

@@ -10,7 +10,7 @@ from swarmfield.data.estimator import choose_estimator
 from swarmfield.models import LearnedField, Model, ModelConfig, Scales, build, model_in
 from swarmfield.models.formula_field import FORMULA, FormulaField, Term
 from swarmfield.models.record import FitRecord, Parts
-from swarmfield.training.distillation import _copy_noise
+from swarmfield.training.distillation import copy_noise
 from swarmfield.training.drafting import describe_range, starting_rows
 
 # Of a learned law. The limits act only beyond its data, where they keep a noisy run from diverging.
@@ -43,7 +43,7 @@ def blank_field(field: Field, motion: Motion, values: Floats) -> FormulaField:
     )
     if isinstance(inner, LearnedField):
         return _built(replace(config, **{name: getattr(inner.config, name) for name in _KEPT}))
-    _copy_noise(field, blank := _built(config), motion)
+    copy_noise(field, blank := _built(config), motion)
     return blank
 
 

@@ -64,9 +64,10 @@ def _from_format_5(old: Json) -> Json:
 def _from_format_6(old: Json) -> Json:
     """It had no members, individuals or formulas, and only one model learned from snapshots."""
     codes: Json = {"individuals": []}
-    config, settings = codes | {"terms": []}, {"members": 0, "individuals": False}
+    config: Json = codes | {"terms": []}
+    settings: Json = {"members": 0, "individuals": False}
     snapshots = type(old.get("settings")) is dict and old["settings"].get("model") == "weak-form"
-    old = {"resampling": None, "members": [], "snapshots": snapshots, **old}
+    old = {"resampling": None, "members": [], "contrasted_by": None, "snapshots": snapshots, **old}
     return _with(old, field=config, twin=config, system=codes, settings=settings)
 
 

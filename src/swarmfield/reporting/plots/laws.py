@@ -136,9 +136,13 @@ def _curves(probes: Probes, quantity: str, ax: Axes | None, length: int, time: i
     if largest < _WEAK * scale:
         share = f"at most {max(largest / scale, _ABSENT):.0%} of a typical pair's whole effect"
         ax.set_title(share, loc="right", fontsize="small", color=GREY)
-    pairs = [each for each in table.groupby(["kind", "neighbour_kind"]) if each[1].value.count()]
-    for index, ((own, other), rows) in enumerate(pairs):
-        style, name = line_style(index), as_typed(f"{own}, feeling {other}")
+    keys = [table.get("level", table.kind * 0), table.kind, table.neighbour_kind]
+    pairs = [
+        each for each in table.groupby(keys, sort="level" not in table) if each[1].value.count()
+    ]
+    for index, ((level, own, other), rows) in enumerate(pairs):
+        words = filter(None, [level, own and f"{own}, feeling {other}"])
+        style, name = line_style(index), as_typed(": ".join(map(str, words)))
         ax.plot(rows.distance, rows.value, marker=".", markersize=4, label=name, **style)
         ax.fill_between(
             rows.distance, rows.lower, rows.upper, color=style["color"], alpha=0.2, lw=0
@@ -150,7 +154,7 @@ def _curves(probes: Probes, quantity: str, ax: Axes | None, length: int, time: i
         xlabel=labelled("distance", probes.units, 1),
         ylabel=labelled(quantity, probes.units, length, time),
     )
-    if pairs and (table.kind != "").any():
+    if pairs and any(pairs[0][0]):
         # A long legend would cover the curves.
         below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.22), "ncols": 2}
         ax.legend(frameon=False, fontsize="small", **below if 3 < len(pairs) <= 10 else {})

@@ -136,7 +136,8 @@ class KindLaw:
         block = place_in_run(run_starts(sample.receiver)) * _BLOCKS // lengths
         received = np.einsum("rd,rd->r", self.terms[..., 0], self.residuals)
         sent = np.einsum("dp,pd->p", self._effects, self.residuals.astype(np.float32)[rows])
-        lasting = 1.0
+        # Without noise the errors are systematic, and a whole track counts as one observation.
+        lasting = sample.labels.size / sample.seen.sum() if sample.pairs.smooth else 1.0
         for scores, who, when in (
             (received, sample.receiver, block),
             (sent, sample.sender, block[rows]),
@@ -184,7 +185,7 @@ class KindLaw:
             sent = sum(e.astype(np.float32) @ m for e, m in zip(of_rows.T, senders, strict=True))
             received = map(sample.by_receiver, np.einsum("rdo,rd->or", terms, of_rows))
             of_prior = prior * errors[sample.labels.size :].reshape(norms.shape)
-            return ((np.column_stack([sent, *received]) + of_prior) / norms).ravel()
+            return np.ravel((np.column_stack([sent, *received]) + of_prior) / norms)
 
         wanted = np.append(self.residuals * scale, -prior * self.gains)
         wanted += rng.standard_normal(len(wanted)) if rng else 0
@@ -203,7 +204,7 @@ class KindLaw:
         """
         laws, kinds, seen = self.laws, self.kinds, self.sample.seen
         strengths = np.einsum("abp,pq,abq->ab", laws, self.sample.pairs.norm, laws).clip(0)
-        met = self._meetings + 1e-300
+        met = self._meetings.astype(np.float64) + 1e-300
         of_kinds = np.column_stack(
             [_standardised(strengths, met), _standardised(strengths.T, met.T)]
         )
@@ -223,7 +224,8 @@ class KindLaw:
         """The squared effect of each pair, with the gains."""
         sample = self.sample
         felt = 1 + self.gains[sample.receiver, 1][sample.pairs.row_of_pair]
-        return np.square(self._effects * felt * (1 + self.gains[sample.sender, 0])).sum(0)
+        gained = self._effects * felt * (1 + self.gains[sample.sender, 0])
+        return np.asarray(np.square(gained).sum(0))
 
 
 def _least_squares(regressors: Floats, labels: Floats, ridge: Floats) -> Floats:

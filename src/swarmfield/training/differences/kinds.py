@@ -7,6 +7,7 @@ accepted only if hardly anybody lies between any two kinds.
 """
 
 from itertools import combinations, pairwise
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -141,7 +142,8 @@ def _moves(law: KindLaw) -> tuple[Floats, Floats]:
             law.regressors @ law.coefficients[kind] - fitted,
             law.effects(kind) - present,
         )
-        for n, (of_rows, of_pairs) in enumerate([(received, sent), (residuals, at_pairs)]):
+        against: list[tuple[Floats, Any]] = [(received, sent), (residuals, at_pairs)]
+        for n, (of_rows, of_pairs) in enumerate(against):
             found[n, 0, :, kind] = sample.by_receiver(np.einsum("rd,rd->r", received, of_rows))
             found[n, 1, :, kind] = sample.by_sender(np.einsum("dp,dp->p", sent, of_pairs))
     distances, pulls = found * (law.kinds[:, None] != np.arange(law.count))

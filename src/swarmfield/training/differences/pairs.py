@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.interpolate import BSpline
 
@@ -28,6 +30,7 @@ class RecordedPairs:
     """In each pair, a labelled row feels a sender. Its law is splines of r, along dx and dv."""
 
     examples: Examples
+    smooth: bool
     rows: Ints  # of the examples, sorted by individual and then by time
     row_of_pair: Ints  # as a place in `rows`, in rising order
     sender: Ints  # as a row of the examples
@@ -43,7 +46,7 @@ class RecordedPairs:
         nearest = law.neighbours or (_NEAREST if size > _ALL_FELT and not law.radius else None)
         felt = (nearest, law.radius, 1.0 if law.pooling == "sum" else None)
 
-        def pairs_in(frames: Ints) -> list[tuple[Ints, Ints, Floats, Floats]]:
+        def pairs_in(frames: Ints) -> list[tuple[NDArray[Any], ...]]:
             rows = tracks.frame_rows(frames)
             cloud = cut_window(motion, rows, torch.device("cpu")).cloud
             if DRIVEN in cloud.columns:
@@ -93,7 +96,9 @@ class RecordedPairs:
         by_row = np.argsort(place[owners], kind="stable")
         vectors, splines = vectors[..., by_row], _splines(distances[by_row])
         norm, weighted = _norm(splines, vectors), vectors * weights[by_row]
-        return cls(examples, rows, place[owners[by_row]], senders[by_row], weighted, splines, norm)
+        return cls(
+            examples, smooth, rows, place[owners[by_row]], senders[by_row], weighted, splines, norm
+        )
 
     def by_row(self, values: Floats, columns: Ints, width: int) -> sparse.csr_array:
         """The matrix (rows, width) with each pair's value in its row, and in the given column."""

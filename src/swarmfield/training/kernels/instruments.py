@@ -62,7 +62,7 @@ def instrumented(
         trainer.monitor.update("instrumental variables", done / len(blocks), None)
         if trainer.monitor.interrupted:
             return []
-        sums.append(steps.sums(regressors_of, block, kernel))
+        sums.append(steps.sums(regressors_of, block, kernel, kernel.coefficients.device))
     grams, slopes, moments = (torch.stack(each).cpu() for each in zip(*sums, strict=True))
     moments = moments / kernel.config.scales.output
     # A simpler own term has the first so many coefficients.

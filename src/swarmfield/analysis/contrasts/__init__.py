@@ -1,0 +1,1 @@
+"""Whether the law differs between the levels of a treatment."""
