@@ -151,7 +151,7 @@ def animals(seed: int) -> Figures:
     sheep = sf.read(recording("sheep/drives.parquet"))
     cases = {
         "sheep": (sheep, {"driven": "dog,shepherd", "horizon": 2}),
-        "zebrafish": (sf.read(recording("zebrafish/hundred.npz")), {}),
+        "zebrafish": (sf.read(recording("zebrafish/hundred.npy")), {}),
     }
     figures: Figures = {}
     for name, (tracks, flags) in cases.items():

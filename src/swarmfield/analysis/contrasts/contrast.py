@@ -85,8 +85,7 @@ class Contrast(Result):
         shapes.append(ramps * (curves.distance * (curves.quantity == "attraction")).to_numpy())
         shapes += [ramps * (curves.quantity == "alignment").to_numpy()] * (joint.order - 1)
         tables = []
-        for level in self.levels.level:
-            laws = self._laws.jackknifed(np.asarray(self._of_trials == level))
+        for laws in self._laws.by_level(self._of_trials.codes, shrunk=False):
             value, without = (each[..., : terms.social] @ np.vstack(shapes) for each in laws)
             reach = significance.reach(without)
             tables.append(curves.assign(value=value, lower=value - reach, upper=value + reach))
@@ -202,8 +201,8 @@ def _sizes(laws: TrialLaws, levels: "pd.Categorical[str]") -> pd.DataFrame:
         return np.asarray(np.sum(own @ laws.gram[:social, :social] * own, axis=-1).clip(0))
 
     counts, found = np.bincount(levels.codes), []
-    for code, count in enumerate(counts):
-        whole, without = map(square, laws.jackknifed(levels.codes == code))
+    for count, coefficients in zip(counts, laws.by_level(levels.codes, shrunk=True), strict=True):
+        whole, without = map(square, coefficients)
         # Noise adds to a mean square, by an amount that the jackknife measures.
         unbiased = max(count * whole - (count - 1) * without.mean(), 0.0)
         error = significance.jackknife_error(np.sqrt(without)) if count > 1 else np.nan

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 from torch import Tensor
 
 from swarmfield.arrays import Flags, Floats, Ints
@@ -23,8 +24,10 @@ from swarmfield.training.steps import Steps
 
 _PAIRS = 6_000_000
 _FEWEST_QUERIES = 200  # of a trial
-_KNOTS = (0.05, 0.5, 0.95)  # quantiles of the distance in a pair
-_RIDGE = 1e-4  # towards the joint fit, for terms that the others nearly sum to
+_KNOTS = (0.02, 0.2, 0.5, 0.8, 0.98)  # quantiles of the distance in a pair
+_SHRINKAGES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
+_ROUNDS, _LIKE_ITS_LEVEL = 20, 0.05
+_RIDGE = 1e-3  # towards the joint fit, for terms that the others nearly sum to
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class TrialLaws:
     terms: Terms
     slopes: Floats  # (trials, terms, terms)
     moments: Floats
+    rows: Ints  # in each trial
     gram: Floats  # the quadratic form of a law's mean square, over the states of all the trials
 
     @classmethod
@@ -94,32 +98,88 @@ class TrialLaws:
             monitor.update("comparing trials", done / len(trials))
             sums.append(steps.sums(terms, rows[trial_of_frame == trial], model, device))
         grams, slopes, moments = (torch.stack(e).cpu().numpy() for e in zip(*sums, strict=True))
-        return cls(terms, slopes, moments, grams.sum(0) / (rows >= 0).sum())
+        counts = np.bincount(trial_of_frame, (rows >= 0).sum(1))[trials].astype(np.int64)
+        return cls(terms, slopes, moments, counts, grams.sum(0) / counts.sum())
 
-    def solved(self, slopes: Floats, moments: Floats) -> Floats:
-        """The coefficients for any sums of trials' equations, which may have leading axes."""
+    def by_level(self, levels: Ints, shrunk: bool) -> list[tuple[Floats, Floats]]:
+        """The mean law of each level's trials, and the same with each trial left out in turn.
+
+        A stronger interaction makes a tighter group, so in pooled trials the strong would seem to
+        be the law at short distances. Each trial therefore has a gain of its own. A tight group
+        also shows little of long distances. So the laws may be `shrunk` towards multiples of one
+        shape, by as much as lets a level's trials predict each other best.
+        """
+        shape, gains = self._common_shape(levels)
+        social = np.where(np.arange(len(shape)) < self.terms.social, shape, 0.0)
+        chosen = [levels == level for level in range(levels.max() + 1)]
+        means = np.array([gains[each].mean() for each in chosen])
+        excess = gains - means[levels]
+        moments = self.moments - excess[:, None] * (self.slopes @ social)
+
+        def solved(each: Flags, shrinkage: float) -> tuple[Floats, Floats]:
+            penalty = shrinkage * self.rows[each].sum() * self._departure_from(shape)
+            return self._jackknifed(self.slopes[each], moments[each], penalty)
+
+        def error(shrinkage: float) -> float:
+            found = np.empty_like(moments)
+            for each in chosen:
+                found[each] = solved(each, shrinkage)[1]
+            fitted = np.einsum("tij,tj->ti", self.slopes, found)
+            return float(np.sum(found * (fitted - 2 * moments)))
+
+        shrinkage = min(_SHRINKAGES, key=error) if shrunk and np.bincount(levels).min() > 1 else 0.0
+        laws = []
+        for each in chosen:
+            whole, without = solved(each, shrinkage)
+            laws.append((whole, without - np.outer(excess[each] / max(each.sum() - 1, 1), social)))
+        return laws
+
+    def _common_shape(self, levels: Ints) -> tuple[Floats, Floats]:
+        """And each trial's gain on its interaction, found in turn with it."""
+        is_social, gains = np.arange(len(self.gram)) < self.terms.social, np.ones(len(levels))
+        for _ in range(_ROUNDS):
+            factors = np.where(is_social, gains[:, None], 1.0)
+            slopes = (self.slopes * factors[:, None] * factors[..., None]).sum(0)
+            shape = self._solved(slopes, (self.moments * factors).sum(0))
+            social, own = shape * is_social, shape * ~is_social
+            sizes = (self.slopes @ social @ social).clip(1e-300)
+            pulls = (self.moments - self.slopes @ own) @ social
+            usual = (np.bincount(levels, pulls) / np.bincount(levels, sizes))[levels]
+            # A very short trial is taken to be like its level.
+            gains = usual + (pulls - usual * sizes) / (sizes + _LIKE_ITS_LEVEL * sizes.mean())
+        return shape, gains
+
+    def _jackknifed(
+        self, slopes: Floats, moments: Floats, penalty: Floats | float = 0.0
+    ) -> tuple[Floats, Floats]:
+        left, right = slopes.sum(0) + penalty, moments.sum(0)
+        return self._solved(left, right), self._solved(left - slopes, right - moments)
+
+    def _departure_from(self, shape: Floats) -> Floats:
+        """The mean square of a law, but for multiples of this interaction and this own term."""
+        forms = []
+        for part in (slice(self.terms.social), slice(self.terms.social, None)):
+            along = self.gram[part, part] @ shape[part]
+            forms.append(
+                self.gram[part, part] - np.outer(along, along) / (shape[part] @ along or 1)
+            )
+        return np.asarray(block_diag(*forms))
+
+    def _solved(self, slopes: Floats, moments: Floats) -> Floats:
+        """For any sums of trials' equations, which may have leading axes."""
         scale = self._scale
-        balanced = slopes * scale * scale[:, None]
-        ridge = _RIDGE * np.abs(np.einsum("...ii->...i", balanced)).mean(-1)[..., None] + 1e-300
+        ridge = _RIDGE * self.rows.mean()
         joint = np.isin(np.arange(len(scale)), [0, self.terms.social]) / scale
+        balanced = slopes * scale * scale[:, None] + ridge * np.eye(len(scale))
         wanted = (moments * scale + ridge * joint)[..., None]
-        return (
-            np.linalg.solve(balanced + ridge[..., None] * np.eye(len(scale)), wanted)[..., 0]
-            * scale
-        )
-
-    def jackknifed(self, chosen: Flags) -> tuple[Floats, Floats]:
-        """The coefficients of these trials together, and with each left out in turn."""
-        slopes, moments = self.slopes[chosen], self.moments[chosen]
-        whole = self.solved(slopes.sum(0), moments.sum(0))
-        return whole, self.solved(slopes.sum(0) - slopes, moments.sum(0) - moments)
+        return np.asarray(np.linalg.solve(balanced, wanted)[..., 0] * scale)
 
     def departures(self) -> Floats:
         """Of each trial from all together, (trials, directions), over the size of the law.
 
         The directions are orthogonal as laws, and the first is the strength of the interaction.
         """
-        pooled, without = self.jackknifed(np.ones(len(self.slopes), dtype=bool))
+        pooled, without = self._jackknifed(self.slopes, self.moments)
         sizes = np.einsum("tii,i->t", self.slopes, np.square(self._scale)).clip(1e-300)
         departures = (pooled - without) * (sizes.sum() / sizes - 1)[:, None]
         balanced = self.gram * self._scale * self._scale[:, None]

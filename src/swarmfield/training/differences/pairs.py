@@ -51,7 +51,8 @@ class RecordedPairs:
             cloud = cut_window(motion, rows, torch.device("cpu")).cloud
             if DRIVEN in cloud.columns:
                 cloud = cloud.with_weights(cloud.weights * ~cloud.columns[DRIVEN])
-            finder, found = PairFinder(cloud, tracks.space, motion.order, *felt), []
+            finder = PairFinder(cloud, tracks.space, motion.order, *felt)
+            found: list[tuple[NDArray[Any], ...]] = []
             wanted = (rows >= 0) & examples.labelled[rows] & (number[rows] >= 0)
             for members in first_members(cloud, cloud.size).split(_ALL_FELT, dim=1):
                 pairs, own = finder(cloud.take(members), members), members[0].numpy()
