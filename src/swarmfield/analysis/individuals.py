@@ -113,8 +113,8 @@ def table_of_individuals(
     rng, draws = np.random.default_rng(seed), []
     for done in range(count := int(np.clip(_DRAWN_PAIRS // len(sample.sender), *_DRAWS))):
         monitor.update("individuals", 0.6 + 0.4 * done / count)
-        draws.append(law.traits(law.next_gains(rng)[0]))
-    signed = law.traits(law.gains)
+        draws.append(law.stepped(rng).traits())
+    signed = law.traits()
     spread = np.sqrt(np.square(draws - signed).mean(axis=0))[:-1]
     traits = np.where(seen[:, None], np.abs(signed[:-1]), np.nan)
 

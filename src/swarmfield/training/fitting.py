@@ -195,7 +195,8 @@ def fit(
         sized = (measured(each.name, prepared.training.motion.tracks) for each in felt.inputs)
         prepared = replace(prepared, inputs=tuple(sized), driven=felt.driven, individuals=coded)
     else:
-        prepared = as_snapshots(tracks, settings.horizon, settings.seed)
+        one_law = traits_of(name).most_kinds == 1
+        prepared = as_snapshots(tracks, settings.horizon, settings.seed, one_law)
     work = {**stored_settings(settings), "data": fingerprint(tracks)}
     group.require_same(work)
     group.on_rank_0(lambda: checkpoint.begin(work, resume, free=("seconds", "steps")))

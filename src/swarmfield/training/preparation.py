@@ -135,7 +135,7 @@ def prepare_data(
     raise _too_little(tracks, ", or a shorter `horizon`" if horizon != natural else "")
 
 
-def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
+def as_snapshots(tracks: Tracks, horizon: float | None, seed: int, one_law: bool = True) -> Data:
     """A split for a first-order model that follows no particle. Its labels are all zero."""
     if tracks.frame_interval is None:
         _require_tracks(tracks, find_segments(tracks), order=2)
@@ -144,11 +144,13 @@ def as_snapshots(tracks: Tracks, horizon: float | None, seed: int) -> Data:
             f"{tracks.source}: no two snapshots of a trial are {horizon:g} apart. Give a `horizon` "
             "between one frame and the length of a trial."
         )
+    kinds = kinds_in(tracks)
+    tracks = with_kinds(tracks, kinds) if kinds else replace(tracks, kind=None)
     horizon = horizon or snapshot_horizon(tracks, find_segments(tracks))
     for split in candidate_splits(tracks, 0.0, seed):
         if split.training.frame_interval and split.validation.frame_interval and len(split.test):
             _note_group(tracks)
-            if kinds_in(tracks):
+            if kinds and one_law:
                 note(f"{tracks.source} has several kinds. From snapshots they all get one law.")
             return snapshots_of(split, horizon)
     raise _too_little(tracks)

@@ -26,7 +26,7 @@ _PAIRS = 6_000_000
 _FEWEST_QUERIES = 200  # of a trial
 _KNOTS = (0.02, 0.2, 0.5, 0.8, 0.98)  # quantiles of the distance in a pair
 _SHRINKAGES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
-_ROUNDS, _LIKE_ITS_LEVEL = 20, 0.05
+_ROUNDS, _LIKE_ITS_LEVEL = 100, 0.05
 _RIDGE = 1e-3  # towards the joint fit, for terms that the others nearly sum to
 
 

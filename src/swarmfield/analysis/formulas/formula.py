@@ -82,7 +82,7 @@ def formula(
     field, recording = bind(given, tracks)
     motion = motion_for(field, before_leaving(recording))
     source = model_in(field)
-    members = [bind(as_field(each, where), recording)[0] for each in _members_of(model_in(given))]
+    members = list(source.parts.members) if source else []
     searched, tested, held_out = split_samples(field, motion, where, np.random.default_rng(seed))
     values = {kind: _finite_values(field, sample) for kind, sample in searched.items()}
     blank = blank_field(field, motion, np.concatenate(list(values.values())))
@@ -153,10 +153,6 @@ def _require_output(out: Path, model: FieldLike, field: Field) -> None:
             "A saved model can sum over neighbours only within a radius. Set the law's `radius`, "
             "or drop `out`."
         )
-
-
-def _members_of(model: Model | None) -> tuple[Field, ...]:
-    return model.parts.members if model and model.record.resampling else ()
 
 
 def _finite_values(field: Field, sample: Sample) -> Floats:

@@ -22,7 +22,8 @@ _BLOCKS = 8  # stretches of each individual's time, whose errors are taken to be
 _LEAST_SPREAD = 0.2  # of a gain under its prior, so that no interval closes up
 _TAILS = 3.0  # Student's degrees of freedom in those priors, since a leader is an outlier
 _ITERATIONS = 50
-_RIDGE = 0.3  # in rows, on the effect in one pair; it holds a law at zero where it has no pairs
+_HELD = 0.05  # damps a step of the laws where the gains could take its place
+_RIDGE = 0.3  # in rows, on the effect in one pair
 _EXACT = 1e-3  # of the labels; no error is taken to be smaller
 
 
@@ -76,6 +77,7 @@ class KindLaw:
     gains: Floats  # (individuals, 2 + own regressors): s, a, and those of the own term
     prior: Floats  # their variances
     regressors: Floats  # (rows, d, coefficients), with the senders' gains
+    ridge: Floats
 
     @classmethod
     def solved(cls, sample: Sample, kinds: Ints, like: "KindLaw | None" = None) -> "KindLaw":
@@ -85,15 +87,18 @@ class KindLaw:
         count, factors = int(kinds.max()) + 1, 1 + gains[sample.sender, 0] if like else 1.0
         social = sample.pairs.regressors(kinds[sample.sender], count, factors)
         regressors = np.concatenate([social, sample.own], axis=-1)
-        mine = gains[sample.receiver]
-        labels = sample.labels - np.einsum("rdo,ro->rd", _own_of(sample), mine[:, 2:])
-        gained = np.concatenate([social * (1 + mine[:, 1, None, None]), sample.own], axis=-1)
-        rows = (kinds[sample.receiver] == kind for kind in range(count))
-        ridge = block_diag(
-            *[_RIDGE * sample.pairs.norm] * count, np.zeros(sample.own.shape[-1:] * 2)
+        labels = sample.labels - np.einsum(
+            "rdo,ro->rd", _own_of(sample), gains[sample.receiver, 2:]
         )
-        found = np.stack([_least_squares(gained[each], labels[each], ridge) for each in rows])
-        return cls(sample, kinds, found, gains, prior, regressors)
+        # It holds a law at zero where there are no pairs, and weakens as the errors do.
+        weight = _RIDGE * min(like.variance / rms(sample.labels) ** 2 if like else 1.0, 1.0)
+        ridge = block_diag(*[weight * sample.pairs.norm] * count, np.diag(none[0, 2:]))
+        gained, found = _gained(sample, regressors, gains), []
+        for own in (kinds[sample.receiver] == kind for kind in range(count)):
+            columns = gained[own].reshape(-1, len(ridge))
+            whitening = _whitening(columns, ridge)
+            found.append(whitening @ (labels[own].ravel() @ columns @ whitening))
+        return cls(sample, kinds, np.stack(found), gains, prior, regressors, ridge)
 
     @property
     def count(self) -> int:
@@ -151,74 +156,92 @@ class KindLaw:
 
     def with_gains(self) -> "KindLaw":
         """After one more round for the gains, their priors and the laws."""
-        gains, precisions = self.next_gains()
-        seen = self.sample.seen
+        gains, seen = self.stepped().gains, self.sample.seen
         gains = (gains - np.median(gains[seen], axis=0)) * seen[:, None]
-        squares = np.square(gains) + 1 / precisions
+        squares = np.square(gains) + 1 / self._precisions
         usual = np.maximum(np.median(squares[seen], axis=0), _LEAST_SPREAD**2)
         prior = (_TAILS * usual + squares) / (_TAILS + 1)
         return KindLaw.solved(self.sample, self.kinds, replace(self, gains=gains, prior=prior))
 
-    def next_gains(self, rng: np.random.Generator | None = None) -> tuple[Floats, Floats]:
-        """A step of Gauss and Newton, and each gain's precision were the others known.
+    def stepped(self, rng: np.random.Generator | None = None) -> "KindLaw":
+        """After a step of Gauss and Newton in the gains and the laws together.
 
         With `rng`, all the equations are shaken by their errors, which gives a posterior draw.
         """
-        sample, pairs, scale = self.sample, self.sample.pairs, self.variance**-0.5
-        felt = (scale * (1 + self.gains[sample.receiver, 1])).astype(np.float32)
-        effects = self._effects * felt[pairs.row_of_pair]
-        senders = [pairs.by_row(axis, sample.sender, len(self.gains)) for axis in effects]
-        terms, prior = self.terms * scale, self.prior**-0.5
-        squares = map(sample.by_receiver, np.square(terms).sum(1).T)
-        precisions = np.column_stack([sample.by_sender(np.square(effects).sum(0)), *squares])
-        precisions += np.square(prior)
-        norms = np.sqrt(precisions)
+        sample, scale, count = self.sample, self.variance**-0.5, self.gains.size
+        senders = [sample.pairs.by_row(a, sample.sender, len(self.gains)) for a in self._sent]
+        terms, prior, norms = self.terms * scale, self.prior**-0.5, np.sqrt(self._precisions)
+        rows, columns, whitening = self._whitened
 
         def forwards(scaled: Floats) -> Floats:
-            step = scaled.reshape(norms.shape) / norms
-            sent = np.column_stack([each @ step[:, 0].astype(np.float32) for each in senders])
-            received = np.einsum("rdo,ro->rd", terms, step[sample.receiver, 1:])
-            return np.append(sent + received, prior * step)
+            step = scaled[:count].reshape(norms.shape) / norms
+            change = np.column_stack([each @ step[:, 0].astype(np.float32) for each in senders])
+            change = change + np.einsum("rdo,ro->rd", terms, step[sample.receiver, 1:])
+            for own, table, law in zip(
+                rows, columns, np.split(scaled[count:], self.count), strict=True
+            ):
+                change[own] += (table @ law).reshape(-1, change.shape[1])
+            return np.concatenate([change.ravel(), (prior * step).ravel(), _HELD * scaled[count:]])
 
         def backwards(errors: Floats) -> Floats:
-            of_rows = errors[: sample.labels.size].reshape(sample.labels.shape)
+            of_rows, of_prior, held = np.split(errors, np.cumsum([sample.labels.size, count]))
+            of_rows = of_rows.reshape(sample.labels.shape)
             sent = sum(e.astype(np.float32) @ m for e, m in zip(of_rows.T, senders, strict=True))
             received = map(sample.by_receiver, np.einsum("rdo,rd->or", terms, of_rows))
-            of_prior = prior * errors[sample.labels.size :].reshape(norms.shape)
-            return np.ravel((np.column_stack([sent, *received]) + of_prior) / norms)
+            gains = (
+                np.column_stack([sent, *received]) + prior * of_prior.reshape(norms.shape)
+            ) / norms
+            laws = [of_rows[own].ravel() @ table for own, table in zip(rows, columns, strict=True)]
+            return np.append(gains, np.concatenate(laws) + _HELD * held)
 
-        wanted = np.append(self.residuals * scale, -prior * self.gains)
+        parts = (self.residuals * scale, -prior * self.gains, 0 * self.coefficients)
+        wanted = np.concatenate(parts, axis=None)
         wanted += rng.standard_normal(len(wanted)) if rng else 0
-        system = LinearOperator((len(wanted), norms.size), forwards, backwards, dtype=np.float64)
+        shape = (len(wanted), count + self.coefficients.size)
+        system = LinearOperator(shape, forwards, backwards, dtype=np.float64)
         step = lsqr(system, wanted, atol=1e-5, btol=1e-5, iter_lim=_ITERATIONS)[0]
-        return self.gains + step.reshape(norms.shape) / norms, precisions
+        laws = np.einsum("kpq,kq->kp", whitening, step[count:].reshape(self.count, -1))
+        gains = self.gains + step[:count].reshape(norms.shape) / norms
+        return replace(self, gains=gains, coefficients=self.coefficients + laws)
+
+    @cached_property
+    def _whitened(self) -> tuple[list[Ints], list[Floats], Floats]:
+        """For each kind: its rows, their regressors made orthonormal, and the matrix that did it."""
+        sample, scale = self.sample, self.variance**-0.5
+        gained = _gained(sample, self.regressors, self.gains) * scale
+        rows = [np.flatnonzero(self.kinds[sample.receiver] == n) for n in range(self.count)]
+        tables = [gained[own].reshape(-1, gained.shape[-1]) for own in rows]
+        whitening = np.stack([_whitening(table, self.ridge * scale**2) for table in tables])
+        return rows, list(map(np.matmul, tables, whitening)), whitening
+
+    @cached_property
+    def _sent(self) -> Floats:
+        """What a sender's gain multiplies in each pair, in units of the error."""
+        felt = (1 + self.gains[self.sample.receiver, 1]) * self.variance**-0.5
+        return np.asarray(self._effects * felt.astype(np.float32)[self.sample.pairs.row_of_pair])
+
+    @cached_property
+    def _precisions(self) -> Floats:
+        """Of each gain, were all else known."""
+        received = map(self.sample.by_receiver, np.square(self.terms).sum(1).T / self.variance)
+        sent = self.sample.by_sender(np.square(self._sent).sum(0))
+        return np.asarray(np.column_stack([sent, *received]) + 1 / self.prior)
 
     @cached_property
     def _effects(self) -> Floats:
         return self.effects()
 
-    def traits(self, gains: Floats) -> Floats:
+    def traits(self) -> Floats:
         """Influence and susceptibility, (individuals, 2), each over the median individual's.
 
         They are the root mean square effect in one pair, as a sender and as a receiver.
         """
-        laws, kinds, seen = self.laws, self.kinds, self.sample.seen
-        strengths = np.einsum("abp,pq,abq->ab", laws, self.sample.pairs.norm, laws).clip(0)
-        met = self._meetings.astype(np.float64) + 1e-300
-        of_kinds = np.column_stack(
-            [_standardised(strengths, met), _standardised(strengths.T, met.T)]
-        )
-        sizes = (1 + gains[:, :2]) * np.sqrt(of_kinds[kinds])
-        return np.asarray(sizes / (np.median(np.abs(sizes[seen]), axis=0) + 1e-300))
-
-    @cached_property
-    def _meetings(self) -> Ints:
-        """How many pairs each two kinds have."""
-        sample, count = self.sample, self.count
-        own = self.kinds[sample.receiver][sample.pairs.row_of_pair]
-        return np.bincount(own * count + self.kinds[sample.sender], None, count**2).reshape(
-            count, -1
-        )
+        sample, laws, kinds = self.sample, self.laws, self.kinds
+        strengths = np.einsum("abp,pq,abq->ab", laws, sample.pairs.norm, laws).clip(0)
+        pairs = kinds[sample.receiver][sample.pairs.row_of_pair] * self.count + kinds[sample.sender]
+        met = np.bincount(pairs, None, self.count**2).reshape(self.count, -1) + 1e-300
+        sizes = (1 + self.gains[:, :2]) * np.sqrt(_sent_and_felt(strengths, met)[kinds])
+        return np.asarray(sizes / (np.median(np.abs(sizes[sample.seen]), axis=0) + 1e-300))
 
     def pulls(self) -> Floats:
         """The squared effect of each pair, with the gains."""
@@ -228,21 +251,30 @@ class KindLaw:
         return np.asarray(np.square(gained).sum(0))
 
 
-def _least_squares(regressors: Floats, labels: Floats, ridge: Floats) -> Floats:
-    columns = regressors.reshape(-1, regressors.shape[-1])
+def _gained(sample: Sample, regressors: Floats, gains: Floats) -> Floats:
+    """With the receivers' gains on all but the own term."""
+    social = np.arange(regressors.shape[-1])[::-1] >= sample.own.shape[-1]
+    return np.asarray(regressors * (1 + gains[sample.receiver, 1, None, None] * social))
+
+
+def _whitening(columns: Floats, ridge: Floats) -> Floats:
+    """A matrix whose product with its transpose is the inverse of the normal equations."""
     normal = columns.T @ columns + ridge
-    scale = 1 / np.sqrt(normal.diagonal() + 1e-300)
-    balanced = normal * scale * scale[:, None] + 1e-9 * np.eye(len(scale))
-    return np.asarray(scale * np.linalg.solve(balanced, scale * (labels.ravel() @ columns)))
+    scale = np.where(normal.diagonal() > 0, normal.diagonal(), np.inf) ** -0.5
+    root = np.linalg.cholesky(normal * scale * scale[:, None] + 1e-9 * np.eye(len(scale)))
+    return np.asarray(scale[:, None] * np.linalg.inv(root).T)
 
 
-def _standardised(strengths: Floats, met: Floats) -> Floats:
-    """Each column's mean over what is usual for the partners that it meets.
+def _sent_and_felt(strengths: Floats, met: Floats) -> Floats:
+    """Factors (kinds, 2) for senders and receivers whose products fit the strengths of the pairs.
 
-    Otherwise a lone leader would seem to respond less than the rest, for having no leader.
+    By plain means, a lone leader would seem to respond less than the rest, for having no leader.
     """
-    usual = np.average(strengths, 1, met)
-    return np.asarray((met * strengths).sum(0) / (usual @ met + 1e-300))
+    sent = np.ones(len(met))
+    for _ in range(_ITERATIONS):
+        felt = (met * strengths).sum(1) / (met @ sent + 1e-300)
+        sent = (met * strengths).sum(0) / (felt @ met + 1e-300)
+    return np.column_stack([sent, felt])
 
 
 def _own_of(sample: Sample) -> Floats:
