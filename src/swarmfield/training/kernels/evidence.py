@@ -51,15 +51,10 @@ def priors(kernel: PairKernel) -> list[Tensor]:
     """
     splines, size = kernel.splines, sum(each.numel() for each in kernel.parameters())
     unit = torch.eye(size, dtype=torch.float64)
-    places = torch.linspace(0, 1, splines.count, dtype=torch.float64)
     groups, first = [], kernel.coefficients.numel()
-    for length in _SMOOTH_OVER:
-        variances, axes = torch.linalg.eigh(
-            (-(((places - places[:, None]) / length) ** 2) / 2).exp()
-        )
-        kept = variances > _CUTOFF * variances[-1]
-        curves = torch.block_diag(*[axes[:, kept] * variances[kept].sqrt()] * splines.sets)
-        groups += [columns @ curves for columns in unit[:, :first].chunk(kernel.order, dim=1)]
+    for each in curves(splines.count):
+        sets = torch.block_diag(*[each] * splines.sets)
+        groups += [columns @ sets for columns in unit[:, :first].chunk(kernel.order, dim=1)]
     for term in kernel.own.values():
         assert isinstance(term, Polynomial)
         degrees = torch.tensor(term.degrees())
@@ -68,21 +63,44 @@ def priors(kernel: PairKernel) -> list[Tensor]:
     return groups
 
 
+def curves(count: int) -> list[Tensor]:
+    """The groups for the coefficients of so many splines, from a constant to the roughest."""
+    places = torch.linspace(0, 1, count, dtype=torch.float64)
+    return [_smooth_over(length, places) for length in _SMOOTH_OVER]
+
+
+def local_curves(count: int) -> list[Tensor]:
+    """As `curves`, each within a short stretch, so that one sharp feature leaves the rest smooth."""
+    places, groups = torch.linspace(0, 1, count, dtype=torch.float64), []
+    for length in _SMOOTH_OVER[-3:]:
+        offsets = places - torch.arange(0, 1.01, 1.5 * length)[:, None]
+        windows = (-((offsets / (1.2 * length)) ** 2) / 2).exp()
+        groups += (windows[..., None] * _smooth_over(length, places)).unbind()
+    return groups
+
+
+def _smooth_over(length: float, places: Tensor) -> Tensor:
+    variances, axes = torch.linalg.eigh((-(((places - places[:, None]) / length) ** 2) / 2).exp())
+    kept = variances > _CUTOFF * variances[-1]
+    return torch.as_tensor(axes[:, kept] * variances[kept].sqrt())
+
+
 def most_probable(
-    equations: Equations, groups: list[Tensor], sizes: Mapping[str, int]
+    equations: Equations, groups: list[Tensor], sizes: Mapping[str, int], sparsity: float = 0.0
 ) -> tuple[str, Tensor]:
     """The first of these models that no other beats strongly, and its coefficients.
 
-    Each model has the first so many coefficients.
+    Each model has the first so many coefficients. Among many groups some are supported by chance,
+    so with `sparsity` a group must explain that many more times its share of the error to stay.
     """
     slopes, moments = equations.slopes.sum(0), equations.moments.sum(0)
     coefficients = slopes.new_zeros(slopes.shape[1])
     for _ in range(_SCATTER_ROUNDS):
         error = equations.scatter(coefficients) ** 0.5
-        _, coefficients = _posterior(slopes / error, moments / error, groups)
+        _, coefficients = _posterior(slopes / error, moments / error, groups, sparsity)
     error = equations.scatter(coefficients) ** 0.5
     fits = {
-        size: _posterior(slopes / error, moments / error, [g for g in groups if not g[size:].any()])
+        size: _posterior(slopes / error, moments / error, [g for g in groups if not g[size:].any()], sparsity)
         for size in set(sizes.values())
     }
     best = max(evidence for evidence, _ in fits.values())
@@ -90,7 +108,7 @@ def most_probable(
     return name, fits[sizes[name]][1][: sizes[name]]
 
 
-def _posterior(slopes: Tensor, moments: Tensor, groups: list[Tensor]) -> tuple[float, Tensor]:
+def _posterior(slopes: Tensor, moments: Tensor, groups: list[Tensor], sparsity: float) -> tuple[float, Tensor]:
     """The log evidence and the mean, for errors of variance 1, by MacKay's fixed-point updates."""
     basis = torch.cat(groups, dim=1)
     group = torch.repeat_interleave(torch.tensor([each.shape[1] for each in groups]))
@@ -100,7 +118,7 @@ def _posterior(slopes: Tensor, moments: Tensor, groups: list[Tensor]) -> tuple[f
         return torch.bincount(group, values)[group].clamp_min(1e-300)
 
     variances = moments.square().sum() / by_group(design.square().sum(0)).clamp_min(1e-30)
-    for _ in range(_ROUNDS):
+    for done in range(_ROUNDS):
         covariance = (design * variances) @ design.T
         covariance.diagonal().add_(1 + 1e-13 * covariance.trace())
         root = torch.linalg.cholesky(covariance)
@@ -109,5 +127,8 @@ def _posterior(slopes: Tensor, moments: Tensor, groups: list[Tensor]) -> tuple[f
         )
         misfit, pulls = solved[:, 0], solved[:, 0] @ solved[:, 1:]
         mean = variances * pulls
-        variances = variances * by_group(pulls.square()) / by_group(solved[:, 1:].square().sum(0))
+        chance = by_group(solved[:, 1:].square().sum(0))
+        if done > _ROUNDS / 3:  # once the groups have shared out what they explain
+            chance = chance * (1 + sparsity / (1 + variances * chance))
+        variances = variances * by_group(pulls.square()) / chance
     return -float(misfit.square().sum() / 2 + root.diagonal().log().sum()), basis @ mean

@@ -1,5 +1,369 @@
-"""For a transformer from snapshots without ids."""
+"""For a transformer from snapshots without ids: a pair law first, and then any law.
 
-from swarmfield.training.methods.weak_form import WeakFormStages
+Everything rests on the weak form of the continuity equation. It is linear in a pair law, which is
+therefore solved for, and kept unless a free network explains held-out snapshots clearly better.
+"""
 
-SnapshotStages = WeakFormStages
+import math
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swarmfield.arrays import Floats, fixed_sample, rms, spread_evenly
+from swarmfield.core import Cloud, Field
+from swarmfield.core.windows import LARGEST_CLOUD
+from swarmfield.data import Motion
+from swarmfield.errors import InputError
+from swarmfield.models import LearnedField
+from swarmfield.models.config import Scales
+from swarmfield.models.pair_kernel import PairKernel
+from swarmfield.models.transformer import Transformer
+from swarmfield.models.weak_form import WeakForm
+from swarmfield.notes import note
+from swarmfield.training.budget import Allowance
+from swarmfield.training.drafting import draft, measure_scales
+from swarmfield.training.examples import Examples
+from swarmfield.training.kernels.potentials import GradientFlow, Potentials
+from swarmfield.training.kernels.radial import as_transformer
+from swarmfield.training.kernels.self_test import most_probable_flow, summed
+from swarmfield.training.methods.weak_form import sparse_law
+from swarmfield.training.objectives.continuity import Continuity, Sampling, Snapshots, stretches_of
+from swarmfield.training.objectives.diffusion import sampling_of, stays_the_same
+from swarmfield.training.objectives.objective import Objective
+from swarmfield.training.preparation import Data
+from swarmfield.training.selection import Design, options, own_terms_to_try
+from swarmfield.training.stages import FIELD_ENDS, Fitted, Stages
+
+# The pairs that one pass over the snapshots may visit.
+_PAIRS_A_SECOND, _PAIRS_A_STEP, _FEWEST_PAIRS = 200_000, 8192, 2_000_000
+_PAIRS_A_ROW = 20  # a row's own work costs as much as so many pairs
+_PAIRS_A_FRAME = 12_000  # and so does a frame's, in the sparse regression
+_LABELLING, _JUDGING = 0.5, 0.15  # of those pairs, where a network visits them
+_BLOCKS = 16  # whose scatter gives the size of the errors
+_SPLINE_INTERVALS = 96
+_CHOOSING = 0.25  # of what is left of the budget
+_FEWEST_STEPS = 50
+_PACES = (1.0, 0.7, 0.5, 0.3, 0.15)  # of the rounds
+_CHECKS = 3  # in a round
+_CLEARLY = 2.5  # standard errors
+# What a richer law must gain: on smooth data a share of the error, and otherwise of the motion.
+_SMOOTH_GAIN, _NOISY_GAIN = 0.4, 0.003
+_IMITATION_STEPS, _IMITATION_BATCH, _IMITATION_ROWS = 4000, 1024, 100_000
+
+
+class SnapshotStages(Stages):
+    """It gives no verdict on interaction, since it fits no baseline."""
+
+    _sampling: Sampling
+
+    def run(self) -> Fitted:
+        self._require_honoured()
+        self.monitor.say(f"Taking the frames as snapshots; the split is by {self.data.split}.")
+        # A pair law has few terms, which an information criterion chooses, so validation joins in.
+        parts = [part.motion for part in (self.data.training, self.data.validation)]
+        law, doubt = self._pair_law(parts, self._designs)
+        self.monitor.say(_in_words(self._sampling))
+        sampling, network = self._sampling, self._network(law)
+        if network is None:
+            self._sampling = sampling
+            if not self.monitor.interrupted:
+                self.monitor.say("A pair law of the distance alone explains as much, and is kept.")
+            if doubt:
+                note(doubt)
+        else:
+            self.monitor.say(f"Using {Design.of(network)}.")
+        if sampling.independent and stays_the_same(self._snapshots(parts[0], 1.0)):
+            note(
+                "The snapshots differ by little more than samples of one cloud would, so they "
+                "cannot determine the law. Record a group that is disturbed or has not yet settled."
+            )
+        return Fitted(self.data, self._with_noise(network or self._as_transformer(law)), None)
+
+    def refit(self, field: Field) -> Field:
+        assert isinstance(field, LearnedField)
+        design = Design.of(field)
+        self.settings = replace(self.settings, own_term=field.config.own_term)
+        law, _ = self._pair_law([self.data.training.motion], [design])
+        if field.config.pairwise and not field.config.kinds and design.symmetry == self._symmetry:
+            return self._with_noise(self._as_transformer(law))
+        network = self._draft(design, law).rebuilt(own_term=field.config.own_term)
+        if objective := self._objective(law, _PACES[0]):
+            self._descend(network, objective, FIELD_ENDS, 1.0)
+        return self._with_noise(network)
+
+    def _require_honoured(self) -> None:
+        settings, tracks = self.settings, self.data.test.tracks
+        bars = {
+            "walls. Drop `arena`": tracks.space.walled,
+            "an exit. Drop `exit`": bool(tracks.space.exits),
+            "the sphere. Use `steer`": tracks.space.curved,
+            "`inputs`. Drop them": bool(settings.inputs),
+            "`driven` kinds. Drop them": bool(settings.driven),
+            "`data`, since it takes no derivatives of tracks. Drop it": settings.data != "auto",
+        }
+        if bar := next((words for words, holds in bars.items() if holds), None):
+            raise InputError(
+                f"{tracks.source} has no ids, and a fit to snapshots takes no account of {bar}, or "
+                "add an id column."
+            )
+
+    @cached_property
+    def _symmetry(self) -> str:
+        return options(self.settings, self.data).symmetries[0]
+
+    @cached_property
+    def _designs(self) -> list[Design]:
+        """With a radius, the forces within it may add up."""
+        choices, settings = options(self.settings, self.data), self.settings
+        either = settings.radius if settings.pooling == "auto" else None
+        choices = replace(choices, neighbours=choices.neighbours[:1], sum_within=either)
+        return choices.neighbourhoods(self._symmetry)
+
+    @cached_property
+    def _scales(self) -> Scales:
+        felt = (self._designs[0].neighbours, self.settings.radius)
+        return measure_scales(self.data.training, False, *felt)[0]
+
+    @cached_property
+    def _keys(self) -> int:
+        return self.draft(self._designs[0]).keys_per_query(min(self.group_size, LARGEST_CLOUD))
+
+    @cached_property
+    def _pairs(self) -> float:
+        steps = self.settings.steps
+        pairs = steps * _PAIRS_A_STEP if steps else self.budget.seconds * _PAIRS_A_SECOND
+        return max(pairs, _FEWEST_PAIRS)
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        """Apart from the trainer's, which a checkpoint sets."""
+        return np.random.default_rng([self.settings.seed, 1])
+
+    def _snapshots(self, motion: Motion, share: float) -> Snapshots:
+        rows = share * self._pairs / (self._keys + _PAIRS_A_ROW)
+        return Snapshots.drawn(motion, rows, self._scales, self._rng, self.device)
+
+    @cached_property
+    def _held_out(self) -> Snapshots:
+        return self._snapshots(self.data.validation.motion, _JUDGING)
+
+    def _measure_sampling(self, law: Field, share: float) -> None:
+        snapshots = self._snapshots(self.data.training.motion, share)
+        self._sampling = self.trainer.group.broadcast(sampling_of(snapshots, law))
+
+    def _with_noise(self, field: LearnedField) -> LearnedField:
+        field.noise = self._sampling.noise or None
+        return field
+
+    def _pair_law(self, parts: list[Motion], designs: list[Design]) -> tuple[Field, str | None]:
+        """By sparse regression, or better by the self-test where that applies; with any doubt."""
+        self.monitor.update("pair law", 0.0, None)
+        doubts: dict[Field, str | None] = {}
+        for design in designs:
+            field = self._kernel(self.data, design, "weak-form")
+            assert isinstance(field, WeakForm)
+            work = (self._pairs, self._rng, math.ceil(self._pairs / _PAIRS_A_FRAME))
+            solved, doubt = sparse_law(field, parts, self.settings.own_term, *work)
+            doubts[solved] = doubt
+        laws = list(doubts)
+        self._measure_sampling(laws[0], _JUDGING)
+        if flow := self._gradient_flow(parts, laws[0]):
+            laws.insert(0, flow)
+        law = self._first_good_enough(laws)
+        if law is not flow:
+            self._measure_sampling(law, _LABELLING)
+        return law, doubts.get(law)
+
+    def _kernel(self, data: Data, design: Design, model: str) -> PairKernel:
+        settings = replace(self.settings, model=model, width=_SPLINE_INTERVALS, depth=None)
+        kernel = draft(data, settings, design, True).to(self.device).rebuilt(kinds=())
+        assert isinstance(kernel, PairKernel)
+        return kernel
+
+    def _gradient_flow(self, parts: list[Motion], rough: Field) -> GradientFlow | None:
+        """It takes every pair of the same particles, in frame after frame."""
+        tracks = parts[0].tracks
+        frames = self._pairs / np.square(tracks.frame_sizes, dtype=float).mean()
+        if rough.local or self._sampling.independent or frames < _BLOCKS:
+            return None
+        own = "full" in own_terms_to_try(self.settings, tracks.space)
+        potentials, blocks = Potentials(tracks, self._scales.nearest_distance, own), []
+        if self.settings.own_term == "full" and len(potentials.sizes) == 1:
+            return None
+        total = sum(part.tracks.frame_count for part in parts)
+        for part in (each.tracks for each in parts):
+            share = part.frame_count / total
+            longest = max(4, int(2 * min(frames, total) / _BLOCKS))
+            every = [s for s in stretches_of(part, longest) if not np.ptp(part.frame_sizes[s])]
+            chosen = spread_evenly(np.arange(len(every)), math.ceil(len(every) * frames / total))
+            count = min(math.ceil(share * _BLOCKS), len(chosen))
+            for block in np.array_split(chosen, count) if count else ():
+                self.monitor.update("pair law", len(blocks) / (_BLOCKS + 1), None)
+                if self.monitor.interrupted:
+                    return None
+                noisy = not self._sampling.smooth
+                stretches = [every[n] for n in block]
+                blocks.append(summed(potentials, part, stretches, noisy, self.device))
+        if len(blocks) < 2:
+            return None
+
+        def solved() -> GradientFlow:
+            given = (potentials, blocks, self._sampling.noise, tracks.frame_interval or 1.0)
+            _, amounts = self.trainer.group.broadcast(most_probable_flow(*given))
+            kernel = self._kernel(self.data, self._designs[0], "pair-kernel")
+            flow = GradientFlow(potentials, amounts, kernel)
+            flow.noise = self._sampling.noise
+            return flow
+
+        # The noise sets the size of the forces in a settled group, so it is measured with care.
+        self._measure_sampling(solved(), 1.0)
+        return None if self._sampling.independent else solved()
+
+    def _draft(self, design: Design, law: Field) -> LearnedField:
+        """Sized to the velocities of the law."""
+        velocities = self._held_out.velocities(law)
+        speed = rms(velocities[np.isfinite(velocities)]) * velocities.shape[1] ** 0.5
+        motion = self.data.training.motion
+        labels = np.zeros_like(motion.states)
+        labels[:, 0] = speed
+        data = replace(self.data, training=Examples(motion, labels, motion.known))
+        return draft(data, self.settings, design, True).to(self.device)
+
+    def _objective(self, law: Field, pace: float) -> Continuity | None:
+        """None if there are too few frames for labels."""
+        seed = int(self._rng.integers(2**32))
+        training, validation = (
+            each.labelled(law, self._sampling, seed)
+            for each in (self._snapshots(self.data.training.motion, _LABELLING), self._held_out)
+        )
+        if not (training.labels.any() and validation.labels.any()):
+            return None
+        return Continuity(training, validation, self._sampling, self._keys, pace, self.device)
+
+    def _network(self, law: Field) -> LearnedField | None:
+        """The best free network, if it beats the pair law."""
+        if self.monitor.interrupted or not (objective := self._objective(law, _PACES[0])):
+            return None
+        own_terms = own_terms_to_try(self.settings, law.space)
+        own_terms = [name for name in own_terms if name in ("none", "full")]
+        symmetries = options(self.settings, self.data).symmetries
+        forms = [
+            (replace(self._design_of(law), symmetry=symmetry), own_term)
+            for symmetry, own_term in product(symmetries, own_terms)
+            if symmetry != "none" or own_term == own_terms[-1]
+        ]
+        began, networks = self.budget.spent(), []
+        until = began + _CHOOSING * (1 - began)
+        for done, (design, own_term) in enumerate(forms):
+            if networks and (self.monitor.interrupted or self.budget.exhausted()):
+                break
+            network = self._draft(design, law).rebuilt(own_term=own_term)
+            share = self.budget.share(until, len(forms) - done, _CHOOSING / len(forms), _FEWEST_STEPS)
+            self.trainer.train(network, objective, share, f"trying {design}, own term {own_term}", 1)
+            networks.append(network)
+        network = self._first_good_enough(networks)
+        self._descend(network, None, 0.85, 1 - _CHOOSING)
+        if self._first_good_enough([law, network]) is law:
+            self.trainer.still_improving = False
+            return None
+        return network
+
+    def _design_of(self, law: Field) -> Design:
+        return self._designs[-1 if law.pooling == "sum" else 0]
+
+    def _descend(
+        self, network: LearnedField, objective: Continuity | None, until: float, steps: float
+    ) -> None:
+        """Rounds of regression. Unless an objective is given, the network labels the first too."""
+        for done, pace in enumerate(_PACES):
+            if self.monitor.interrupted or (done and self.budget.exhausted()):
+                return
+            if not (objective := objective or self._objective(network, pace)):
+                return
+            share = self.budget.share(until, len(_PACES) - done, steps / len(_PACES))
+            self.trainer.train(network, objective, share, f"fitting, round {done + 1}", _CHECKS)
+            if not self._sampling.independent:
+                self._measure_sampling(self._with_noise(network), _JUDGING)
+            objective = None
+
+    def _first_good_enough(self, laws):
+        """Each in turn replaces the one before only if it clearly explains more."""
+        best, *others = laws
+        held_out, sampling = self._held_out, self._sampling
+        frames = held_out.motion.tracks.frame_of_row
+        velocities = held_out.velocities(best)
+        for law in others:
+            rival = held_out.velocities(law)
+            # Halfway between them, this is exactly the fall in the squared correction.
+            lacking = held_out.corrections((velocities + rival) / 2, sampling, seed=0)
+            if not (known := np.isfinite(lacking).all(axis=1)).any():
+                break
+            change, lacking = (rival - velocities)[known], lacking[known]
+            gains = 2 * (change * lacking).sum(axis=1)
+            least = _NOISY_GAIN * np.square(rival[known]).sum()
+            if sampling.smooth:
+                least = _SMOOTH_GAIN * np.nansum(held_out.corrections(velocities, sampling, 0) ** 2)
+            blocks = np.array([each.sum() for each in np.array_split(gains, _BLOCKS)])
+            chance = 0.0 if sampling.smooth else _CLEARLY * blocks.std(ddof=1) * _BLOCKS**0.5
+            print("  contest", type(best).__name__, type(law).__name__, getattr(getattr(law,'config',0),'symmetry',0), getattr(getattr(law,'config',0),'own_term',0), gains.sum(), least, chance, sampling, round(self.budget.spent()*self.budget.seconds))
+            if self.trainer.group.broadcast(bool(gains.sum() > max(least, chance))):
+                best, velocities = law, rival
+        return best
+
+    def _as_transformer(self, law: Field) -> LearnedField:
+        like = self._draft(self._design_of(law), law)
+        kernel = law.kernel if isinstance(law, GradientFlow) else law
+        assert isinstance(like, Transformer) and isinstance(kernel, PairKernel)
+        field = as_transformer(_in_scales(kernel, like), like)
+        if isinstance(law, GradientFlow) and (law.has_own_term or self.settings.own_term == "full"):
+            own = like.rebuilt(model=None, own_term="full", kinds=(), scales=field.config.scales)
+            rest = self.budget.share(FIELD_ENDS, 1, 1.0)
+            rest = replace(rest, fewest_steps=10 * _FEWEST_STEPS).at_most(_IMITATION_STEPS)
+            objective = _Imitation(law, self.data.training.motion, self.device)
+            self.trainer.train(own, objective, rest, "own term", 1)
+            field = field.rebuilt(own_term="full", polynomial=False)
+            field.own.load_state_dict(own.own.state_dict())
+        return field
+
+
+def _in_words(sampling: Sampling) -> str:
+    if sampling.independent:
+        return "Each snapshot is taken as a fresh sample of the group."
+    return f"The snapshots show the same particles, with{'out' * (not sampling.noise)} noise."
+
+
+@torch.no_grad()
+def _in_scales(kernel: PairKernel, like: LearnedField) -> PairKernel:
+    """The same law, with the typical speed and the time step of `like`."""
+    scales = replace(kernel.config.scales, output=like.config.scales.output)
+    other = kernel.rebuilt(scales=scales, step=like.config.step)
+    for coefficients in other.parameters():
+        coefficients *= kernel.config.scales.output / scales.output
+    assert isinstance(other, PairKernel)
+    return other
+
+
+class _Imitation(Objective[LearnedField]):
+    """Teaches an own term how a lone particle moves under a law."""
+
+    @torch.no_grad()
+    def __init__(self, law: Field, motion: Motion, device: torch.device) -> None:
+        rows = fixed_sample(np.arange(len(motion.states)), _IMITATION_ROWS)
+        self._places = torch.as_tensor(motion.states[rows], device=device)
+        self._labels = law(0.0, Cloud(self._places[:, None]))[:, 0]
+        self._scale = float(self._labels.square().sum(-1).mean()) or 1.0
+
+    def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
+        rows = torch.as_tensor(rng.integers(len(self._places), size=_IMITATION_BATCH))
+        return self._errors(field, rows).mean()
+
+    def validation_losses(self, field: LearnedField) -> Floats:
+        return np.asarray(self._errors(field, slice(None)).cpu().numpy())
+
+    def _errors(self, field: LearnedField, rows: Tensor | slice) -> Tensor:
+        found = field.forward(0.0, Cloud(self._places[rows]))[0]
+        return (found - self._labels[rows]).square().sum(-1) / self._scale

@@ -11,7 +11,6 @@ The test functions are Gaussians. Both sides are integrated over time against a 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -20,12 +19,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from swarmfield.arrays import Floats, Ints, spread_evenly
-from swarmfield.core import Cloud, PairFinder, cut_window
+from swarmfield.core import Cloud, cut_window
 from swarmfield.core.calling import PAIRS_PER_CHUNK
-from swarmfield.data import Tracks
+from swarmfield.data import Motion, Tracks
+from swarmfield.models import LearnedField
 from swarmfield.models.weak_form import WeakForm
 from swarmfield.notes import note
 from swarmfield.training.kernels.splines import regressors, span_splines
+from swarmfield.training.objectives.continuity import stretches_of
 from swarmfield.training.selection import Design, options
 from swarmfield.training.stages import Fitted, Stages
 
@@ -35,6 +36,7 @@ _TESTS = 192
 _WIDTHS = (0.4, 0.7, 1.2)  # times the usual distance between two particles
 _MOST_WINDOWS = 1200
 _MOST_FRAMES, _MOST_STRETCHES = 6000, 200  # of more, an even sample is taken
+_LONGEST = 200  # intervals in a stretch
 _OVERLAP_SAMPLE = 4000
 _FLOOR = 1e-3  # of the largest variance, below which no combination of tests is trusted more
 _FEWEST_KEYS = 64
@@ -52,27 +54,42 @@ class WeakFormStages(Stages):
         field = self.draft(Design(None, symmetry))
         assert isinstance(field, WeakForm)
         # The terms are chosen by an information criterion, so the validation part joins in.
-        parts = [part.motion.tracks for part in (self.data.training, self.data.validation)]
-        motion = self.data.training.motion
-        rows = parts[0].frame_rows(spread_evenly(np.arange(parts[0].frame_count), 50))
-        span_splines(field, [cut_window(motion, r[None], self.device).cloud for r in rows])
+        parts = [part.motion for part in (self.data.training, self.data.validation)]
         pairs = _PAIRS_PER_SECOND * self.budget.seconds
-        equations = weak_equations(field, parts, pairs, self.trainer.rng)
+        law, doubt = sparse_law(field, parts, self.settings.own_term, pairs, self.trainer.rng)
+        if doubt:
+            note(doubt)
+        return Fitted(self.data, law, None)
 
-        kernels, count = len(field.amounts), equations.columns.shape[-1]
-        problem = SparseProblem(equations)
-        (_, alone), (found, _) = (problem.solution(range(first, count)) for first in (kernels, 0))
-        if found[:kernels].any() and alone > _DOUBTFUL:
-            note(
-                f"With no interaction, a cubic force and diffusion explain {alone:.1%} of the "
-                "changes. The interaction found may stand for a force that is not cubic; clouds "
-                "of other shapes and places would tell."
-            )
-        field.set_terms(*field.amounts.new_tensor(found[:-1]).tensor_split([kernels]))
-        needless = self.settings.own_term == "auto" and not found[kernels:-1].any()
-        own_term = "none" if needless else field.config.own_term
-        noise = float(found[-1]) ** 0.5 or None
-        return Fitted(self.data, field.rebuilt(own_term=own_term, noise=noise), None)
+
+def sparse_law(
+    field: WeakForm,
+    parts: Sequence[Motion],
+    own_term: str,
+    pairs: float,
+    rng: np.random.Generator,
+    most_frames: int = _MOST_FRAMES,
+) -> tuple[LearnedField, str | None]:
+    """The draft with the terms that the snapshots support, and any doubt about its interaction."""
+    tracks, device = parts[0].tracks, field.coefficients.device
+    rows = tracks.frame_rows(spread_evenly(np.arange(tracks.frame_count), 50))
+    span_splines(field, [cut_window(parts[0], r[None], device).cloud for r in rows])
+    recordings = [part.tracks for part in parts]
+    equations = weak_equations(field, recordings, pairs, rng, min(most_frames, _MOST_FRAMES))
+
+    kernels, count = len(field.amounts), equations.columns.shape[-1]
+    problem, doubt = SparseProblem(equations), None
+    (_, alone), (found, _) = (problem.solution(range(first, count)) for first in (kernels, 0))
+    if found[:kernels].any() and alone > _DOUBTFUL:
+        doubt = (
+            f"With no interaction, a cubic force and diffusion explain {alone:.1%} of the "
+            "changes. The interaction found may stand for a force that is not cubic; clouds "
+            "of other shapes and places would tell."
+        )
+    field.set_terms(*field.amounts.new_tensor(found[:-1]).tensor_split([kernels]))
+    needless = own_term == "auto" and not found[kernels:-1].any()
+    own_term = "none" if needless else field.config.own_term
+    return field.rebuilt(own_term=own_term, noise=float(found[-1]) ** 0.5 or None), doubt
 
 
 @dataclass(frozen=True)
@@ -91,14 +108,14 @@ class Equations:
 
 @torch.no_grad()
 def weak_equations(
-    field: WeakForm, parts: Sequence[Tracks], pairs: float, rng: np.random.Generator
+    field: WeakForm, parts: Sequence[Tracks], pairs: float, rng: np.random.Generator, most_frames: int = _MOST_FRAMES
 ) -> Equations:
     """The coefficients are the dictionary's, then the own term's. It visits about `pairs`."""
     own = sum(coefficients.numel() for coefficients in field.own.parameters())
     to_terms = torch.block_diag(field.dictionary().T, torch.eye(own + 1).to(field.coefficients))
-    stretches = [(tracks, frames) for tracks in parts for frames in _stretches(tracks)]
+    stretches = [(tracks, frames) for tracks in parts for frames in stretches_of(tracks, _LONGEST)]
     length = np.mean([len(frames) for _, frames in stretches])
-    most = min(_MOST_STRETCHES, int(_MOST_FRAMES / length))
+    most = min(_MOST_STRETCHES, math.ceil(most_frames / length))
     stretches = [stretches[n] for n in spread_evenly(np.arange(len(stretches)), most)]
     shortest = int(2 * len(stretches) * length / _MOST_WINDOWS)
     rows = sum(tracks.frame_sizes[frames].sum() for tracks, frames in stretches)
@@ -123,14 +140,6 @@ def weak_equations(
         energy.append(np.trapezoid((to_terms.T @ squares @ to_terms).cpu().numpy(), clock, axis=0))
     stacked = (np.concatenate(each) for each in (columns, instruments, changes))
     return Equations(np.sum(energy, axis=0), *stacked)
-
-
-def _stretches(tracks: Tracks) -> Iterator[Ints]:
-    """Runs of successive frames, cut into pieces of bounded length that share their ends."""
-    for frames in tracks.unbroken_frames():
-        pieces = math.ceil((len(frames) - 1) / 200)
-        edges = np.linspace(0, len(frames) - 1, pieces + 1).round().astype(int)
-        yield from (frames[first : last + 1] for first, last in pairwise(edges))
 
 
 def _windows(intervals: int, shortest: int) -> tuple[Ints, Floats]:
@@ -179,11 +188,14 @@ class _Gaussians:
         """A snapshot's mean of each test, the rate that each coefficient gives it, and sum F^2."""
         field, rows = self.field, self.tracks.frame_rows(np.array([frame]))[0]
         positions, size = field.coefficients.new_tensor(self.tracks.positions[rows]), len(rows)
-        found = []
-        for queries in positions.split(max(16, min(4 * PAIRS_PER_CHUNK // min(keys, size), 1024))):
-            # In a large cloud, each batch of queries feels a fresh sample of it.
-            felt = slice(None) if size <= keys else self.rng.choice(size, keys, replace=False)
-            pairs = PairFinder(Cloud(positions[felt]), field.space, 1, None)(Cloud(queries), None)
+        found, whole = [], field.pair_finder(Cloud(positions))
+        at_once = max(16, min(4 * PAIRS_PER_CHUNK // min(keys, size), 1024))
+        for members in torch.arange(size, device=positions.device).split(at_once):
+            queries, finder = positions[members], whole
+            if size > keys and not field.local:  # each batch feels a fresh sample of a large cloud
+                felt = self.rng.choice(size, keys, replace=False)
+                finder = field.pair_finder(Cloud(positions[felt]))
+            pairs = finder(Cloud(queries), members[None])
             terms = regressors(field, Cloud(queries), pairs).flatten(1) * field.config.scales.output
             values, gradients, laplacians = self.at(queries)
             diffusion = laplacians.sum(1, keepdim=True) / 2
