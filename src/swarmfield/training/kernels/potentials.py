@@ -40,7 +40,7 @@ class RadialSplines:
     """
 
     def __init__(self, count: int, core: float, reach: float, softening: float) -> None:
-        self.count, self.reach, self._core, self._softening = count, reach, core, softening
+        self.count, self._core, self._softening = count, core, softening
         self._spacing = math.log1p(reach / core) / count
         knots = core * (self._spacing * torch.arange(-1, count).double()).expm1()
         self.distances = (knots[1:] + knots[:-1]) / 2  # at which the coefficients are the slopes
@@ -92,8 +92,10 @@ class Potentials:
             for each in (np.minimum, np.maximum)
         )
         periods = tracks.space.periods(d)
-        widest = 1.1 * np.linalg.norm(highs - lows, axis=1).max() or self._extent
-        reach = float(min(widest, periods[periods > 0].min(initial=np.inf) / 2))
+        widest = float(np.linalg.norm(highs - lows, axis=1).max()) or self._extent
+        # The splines fall to zero at their reach, which in open space lies well beyond any pair.
+        reach = float(min(1.3 * widest, periods[periods > 0].min(initial=np.inf) / 2))
+        self.farthest = min(widest, reach)
         self.pair = RadialSplines(_PAIR_SPLINES, 3 * nearest, reach, _SOFTENING * nearest)
         self.sizes = {"none": _PAIR_SPLINES}  # how many of the potentials each form of law has
         self._own = own and tracks.space == Flat()
@@ -180,7 +182,7 @@ class GradientFlow(Field):
         assert isinstance(bare, PairKernel)
         self.space, self._potentials = potentials.space, potentials
         self.kernel = kernel = bare
-        kernel.splines.span(kernel.config.scales.nearest_distance, potentials.pair.reach)
+        kernel.splines.span(kernel.config.scales.nearest_distance, potentials.farthest)
         amounts, pair = amounts.to(kernel.coefficients), potentials.sizes["none"]
         self._own = amounts[pair:]
         distances = kernel.splines.distances(4 * kernel.splines.count)[1:]

@@ -15,7 +15,7 @@ from swarmfield.models.transformer import Transformer
 
 _POINTS = 400
 _LOG_DISTANCE = 1  # among the scalars of `pair_features`
-_DX, _DV = 0, 2  # among its vectors
+_DX, _DIRECTION, _DV = 0, 1, 2  # among its vectors
 _BEYOND = 10.0  # times the kernel's reach, up to which its last value is matched
 _SHARPNESS = 1.2  # of a ramp, over the spacing of the ramps
 _RIDGE = 1e-12  # since the sum is taken in single precision
@@ -30,7 +30,7 @@ def as_transformer(kernel: PairKernel, like: Transformer) -> LearnedField:
     near = kernel.splines.distances(_POINTS)
     far = near[-1] * _BEYOND ** torch.linspace(0, 1, _POINTS // 10).to(near)
     distances = torch.cat([near, far])
-    scalars = _scalars_at(field, distances)
+    scalars, lengths = _features_at(field, distances)
 
     first, *others = (layer.weight for layer in field.encoder if isinstance(layer, Dense))
     low, high = scalars[_LOG_DISTANCE, [0, _POINTS - 1]].tolist()
@@ -43,17 +43,27 @@ def as_transformer(kernel: PairKernel, like: Transformer) -> LearnedField:
 
     ramps = field.encoder(scalars).double()
     ramps = torch.cat([ramps, torch.ones_like(ramps[:1])])
-    normal = ramps @ ramps.T
-    normal.diagonal().add_(_RIDGE * normal.diagonal().mean())
-    found = torch.linalg.solve(normal, ramps @ kernel.splines(kernel.coefficients, distances).T)
-    field.mean_head.values.weight[[_DX, _DV][: field.order]] = found.T.float()
+    kernels, values = kernel.splines(kernel.coefficients, distances), field.mean_head.values.weight
+    # A force along dx is shared between two vectors, which together follow sharper bends.
+    lengths = lengths / (1 + lengths[_DX] ** 2).sqrt()
+    columns = torch.cat([ramps * lengths[_DX], ramps * lengths[_DIRECTION]])
+    values[[_DX, _DIRECTION]] = _least_squares(columns, kernels[0] * lengths[_DX]).view(2, -1)
+    if field.order == 2:
+        values[_DV] = _least_squares(ramps, kernels[1])
     return field
 
 
-def _scalars_at(field: Transformer, distances: Tensor) -> Tensor:
-    """(features, distances), for a particle at rest with neighbours along its first axis."""
+def _least_squares(columns: Tensor, target: Tensor) -> Tensor:
+    normal = columns @ columns.T
+    normal.diagonal().add_(_RIDGE * normal.diagonal().mean())
+    return torch.as_tensor(torch.linalg.solve(normal, columns @ target)).float()
+
+
+def _features_at(field: Transformer, distances: Tensor) -> tuple[Tensor, Tensor]:
+    """The scalars and the vectors' lengths, for a particle at rest with neighbours on an axis."""
     d = field.config.dimension
     dx = torch.eye(d).to(distances)[0, :, None, None, None] * distances
     query = Cloud(distances.new_zeros(1, field.order * d))
     pairs = Pairs(dx, torch.zeros_like(dx), torch.ones_like(dx[0]), query.columns)
-    return pair_features(field.config, pairs, query).scalars[:, 0, 0]
+    features = pair_features(field.config, pairs, query)
+    return features.scalars[:, 0, 0], features.vectors[:, 0, 0, 0].double()

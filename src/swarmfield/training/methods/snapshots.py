@@ -5,19 +5,21 @@ therefore solved for, and kept unless a free network explains held-out snapshots
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Floats, fixed_sample, rms, spread_evenly
+from swarmfield.arrays import Floats, fixed_sample, spread_evenly
 from swarmfield.core import Cloud, Field
 from swarmfield.core.windows import LARGEST_CLOUD
 from swarmfield.data import Motion
-from swarmfield.errors import InputError
+from swarmfield.errors import DivergenceError, InputError
 from swarmfield.models import LearnedField
 from swarmfield.models.config import Scales
 from swarmfield.models.pair_kernel import PairKernel
@@ -31,18 +33,20 @@ from swarmfield.training.kernels.potentials import GradientFlow, Potentials
 from swarmfield.training.kernels.radial import as_transformer
 from swarmfield.training.kernels.self_test import most_probable_flow, summed
 from swarmfield.training.methods.weak_form import sparse_law
-from swarmfield.training.objectives.continuity import Continuity, Sampling, Snapshots, stretches_of
+from swarmfield.training.objectives.continuity import Continuity, Gain, Sampling, Snapshots, gain, stretches_of
 from swarmfield.training.objectives.diffusion import sampling_of, stays_the_same
-from swarmfield.training.objectives.objective import Objective
+from swarmfield.training.objectives.lone_particles import LoneParticles, blank_own_term
 from swarmfield.training.preparation import Data
 from swarmfield.training.selection import Design, options, own_terms_to_try
 from swarmfield.training.stages import FIELD_ENDS, Fitted, Stages
+
+F = TypeVar("F", bound=Field)
 
 # The pairs that one pass over the snapshots may visit.
 _PAIRS_A_SECOND, _PAIRS_A_STEP, _FEWEST_PAIRS = 200_000, 8192, 2_000_000
 _PAIRS_A_ROW = 20  # a row's own work costs as much as so many pairs
 _PAIRS_A_FRAME = 12_000  # and so does a frame's, in the sparse regression
-_LABELLING, _JUDGING = 0.5, 0.15  # of those pairs, where a network visits them
+_LABELLING, _JUDGING = 0.3, 0.1  # of those pairs, where a network visits them
 _BLOCKS = 16  # whose scatter gives the size of the errors
 _SPLINE_INTERVALS = 96
 _CHOOSING = 0.25  # of what is left of the budget
@@ -51,8 +55,10 @@ _PACES = (1.0, 0.7, 0.5, 0.3, 0.15)  # of the rounds
 _CHECKS = 3  # in a round
 _CLEARLY = 2.5  # standard errors
 # What a richer law must gain: on smooth data a share of the error, and otherwise of the motion.
-_SMOOTH_GAIN, _NOISY_GAIN = 0.4, 0.003
-_IMITATION_STEPS, _IMITATION_BATCH, _IMITATION_ROWS = 4000, 1024, 100_000
+_SMOOTH_GAIN, _NOISY_GAIN = 0.7, 0.003
+_FLATTERY_MARGIN = 0.25  # since the pair law's runs are only like the recording
+_EXACT = 1e-5  # of the motion; a pair law that leaves less unexplained has no rival
+_FEWEST_IMITATION_STEPS = 500
 
 
 class SnapshotStages(Stages):
@@ -170,12 +176,12 @@ class SnapshotStages(Stages):
             solved, doubt = sparse_law(field, parts, self.settings.own_term, *work)
             doubts[solved] = doubt
         laws = list(doubts)
-        self._measure_sampling(laws[0], _JUDGING)
+        self._measure_sampling(laws[0], 1.0)
         if flow := self._gradient_flow(parts, laws[0]):
             laws.insert(0, flow)
         law = self._first_good_enough(laws)
-        if law is not flow:
-            self._measure_sampling(law, _LABELLING)
+        if flow and law is not flow:
+            self._measure_sampling(law, 1.0)
         return law, doubts.get(law)
 
     def _kernel(self, data: Data, design: Design, model: str) -> PairKernel:
@@ -226,7 +232,7 @@ class SnapshotStages(Stages):
     def _draft(self, design: Design, law: Field) -> LearnedField:
         """Sized to the velocities of the law."""
         velocities = self._held_out.velocities(law)
-        speed = rms(velocities[np.isfinite(velocities)]) * velocities.shape[1] ** 0.5
+        speed = np.nanmean(np.square(velocities).sum(axis=1)) ** 0.5
         motion = self.data.training.motion
         labels = np.zeros_like(motion.states)
         labels[:, 0] = speed
@@ -246,7 +252,9 @@ class SnapshotStages(Stages):
 
     def _network(self, law: Field) -> LearnedField | None:
         """The best free network, if it beats the pair law."""
-        if self.monitor.interrupted or not (objective := self._objective(law, _PACES[0])):
+        if self.monitor.interrupted or self._is_exact(law):
+            return None
+        if not (objective := self._objective(law, _PACES[0])):
             return None
         own_terms = own_terms_to_try(self.settings, law.space)
         own_terms = [name for name in own_terms if name in ("none", "full")]
@@ -267,10 +275,14 @@ class SnapshotStages(Stages):
             networks.append(network)
         network = self._first_good_enough(networks)
         self._descend(network, None, 0.85, 1 - _CHOOSING)
-        if self._first_good_enough([law, network]) is law:
+        if not self._beats(network, law):
             self.trainer.still_improving = False
             return None
         return network
+
+    def _is_exact(self, law: Field) -> bool:
+        found = gain(self._held_out, self._sampling, law, law)
+        return self.trainer.group.broadcast(found.unexplained < _EXACT * found.motion)
 
     def _design_of(self, law: Field) -> Design:
         return self._designs[-1 if law.pooling == "sum" else 0]
@@ -286,33 +298,47 @@ class SnapshotStages(Stages):
                 return
             share = self.budget.share(until, len(_PACES) - done, steps / len(_PACES))
             self.trainer.train(network, objective, share, f"fitting, round {done + 1}", _CHECKS)
-            if not self._sampling.independent:
-                self._measure_sampling(self._with_noise(network), _JUDGING)
+            if self._sampling.noise and not self._sampling.independent and done % 3 == 0:
+                self._measure_sampling(self._with_noise(network), 2 * _LABELLING)
             objective = None
 
-    def _first_good_enough(self, laws):
-        """Each in turn replaces the one before only if it clearly explains more."""
+    def _first_good_enough(self, laws: Sequence[F]) -> F:
+        """Each in turn replaces the best so far only if it clearly explains more."""
         best, *others = laws
-        held_out, sampling = self._held_out, self._sampling
-        frames = held_out.motion.tracks.frame_of_row
-        velocities = held_out.velocities(best)
         for law in others:
-            rival = held_out.velocities(law)
-            # Halfway between them, this is exactly the fall in the squared correction.
-            lacking = held_out.corrections((velocities + rival) / 2, sampling, seed=0)
-            if not (known := np.isfinite(lacking).all(axis=1)).any():
-                break
-            change, lacking = (rival - velocities)[known], lacking[known]
-            gains = 2 * (change * lacking).sum(axis=1)
-            least = _NOISY_GAIN * np.square(rival[known]).sum()
-            if sampling.smooth:
-                least = _SMOOTH_GAIN * np.nansum(held_out.corrections(velocities, sampling, 0) ** 2)
-            blocks = np.array([each.sum() for each in np.array_split(gains, _BLOCKS)])
-            chance = 0.0 if sampling.smooth else _CLEARLY * blocks.std(ddof=1) * _BLOCKS**0.5
-            print("  contest", type(best).__name__, type(law).__name__, getattr(getattr(law,'config',0),'symmetry',0), getattr(getattr(law,'config',0),'own_term',0), gains.sum(), least, chance, sampling, round(self.budget.spent()*self.budget.seconds))
-            if self.trainer.group.broadcast(bool(gains.sum() > max(least, chance))):
-                best, velocities = law, rival
+            if self._clear(gain(self._held_out, self._sampling, best, law)):
+                best = law
         return best
+
+    def _clear(self, found: Gain) -> bool:
+        least = _SMOOTH_GAIN * found.unexplained
+        if not self._sampling.smooth:
+            least = max(_NOISY_GAIN * found.motion, _CLEARLY * found.error)
+        print("  contest", found, least, self._sampling, round(self.budget.spent()*self.budget.seconds))
+        return self.trainer.group.broadcast(found.size > least)
+
+    def _beats(self, network: LearnedField, law: Field) -> bool:
+        """Where kicks carry particles across the features of a force between two frames, labels
+        are blurred, and flatter a blurred law. The pair law's own runs show by how much."""
+        sampling = self._sampling
+        found = gain(self._snapshots(self.data.validation.motion, _LABELLING), sampling, law, network)
+        if not (clear := self._clear(found)) or sampling.smooth or sampling.independent:
+            return clear
+        try:
+            flattery = gain(self._held_out.simulated(law, sampling.noise), sampling, law, network)
+        except DivergenceError:
+            return True
+        if flattery.size <= flattery.error:
+            return True
+        scale = found.motion / flattery.motion
+        error = math.hypot(found.error, scale * flattery.error)
+        left = found.size - (1 + _FLATTERY_MARGIN) * scale * flattery.size
+        if clear := self._clear(replace(found, size=left, error=error)):
+            note(
+                "The law is no sum over pairs, and changes faster than these frames can follow, "
+                "so its short-range forces are blurred. Record frames that are closer in time."
+            )
+        return clear
 
     def _as_transformer(self, law: Field) -> LearnedField:
         like = self._draft(self._design_of(law), law)
@@ -320,10 +346,9 @@ class SnapshotStages(Stages):
         assert isinstance(like, Transformer) and isinstance(kernel, PairKernel)
         field = as_transformer(_in_scales(kernel, like), like)
         if isinstance(law, GradientFlow) and (law.has_own_term or self.settings.own_term == "full"):
-            own = like.rebuilt(model=None, own_term="full", kinds=(), scales=field.config.scales)
-            rest = self.budget.share(FIELD_ENDS, 1, 1.0)
-            rest = replace(rest, fewest_steps=10 * _FEWEST_STEPS).at_most(_IMITATION_STEPS)
-            objective = _Imitation(law, self.data.training.motion, self.device)
+            own = blank_own_term(like)
+            rest = replace(self.budget.share(FIELD_ENDS, 1, 1.0), fewest_steps=_FEWEST_IMITATION_STEPS)
+            objective = LoneParticles(law, self.data.training.motion, self.device)
             self.trainer.train(own, objective, rest, "own term", 1)
             field = field.rebuilt(own_term="full", polynomial=False)
             field.own.load_state_dict(own.own.state_dict())
@@ -338,32 +363,10 @@ def _in_words(sampling: Sampling) -> str:
 
 @torch.no_grad()
 def _in_scales(kernel: PairKernel, like: LearnedField) -> PairKernel:
-    """The same law, with the typical speed and the time step of `like`."""
-    scales = replace(kernel.config.scales, output=like.config.scales.output)
+    """The same law, with the typical speed and the time step of `like`, a draft of its design."""
+    scales = like.config.scales
     other = kernel.rebuilt(scales=scales, step=like.config.step)
     for coefficients in other.parameters():
         coefficients *= kernel.config.scales.output / scales.output
     assert isinstance(other, PairKernel)
     return other
-
-
-class _Imitation(Objective[LearnedField]):
-    """Teaches an own term how a lone particle moves under a law."""
-
-    @torch.no_grad()
-    def __init__(self, law: Field, motion: Motion, device: torch.device) -> None:
-        rows = fixed_sample(np.arange(len(motion.states)), _IMITATION_ROWS)
-        self._places = torch.as_tensor(motion.states[rows], device=device)
-        self._labels = law(0.0, Cloud(self._places[:, None]))[:, 0]
-        self._scale = float(self._labels.square().sum(-1).mean()) or 1.0
-
-    def batch_loss(self, field: LearnedField, rng: np.random.Generator) -> Tensor:
-        rows = torch.as_tensor(rng.integers(len(self._places), size=_IMITATION_BATCH))
-        return self._errors(field, rows).mean()
-
-    def validation_losses(self, field: LearnedField) -> Floats:
-        return np.asarray(self._errors(field, slice(None)).cpu().numpy())
-
-    def _errors(self, field: LearnedField, rows: Tensor | slice) -> Tensor:
-        found = field.forward(0.0, Cloud(self._places[rows]))[0]
-        return (found - self._labels[rows]).square().sum(-1) / self._scale

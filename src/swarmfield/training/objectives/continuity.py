@@ -9,8 +9,8 @@ rest where no change of the law's weights correlates with the residual.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import torch
@@ -18,10 +18,12 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 from torch import Tensor
 
-from swarmfield.arrays import Floats, Ints, reordered, rms
+from swarmfield.arrays import Floats, Ints, reordered
 from swarmfield.core import Field, cut_window, first_members
 from swarmfield.core.windows import LARGEST_CLOUD, similar_sizes
 from swarmfield.data import Motion, Tracks
+from swarmfield.dynamics.heun import FrameSteps
+from swarmfield.dynamics.step import advance
 from swarmfield.models.config import Scales
 from swarmfield.training.examples import Batch, Examples
 from swarmfield.training.objectives.regression import Regression
@@ -31,6 +33,8 @@ _SHORTEST, _LONGEST = 4, 100  # intervals in a stretch
 _FEWEST_WAVES, _MOST_WAVES = 8, 384
 _PHASE = 0.7  # by which the shortest wave may turn between two frames
 _RIDGE = 0.01
+_SUBSTEPS = 10
+_BLOCKS = 16  # whose scatter gives a standard error
 _SAMPLES_A_WAVE = 10  # in independent snapshots
 
 
@@ -101,36 +105,86 @@ class Snapshots:
                 found[rows[rows >= 0]] = answer.cpu().numpy()[rows >= 0]
         return found
 
+    @torch.no_grad()
+    def simulated(self, law: Field, noise: float) -> "Snapshots":
+        """The same particles as the law would move them from the first frame of each stretch."""
+        tracks, rng = self.motion.tracks, torch.Generator().manual_seed(0)
+        positions, starts = tracks.positions.copy(), {frames[0] for frames in self.stretches}
+        alike: dict[tuple[int, int], list[Ints]] = {}
+        for frames in self.stretches:
+            own = frames[:-1] if frames[-1] in starts else frames
+            if len(own) > 1 and not np.ptp(tracks.frame_sizes[own]):
+                alike.setdefault((len(own), tracks.frame_sizes[own[0]]), []).append(own)
+        for batch in map(np.stack, alike.values()):
+            cloud = cut_window(self.motion, tracks.frame_rows(batch[:, 0]), self.device).cloud
+            gaps = np.diff(tracks.frame_times[batch]).T.repeat(_SUBSTEPS, axis=0) / _SUBSTEPS
+            solver = FrameSteps(cloud.states.new_tensor(gaps), noise, rng)
+            states = advance(law, cloud, 0.0, list(range(1, len(gaps) + 1)), solver)
+            recorded = islice(states, _SUBSTEPS - 1, None, _SUBSTEPS)
+            for frames, state in zip(batch.T[1:], recorded, strict=True):
+                positions[tracks.frame_rows(frames)] = state.cloud.states.cpu().numpy()
+        motion = Motion.as_given(replace(tracks, positions=positions), 1)
+        return replace(self, motion=motion, stretches=list(chain(*alike.values())))
+
     def step(self, velocities: Floats, noise: float) -> float:
         """How far a particle usually goes along an axis between two frames."""
         interval = self.motion.tracks.frame_interval or 1.0
-        speed = rms(velocities[np.isfinite(velocities)])
+        speed = float(np.nanmean(velocities**2)) ** 0.5
         return max(math.hypot(speed * interval, noise * interval**0.5), 1e-9 * self.scales.extent)
 
-    def corrections(self, velocities: Floats, sampling: Sampling, seed: int) -> Floats:
-        """What each velocity lacks, as far as waves can tell; NaN where they cannot."""
+    def corrections(
+        self, velocities: Sequence[Floats], sampling: Sampling, seed: int
+    ) -> list[Floats]:
+        """What each law's velocities lack, as far as waves can tell; NaN where they cannot."""
         tracks, rng, scales = self.motion.tracks, np.random.default_rng(seed), self.scales
         size = tracks.frame_sizes.mean()
         count, finest = size * tracks.dimension, 1.5 / scales.nearest_distance
         if sampling.independent:
             count, finest = size / _SAMPLES_A_WAVE, 0.3 * finest
         count = int(np.clip(count, _FEWEST_WAVES, _MOST_WAVES))
-        finest = min(finest, _PHASE / self.step(velocities, sampling.noise))
-        found = np.full_like(velocities, np.nan)
+        finest = min(finest, _PHASE / self.step(velocities[0], sampling.noise))
+        found = [np.full_like(each, np.nan) for each in velocities]
         for frames in self.stretches:
-            waves = Waves(self, frames, count, finest, rng)
-            times = tracks.frame_times[frames]
+            times, rows = tracks.frame_times[frames], tracks.frame_rows(frames)
+            # Without noise, the error of a label is that of following the fastest particles.
+            speeds = np.linalg.norm(velocities[0][rows[rows >= 0]], axis=1) * sampling.smooth
+            longest = np.quantile(speeds, 0.98) * np.diff(times).max()
+            waves = Waves(self, frames, count, finest / max(1, finest * longest / _PHASE), rng)
             used, *weights = _differences(times - times[0], sampling)
             of_means, of_rates = map(waves.means.new_tensor, weights)
-            residuals = of_means @ waves.means - of_rates @ waves.rates(velocities, sampling.noise)
-            rows = waves.rows[used]
-            found[rows[rows >= 0]] = waves.least_velocities(used, residuals)[rows >= 0]
+            rates = torch.stack([waves.rates(each, sampling.noise) for each in velocities])
+            least = waves.least_velocities(used, of_means @ waves.means - of_rates @ rates)
+            rows = rows[used]
+            for each, lacking in zip(found, least, strict=True):
+                each[rows[rows >= 0]] = lacking[rows >= 0]
         return found
 
     def labelled(self, law: Field, sampling: Sampling, seed: int) -> Examples:
         velocities = self.velocities(law)
-        labels = velocities + self.corrections(velocities, sampling, seed)
+        labels = velocities + self.corrections([velocities], sampling, seed)[0]
         return Examples(self.motion, np.nan_to_num(labels), np.isfinite(labels).all(axis=1))
+
+
+@dataclass(frozen=True)
+class Gain:
+    """By how much one law explains snapshots better than another, in summed squared velocities."""
+
+    size: float
+    error: float  # the standard error of that
+    unexplained: float  # by the other law
+    motion: float  # under the one
+
+
+def gain(snapshots: Snapshots, sampling: Sampling, law: Field, rival: Field) -> Gain:
+    """That of the rival. Unlike a difference of squared residuals, it is unbiased under noise."""
+    own = snapshots.velocities(law)
+    rivals = own if rival is law else snapshots.velocities(rival)
+    lacking, rivals_lack = snapshots.corrections([own, rivals], sampling, seed=0)
+    known = np.isfinite(lacking).all(axis=1)
+    gains = ((rivals - own) * (lacking + rivals_lack))[known].sum(axis=1)
+    blocks = [each.sum() for each in np.array_split(gains, _BLOCKS)]
+    sizes = (float(np.square(each[known]).sum()) for each in (lacking, rivals))
+    return Gain(float(gains.sum()), float(np.std(blocks, ddof=1) * _BLOCKS**0.5), *sizes)
 
 
 class Waves:
@@ -185,7 +239,10 @@ class Waves:
         return self._slopes.square().sum(1) / self._sizes**2
 
     def least_velocities(self, frames: Ints, rates: Tensor) -> Floats:
-        """Those of least energy that change the means of these frames at about these rates."""
+        """Those of least energy that change the means of these frames at about these rates.
+
+        The rates are (laws, frames, waves), and the velocities (laws, frames, particles, d).
+        """
         slopes = self._slopes[frames].float()
         overlaps = slopes.mT @ slopes * (self._directions @ self._directions.T).float()
         overlaps.diagonal(dim1=1, dim2=2).add_(_RIDGE * self._sizes[frames])
