@@ -70,8 +70,9 @@ def curves(count: int) -> list[Tensor]:
 
 
 def local_curves(count: int) -> list[Tensor]:
-    """As `curves`, each within a short stretch, so that one sharp feature leaves the rest smooth."""
-    places, groups = torch.linspace(0, 1, count, dtype=torch.float64), []
+    """As `curves`, each within a short stretch, so that a sharp feature leaves the rest smooth."""
+    places = torch.linspace(0, 1, count, dtype=torch.float64)
+    groups: list[Tensor] = []
     for length in _SMOOTH_OVER[-3:]:
         offsets = places - torch.arange(0, 1.01, 1.5 * length)[:, None]
         windows = (-((offsets / (1.2 * length)) ** 2) / 2).exp()
@@ -100,7 +101,9 @@ def most_probable(
         _, coefficients = _posterior(slopes / error, moments / error, groups, sparsity)
     error = equations.scatter(coefficients) ** 0.5
     fits = {
-        size: _posterior(slopes / error, moments / error, [g for g in groups if not g[size:].any()], sparsity)
+        size: _posterior(
+            slopes / error, moments / error, [g for g in groups if not g[size:].any()], sparsity
+        )
         for size in set(sizes.values())
     }
     best = max(evidence for evidence, _ in fits.values())
@@ -108,7 +111,9 @@ def most_probable(
     return name, fits[sizes[name]][1][: sizes[name]]
 
 
-def _posterior(slopes: Tensor, moments: Tensor, groups: list[Tensor], sparsity: float) -> tuple[float, Tensor]:
+def _posterior(
+    slopes: Tensor, moments: Tensor, groups: list[Tensor], sparsity: float
+) -> tuple[float, Tensor]:
     """The log evidence and the mean, for errors of variance 1, by MacKay's fixed-point updates."""
     basis = torch.cat(groups, dim=1)
     group = torch.repeat_interleave(torch.tensor([each.shape[1] for each in groups]))

@@ -124,8 +124,8 @@ class Potentials:
             offsets = self.space.displacement(positions[:, None], positions[:, own, None])
             parts.append(self.pair.terms(offsets, (own[:, None] != indices).to(offsets) / size))
         values, gradients, laplacians = zip(*parts, strict=True)
-        # Each pair was met twice.
-        pairs = Terms(sum(values) / 2, torch.cat(gradients, dim=1), sum(laplacians))
+        twice, laplacian = (torch.stack(each).sum(0) for each in (values, laplacians))
+        pairs = Terms(twice / 2, torch.cat(gradients, dim=1), laplacian)  # each pair was met twice
         return _joined(pairs, self.own_terms(positions)) if self._own else pairs
 
     def own_terms(self, positions: Tensor) -> Terms:
@@ -153,7 +153,7 @@ class Potentials:
         table = torch.linalg.vander(scaled, N=int(powers.max()) + 1)
 
         def lowered(axis: int, by: int) -> Tensor:
-            return table[..., axes, (powers - by * (axes == axis)).clamp_min(0)].prod(-1)
+            return torch.prod(table[..., axes, (powers - by * (axes == axis)).clamp_min(0)], -1)
 
         gradients = [each * lowered(axis, 1) for axis, each in enumerate(powers.T)]
         bends = [each * (each - 1) * lowered(axis, 2).sum(1) for axis, each in enumerate(powers.T)]
@@ -194,13 +194,9 @@ class GradientFlow(Field):
         with torch.no_grad():
             kernel.coefficients.copy_(torch.linalg.pinv(columns) @ pulls)
 
-    @property
-    def has_own_term(self) -> bool:
-        return bool(len(self._own))
-
     def prepare(self, t: float, cloud: Cloud) -> Response:
         interact = self.kernel.prepare(t, cloud)
-        if not self.has_own_term:
+        if not len(self._own):
             return interact
 
         def respond(queries: Cloud, members: Tensor | None) -> Tensor:

@@ -13,30 +13,34 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from swarmfield.arrays import Floats, fixed_sample, spread_evenly
-from swarmfield.core import Cloud, Field
+from swarmfield.arrays import spread_evenly
+from swarmfield.core import Field
 from swarmfield.core.windows import LARGEST_CLOUD
 from swarmfield.data import Motion
 from swarmfield.errors import DivergenceError, InputError
-from swarmfield.models import LearnedField
+from swarmfield.models import LearnedField, build
 from swarmfield.models.config import Scales
 from swarmfield.models.pair_kernel import PairKernel
 from swarmfield.models.transformer import Transformer
 from swarmfield.models.weak_form import WeakForm
 from swarmfield.notes import note
-from swarmfield.training.budget import Allowance
 from swarmfield.training.drafting import draft, measure_scales
 from swarmfield.training.examples import Examples
 from swarmfield.training.kernels.potentials import GradientFlow, Potentials
 from swarmfield.training.kernels.radial import as_transformer
-from swarmfield.training.kernels.self_test import most_probable_flow, summed
+from swarmfield.training.kernels.self_test import Sums, most_probable_flow, summed
+from swarmfield.training.methods.lone_particles import LoneParticles
 from swarmfield.training.methods.weak_form import sparse_law
-from swarmfield.training.objectives.continuity import Continuity, Gain, Sampling, Snapshots, gain, stretches_of
+from swarmfield.training.objectives.continuity import (
+    Continuity,
+    Gain,
+    Sampling,
+    Snapshots,
+    gain,
+    stretches_of,
+)
 from swarmfield.training.objectives.diffusion import sampling_of, stays_the_same
-from swarmfield.training.objectives.lone_particles import LoneParticles, blank_own_term
-from swarmfield.training.preparation import Data
 from swarmfield.training.selection import Design, options, own_terms_to_try
 from swarmfield.training.stages import FIELD_ENDS, Fitted, Stages
 
@@ -49,16 +53,16 @@ _PAIRS_A_FRAME = 12_000  # and so does a frame's, in the sparse regression
 _LABELLING, _JUDGING = 0.3, 0.1  # of those pairs, where a network visits them
 _BLOCKS = 16  # whose scatter gives the size of the errors
 _SPLINE_INTERVALS = 96
-_CHOOSING = 0.25  # of what is left of the budget
+_NETWORK_ENDS = 0.8  # of the budget; its contest and the pair law's own term follow
+_FREEING, _CHOSEN = 0.25, 0.5  # of the networks' part, by which their first two stages end
 _FEWEST_STEPS = 50
-_PACES = (1.0, 0.7, 0.5, 0.3, 0.15)  # of the rounds
+_PACES = (1.0, 0.6, 0.3, 0.15)  # of the rounds
 _CHECKS = 3  # in a round
 _CLEARLY = 2.5  # standard errors
 # What a richer law must gain: on smooth data a share of the error, and otherwise of the motion.
 _SMOOTH_GAIN, _NOISY_GAIN = 0.7, 0.003
 _FLATTERY_MARGIN = 0.25  # since the pair law's runs are only like the recording
 _EXACT = 1e-5  # of the motion; a pair law that leaves less unexplained has no rival
-_FEWEST_IMITATION_STEPS = 500
 
 
 class SnapshotStages(Stages):
@@ -98,7 +102,7 @@ class SnapshotStages(Stages):
             return self._with_noise(self._as_transformer(law))
         network = self._draft(design, law).rebuilt(own_term=field.config.own_term)
         if objective := self._objective(law, _PACES[0]):
-            self._descend(network, objective, FIELD_ENDS, 1.0)
+            self._descend(network, objective, _PACES, FIELD_ENDS, 1.0)
         return self._with_noise(network)
 
     def _require_honoured(self) -> None:
@@ -170,7 +174,7 @@ class SnapshotStages(Stages):
         self.monitor.update("pair law", 0.0, None)
         doubts: dict[Field, str | None] = {}
         for design in designs:
-            field = self._kernel(self.data, design, "weak-form")
+            field = self._kernel(design, "weak-form")
             assert isinstance(field, WeakForm)
             work = (self._pairs, self._rng, math.ceil(self._pairs / _PAIRS_A_FRAME))
             solved, doubt = sparse_law(field, parts, self.settings.own_term, *work)
@@ -184,11 +188,12 @@ class SnapshotStages(Stages):
             self._measure_sampling(law, 1.0)
         return law, doubts.get(law)
 
-    def _kernel(self, data: Data, design: Design, model: str) -> PairKernel:
+    def _kernel(self, design: Design, model: str) -> PairKernel:
+        """A draft that treats all kinds alike."""
         settings = replace(self.settings, model=model, width=_SPLINE_INTERVALS, depth=None)
-        kernel = draft(data, settings, design, True).to(self.device).rebuilt(kinds=())
+        kernel = build(replace(draft(self.data, settings, design, True).config, kinds=()))
         assert isinstance(kernel, PairKernel)
-        return kernel
+        return kernel.to(self.device)
 
     def _gradient_flow(self, parts: list[Motion], rough: Field) -> GradientFlow | None:
         """It takes every pair of the same particles, in frame after frame."""
@@ -197,9 +202,10 @@ class SnapshotStages(Stages):
         if rough.local or self._sampling.independent or frames < _BLOCKS:
             return None
         own = "full" in own_terms_to_try(self.settings, tracks.space)
-        potentials, blocks = Potentials(tracks, self._scales.nearest_distance, own), []
+        potentials = Potentials(tracks, self._scales.nearest_distance, own)
         if self.settings.own_term == "full" and len(potentials.sizes) == 1:
             return None
+        blocks: list[Sums] = []
         total = sum(part.tracks.frame_count for part in parts)
         for part in (each.tracks for each in parts):
             share = part.frame_count / total
@@ -220,7 +226,7 @@ class SnapshotStages(Stages):
         def solved() -> GradientFlow:
             given = (potentials, blocks, self._sampling.noise, tracks.frame_interval or 1.0)
             _, amounts = self.trainer.group.broadcast(most_probable_flow(*given))
-            kernel = self._kernel(self.data, self._designs[0], "pair-kernel")
+            kernel = self._kernel(self._designs[0], "pair-kernel")
             flow = GradientFlow(potentials, amounts, kernel)
             flow.noise = self._sampling.noise
             return flow
@@ -231,8 +237,8 @@ class SnapshotStages(Stages):
 
     def _draft(self, design: Design, law: Field) -> LearnedField:
         """Sized to the velocities of the law."""
-        velocities = self._held_out.velocities(law)
-        speed = np.nanmean(np.square(velocities).sum(axis=1)) ** 0.5
+        few = replace(self._held_out, stretches=self._held_out.stretches[:_BLOCKS])
+        speed = np.nanmean(np.square(few.velocities(law)).sum(axis=1)) ** 0.5
         motion = self.data.training.motion
         labels = np.zeros_like(motion.states)
         labels[:, 0] = speed
@@ -256,29 +262,46 @@ class SnapshotStages(Stages):
             return None
         if not (objective := self._objective(law, _PACES[0])):
             return None
-        own_terms = own_terms_to_try(self.settings, law.space)
-        own_terms = [name for name in own_terms if name in ("none", "full")]
+        allowed = own_terms_to_try(self.settings, law.space)
+        own_terms = [name for name in allowed if name in ("none", "full")]
         symmetries = options(self.settings, self.data).symmetries
         forms = [
-            (replace(self._design_of(law), symmetry=symmetry), own_term)
-            for symmetry, own_term in product(symmetries, own_terms)
+            (own_term, symmetry)
+            for own_term, symmetry in product(own_terms, symmetries)
             if symmetry != "none" or own_term == own_terms[-1]
         ]
-        began, networks = self.budget.spent(), []
-        until = began + _CHOOSING * (1 - began)
-        for done, (design, own_term) in enumerate(forms):
-            if networks and (self.monitor.interrupted or self.budget.exhausted()):
-                break
-            network = self._draft(design, law).rebuilt(own_term=own_term)
-            share = self.budget.share(until, len(forms) - done, _CHOOSING / len(forms), _FEWEST_STEPS)
-            self.trainer.train(network, objective, share, f"trying {design}, own term {own_term}", 1)
-            networks.append(network)
-        network = self._first_good_enough(networks)
-        self._descend(network, None, 0.85, 1 - _CHOOSING)
+        like = self._draft(self._design_of(law), law).config
+        configs = [replace(like, symmetry=symmetry, own_term=own) for own, symmetry in forms]
+        network, *networks = (
+            build(config, self.settings.seed).to(self.device) for config in (configs[-1], *configs)
+        )
+        began = self.budget.spent()
+        freed, chosen = (began + share * (_NETWORK_ENDS - began) for share in (_FREEING, _CHOSEN))
+        # What waves cannot see of the first labels is the pair law's, and would favour its form.
+        # So the freest network makes the labels on which the forms are compared.
+        self._descend(network, objective, _PACES[:1] * 2, freed, _FREEING)
+        if len(networks) > 1 and (objective := self._objective(network, _PACES[0])):
+            network = self._chosen(networks, objective, chosen) or network
+        self._descend(network, None, _PACES, _NETWORK_ENDS, 1 - _CHOSEN)
         if not self._beats(network, law):
             self.trainer.still_improving = False
             return None
         return network
+
+    def _chosen(
+        self, networks: list[LearnedField], objective: Continuity, until: float
+    ) -> LearnedField | None:
+        """After a brief training of each; None if there was no time for that."""
+        steps = (_CHOSEN - _FREEING) / len(networks)
+        for done, network in enumerate(networks):
+            share = self.budget.share(until, len(networks) - done, steps)
+            stage = f"trying {Design.of(network)}, own term {network.config.own_term}"
+            self.trainer.train(
+                network, objective, replace(share, fewest_steps=_FEWEST_STEPS), stage, 1
+            )
+            if self.monitor.interrupted or self.budget.exhausted():
+                return None
+        return self._first_good_enough(networks)
 
     def _is_exact(self, law: Field) -> bool:
         found = gain(self._held_out, self._sampling, law, law)
@@ -288,19 +311,24 @@ class SnapshotStages(Stages):
         return self._designs[-1 if law.pooling == "sum" else 0]
 
     def _descend(
-        self, network: LearnedField, objective: Continuity | None, until: float, steps: float
+        self,
+        network: LearnedField,
+        objective: Continuity | None,
+        paces: Sequence[float],
+        until: float,
+        steps: float,
     ) -> None:
         """Rounds of regression. Unless an objective is given, the network labels the first too."""
-        for done, pace in enumerate(_PACES):
-            if self.monitor.interrupted or (done and self.budget.exhausted()):
+        for done, pace in enumerate(paces):
+            if self.monitor.interrupted or (not objective and self.budget.exhausted()):
                 return
             if not (objective := objective or self._objective(network, pace)):
                 return
-            share = self.budget.share(until, len(_PACES) - done, steps / len(_PACES))
+            share = self.budget.share(until, len(paces) - done, steps / len(paces))
             self.trainer.train(network, objective, share, f"fitting, round {done + 1}", _CHECKS)
-            if self._sampling.noise and not self._sampling.independent and done % 3 == 0:
-                self._measure_sampling(self._with_noise(network), 2 * _LABELLING)
             objective = None
+        if self._sampling.noise and not self._sampling.independent:
+            self._measure_sampling(self._with_noise(network), 2 * _LABELLING)
 
     def _first_good_enough(self, laws: Sequence[F]) -> F:
         """Each in turn replaces the best so far only if it clearly explains more."""
@@ -314,14 +342,18 @@ class SnapshotStages(Stages):
         least = _SMOOTH_GAIN * found.unexplained
         if not self._sampling.smooth:
             least = max(_NOISY_GAIN * found.motion, _CLEARLY * found.error)
-        print("  contest", found, least, self._sampling, round(self.budget.spent()*self.budget.seconds))
         return self.trainer.group.broadcast(found.size > least)
 
     def _beats(self, network: LearnedField, law: Field) -> bool:
-        """Where kicks carry particles across the features of a force between two frames, labels
-        are blurred, and flatter a blurred law. The pair law's own runs show by how much."""
+        """On held-out snapshots, by more than it does on runs of the pair law itself.
+
+        Where kicks carry particles across the features of a force between two frames, the labels
+        are blurred, and flatter a blurred law.
+        """
         sampling = self._sampling
-        found = gain(self._snapshots(self.data.validation.motion, _LABELLING), sampling, law, network)
+        found = gain(
+            self._snapshots(self.data.validation.motion, _LABELLING), sampling, law, network
+        )
         if not (clear := self._clear(found)) or sampling.smooth or sampling.independent:
             return clear
         try:
@@ -344,14 +376,15 @@ class SnapshotStages(Stages):
         like = self._draft(self._design_of(law), law)
         kernel = law.kernel if isinstance(law, GradientFlow) else law
         assert isinstance(like, Transformer) and isinstance(kernel, PairKernel)
-        field = as_transformer(_in_scales(kernel, like), like)
-        if isinstance(law, GradientFlow) and (law.has_own_term or self.settings.own_term == "full"):
-            own = blank_own_term(like)
-            rest = replace(self.budget.share(FIELD_ENDS, 1, 1.0), fewest_steps=_FEWEST_IMITATION_STEPS)
-            objective = LoneParticles(law, self.data.training.motion, self.device)
-            self.trainer.train(own, objective, rest, "own term", 1)
-            field = field.rebuilt(own_term="full", polynomial=False)
-            field.own.load_state_dict(own.own.state_dict())
+        field = as_transformer(_interaction_of(kernel, like), like)
+        objective = LoneParticles(law, self.data.training.motion, self.device)
+        if objective.idle and self.settings.own_term != "full":
+            return field
+        own, rest = objective.first_guess(like), self.budget.share(FIELD_ENDS, 1, 1.0)
+        self.trainer.train(own, objective, rest, "own term", _CHECKS)
+        self.trainer.still_improving = False  # that was only a copy of the law
+        field = field.rebuilt(own_term="full")
+        field.own.load_state_dict(own.own.state_dict())
         return field
 
 
@@ -362,11 +395,10 @@ def _in_words(sampling: Sampling) -> str:
 
 
 @torch.no_grad()
-def _in_scales(kernel: PairKernel, like: LearnedField) -> PairKernel:
-    """The same law, with the typical speed and the time step of `like`, a draft of its design."""
-    scales = like.config.scales
-    other = kernel.rebuilt(scales=scales, step=like.config.step)
-    for coefficients in other.parameters():
-        coefficients *= kernel.config.scales.output / scales.output
+def _interaction_of(kernel: PairKernel, like: LearnedField) -> PairKernel:
+    """With the typical speed and the time step of `like`, a draft of the same design."""
+    entries = {"scales": like.config.scales, "step": like.config.step}
+    other = kernel.rebuilt(own_term="none", polynomial=False, **entries)
     assert isinstance(other, PairKernel)
+    other.coefficients.mul_(kernel.config.scales.output / like.config.scales.output)
     return other

@@ -108,7 +108,11 @@ class Equations:
 
 @torch.no_grad()
 def weak_equations(
-    field: WeakForm, parts: Sequence[Tracks], pairs: float, rng: np.random.Generator, most_frames: int = _MOST_FRAMES
+    field: WeakForm,
+    parts: Sequence[Tracks],
+    pairs: float,
+    rng: np.random.Generator,
+    most_frames: int = _MOST_FRAMES,
 ) -> Equations:
     """The coefficients are the dictionary's, then the own term's. It visits about `pairs`."""
     own = sum(coefficients.numel() for coefficients in field.own.parameters())

@@ -162,7 +162,7 @@ class Snapshots:
     def labelled(self, law: Field, sampling: Sampling, seed: int) -> Examples:
         velocities = self.velocities(law)
         labels = velocities + self.corrections([velocities], sampling, seed)[0]
-        return Examples(self.motion, np.nan_to_num(labels), np.isfinite(labels).all(axis=1))
+        return Examples(self.motion, np.nan_to_num(labels), np.isfinite(labels[:, 0]))
 
 
 @dataclass(frozen=True)
@@ -232,7 +232,7 @@ class Waves:
         """At which the means (frames, waves) are expected to change."""
         moving = self.means.new_tensor(np.nan_to_num(velocities[self.rows]))
         carried = (self._slopes.mT @ moving * self._directions).sum(-1) / self._sizes
-        return carried - noise**2 / 2 * self._numbers**2 * self.means
+        return torch.sub(carried, noise**2 / 2 * self._numbers**2 * self.means)
 
     def variances(self) -> Tensor:
         """That the means gain in a unit of time from a noise of 1."""
@@ -261,7 +261,11 @@ def _differences(clock: Floats, sampling: Sampling) -> tuple[Ints, Floats, Float
     if sampling.smooth:
         return frames, CubicSpline(clock, unit)(clock, 1), unit
     if not sampling.independent:
-        return frames[:-1], np.diff(unit, axis=0) / np.diff(clock)[:, None], (unit[1:] + unit[:-1]) / 2
+        return (
+            frames[:-1],
+            np.diff(unit, axis=0) / np.diff(clock)[:, None],
+            (unit[1:] + unit[:-1]) / 2,
+        )
     of_means, of_rates = np.zeros((2, len(clock) - 2, len(clock)))
     for frame in frames[1:-1]:
         reach = min(frame, frames[-1] - frame, max(1, len(clock) // 6))

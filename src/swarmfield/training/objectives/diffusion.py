@@ -21,7 +21,6 @@ _RESAMPLED = -0.3  # the correlation of successive residuals; fresh samples give
 _SMOOTH = -0.15  # that of their successive differences; kicks give -1/2
 _SLIGHT = 0.02  # of the step that the law makes, below which kicks are errors of the method
 _CHANCE = 3.0  # standard errors
-_STEADY = 1.5  # times the variance that sampling alone would give the means
 
 
 def sampling_of(snapshots: Snapshots, law: Field) -> Sampling:
@@ -53,7 +52,8 @@ def stays_the_same(snapshots: Snapshots) -> bool:
         if len(waves.means) > 2:
             spread += float(waves.means.var(dim=0).sum())
             scatter += float(waves.means.diff(dim=0).square().mean(dim=0).sum()) / 2
-    return spread < _STEADY * scatter
+    intervals = sum(len(frames) - 1 for frames in snapshots.stretches)
+    return bool(spread < (1 + _CHANCE / intervals**0.5) * scatter)
 
 
 def _long_waves(snapshots: Snapshots, finest: float) -> Iterator[Waves]:
