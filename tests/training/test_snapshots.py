@@ -89,7 +89,7 @@ def test_kinds_get_laws_of_their_own():
 
     table = truths.table(truths.solve_first_order(law, clouds(8, 20), 0.1, 12), every=0.1)
     table["kind"] = np.where(table.pop("id") % 2, "wolf", "sheep")
-    model, fresh = sf.fit(table, own_term="none", **QUICK | {"steps": 300}), clouds(9, 20)[8]
+    model, fresh = sf.fit(table, own_term="none", **QUICK | {"steps": 600}), clouds(9, 20)[8]
     found = model(0.0, sf.Cloud(fresh, kinds=hunter))[0].detach().numpy()
     assert truths.relative_error(found, law(fresh)) < 0.15
 
