@@ -181,12 +181,12 @@ class SnapshotStages(Stages):
             doubts[solved] = doubt
         laws = list(doubts)
         self._measure_sampling(laws[0], 1.0)
-        if flow := self._gradient_flow(parts, laws[0]):
-            laws.insert(0, flow)
         law = self._first_good_enough(laws)
-        if flow and law is not flow:
+        if flow := self._gradient_flow(parts, law):
+            if not self._beats(law, flow):
+                return flow, None
             self._measure_sampling(law, 1.0)
-        return law, doubts.get(law)
+        return law, doubts[law]
 
     def _kernel(self, design: Design, model: str) -> PairKernel:
         """A draft that treats all kinds alike."""
@@ -344,31 +344,30 @@ class SnapshotStages(Stages):
             least = max(_NOISY_GAIN * found.motion, _CLEARLY * found.error)
         return self.trainer.group.broadcast(found.size > least)
 
-    def _beats(self, network: LearnedField, law: Field) -> bool:
+    def _beats(self, rival: Field, law: Field) -> bool:
         """On held-out snapshots, by more than it does on runs of the pair law itself.
 
         Where kicks carry particles across the features of a force between two frames, the labels
         are blurred, and flatter a blurred law.
         """
         sampling = self._sampling
-        found = gain(
-            self._snapshots(self.data.validation.motion, _LABELLING), sampling, law, network
-        )
+        found = gain(self._snapshots(self.data.validation.motion, _LABELLING), sampling, law, rival)
         if not (clear := self._clear(found)) or sampling.smooth or sampling.independent:
             return clear
         try:
-            flattery = gain(self._held_out.simulated(law, sampling.noise), sampling, law, network)
-        except DivergenceError:
+            flattery = gain(self._held_out.simulated(law, sampling.noise), sampling, law, rival)
+        except DivergenceError:  # such a law is no better for being simple
             return True
-        if flattery.size <= flattery.error:
+        if self.trainer.group.broadcast(flattery.size <= -flattery.error):
             return True
         scale = found.motion / flattery.motion
         error = math.hypot(found.error, scale * flattery.error)
-        left = found.size - (1 + _FLATTERY_MARGIN) * scale * flattery.size
-        if clear := self._clear(replace(found, size=left, error=error)):
+        left = found.size - (1 + _FLATTERY_MARGIN) * scale * max(flattery.size, 0)
+        clear = self._clear(replace(found, size=left, error=error))
+        if clear and self._clear(flattery):
             note(
-                "The law is no sum over pairs, and changes faster than these frames can follow, "
-                "so its short-range forces are blurred. Record frames that are closer in time."
+                "The forces change faster than these frames can follow, so those of short range "
+                "are blurred. Record frames that are closer in time."
             )
         return clear
 
