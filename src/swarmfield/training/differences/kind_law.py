@@ -110,10 +110,10 @@ class KindLaw:
         size = len(self.sample.pairs.norm)
         return self.coefficients[:, : self.count * size].reshape(self.count, self.count, size)
 
-    def effects(self, sender_kind: int | None = None) -> Floats:
-        """Of each pair without the gains, (d, pairs); if need be, were each sender of one kind."""
+    def effects(self, kinds: Ints | None = None) -> Floats:
+        """Of each pair without the gains, (d, pairs); if need be, were the senders of other kinds."""
         sample, pairs = self.sample, self.sample.pairs
-        senders = self.kinds[sample.sender] if sender_kind is None else sender_kind
+        senders = (self.kinds if kinds is None else kinds)[sample.sender]
         which = (self.count * self.kinds[sample.receiver])[pairs.row_of_pair] + senders
         return pairs.effects(self.laws.reshape(self.count**2, -1), which)
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import coo_array, vstack
+from scipy.sparse.linalg import lsqr
 from scipy.special import bdtr, entr
 
 from swarmfield.arrays import Floats, Ints, rms
@@ -21,6 +23,7 @@ _FACTORS, _FACTOR_ROUNDS = 3, 10
 _GAIN_ROUNDS, _SETTLED, _MOST_ROUNDS = 15, 0.05, 30
 _PATIENCE, _PROGRESS = 4, 0.9  # rounds in which the error must fall to this share
 _MOVING = 0.8  # the share of those who would move in a round that do
+_DAMPING, _ITERATIONS = 0.03, 50
 _NOTHING_LEFT = 0.02  # of the labels; so small an error hides no further kind
 _FAILURES = 2  # in a row end the search, since three kinds in a line are not two
 _SLIGHT = 0.05  # of the law; kinds that differ by less are one
@@ -40,42 +43,56 @@ def fitted_with_gains(sample: Sample, kinds: Ints) -> KindLaw:
 
 def with_found_kinds(sample: Sample) -> KindLaw:
     """Kinds are numbered from the commonest."""
-    from sklearn.cluster import KMeans  # it takes a second to import
-
-    alike = np.zeros(sample.count + 1, dtype=np.int64)
+    alike, seen = np.zeros(sample.count + 1, dtype=np.int64), sample.seen
     best, one_kind = KindLaw.solved(sample, alike), fitted_with_gains(sample, alike)
-    profiles, seen, failures = _profiles(one_kind), sample.seen, 0
-    for count in range(2, min(MOST_KINDS + 1, len(np.unique(profiles[seen], axis=0)))):
-        clusters = KMeans(count, n_init=5, random_state=0).fit(profiles[seen])
-        law = _reassigned(sample, clusters.predict(profiles))
-        failures += 1
+    profiles, failures = _profiles(one_kind), 0
+    while (count := best.count + 1 + failures) <= min(MOST_KINDS, seen.sum() // 2):
+        law = _reassigned(sample, _split(best, profiles, count))
+        before = best
         if _improves(law, best):
             # The rarest kind may only hold a few whom a search for fewer put in the wrong one.
             fewer = [_reassigned(sample, _without_rarest(law))] if law.count > 2 else []
             best = next((each for each in fewer if _improves(each, best)), best)
-            best, failures = law if not fewer or _improves(law, best) else best, 0
+            best = law if not fewer or _improves(law, best) else best
+        failures = 0 if best.count > before.count else failures + 1
         if failures == _FAILURES or rms(best.residuals) < _NOTHING_LEFT * rms(sample.labels):
             break
+        profiles = profiles if best is before else _profiles(best.with_gains())
     if best.count == 1:
         return one_kind
     ranks = np.argsort(np.argsort(-np.bincount(best.kinds[seen]), kind="stable"))
     return fitted_with_gains(sample, np.where(seen, ranks[best.kinds], 0))
 
 
-def _profiles(law: KindLaw) -> Floats:
-    """The sender's gain, and the factors of its own law, in units of the whole law's size."""
-    sample, table = law.sample, law.regressors
+def _split(law: KindLaw, profiles: Floats, count: int) -> Ints:
+    """So many clusters of the profiles, each of which lies within one of the law's kinds."""
+    from sklearn.cluster import KMeans  # it takes a second to import
+
+    apart = 10 * np.abs(profiles).max() * np.eye(law.count)[law.kinds]
+    points = np.hstack([profiles, apart])
+    count = min(count, len(np.unique(points[law.sample.seen], axis=0)))
+    clusters = KMeans(count, n_init=5, random_state=0).fit(points[law.sample.seen])
+    return np.asarray(clusters.predict(points))
+
+
+def _profiles(gained: KindLaw) -> Floats:
+    """How each departs from its kind: its gain as a sender, and the factors of its own law."""
+    sample = gained.sample
+    table = sample.pairs.regressors(0 * sample.sender, 1, 1 + gained.gains[sample.sender, 0])
+    table = np.concatenate([table, sample.own], axis=-1)
     edges = np.searchsorted(sample.receiver, np.arange(sample.count + 2))
     scale = 1 / np.sqrt(np.square(table).sum((0, 1)) + 1e-300)
-    misfits = sample.labels - table @ law.coefficients[0]
+    misfits = gained.residuals + np.einsum(
+        "rdo,ro->rd", gained.terms, gained.gains[sample.receiver, 1:]
+    )
     joined = np.concatenate([table * scale, misfits[..., None]], axis=-1)
     parts = (joined[first:last].reshape(-1, len(scale) + 1) for first, last in pairwise(edges))
-    sums = np.stack([part.T @ part for part in parts]) / law.variance
+    sums = np.stack([part.T @ part for part in parts]) / gained.variance
     grams, moments = sums[:, :-1, :-1], sums[:, :-1, -1]
     factors, loadings = _factor_analysis(grams, moments)
-    whole = np.square(sample.labels - law.residuals).sum() / law.variance
+    whole = np.square(sample.labels - gained.residuals).sum() / gained.variance
     variances, axes = np.linalg.eigh(loadings.T @ grams.sum(0) @ loadings / (whole or 1.0))
-    profiles = np.column_stack([law.gains[:, 0], factors @ axes * np.sqrt(variances.clip(0))])
+    profiles = np.column_stack([gained.gains[:, 0], factors @ axes * np.sqrt(variances.clip(0))])
     # An individual that the data hardly determines must not claim a cluster for itself.
     return np.asarray(profiles.clip(*np.quantile(profiles[sample.seen], [0.01, 0.99], axis=0)))
 
@@ -110,15 +127,39 @@ def _reassigned(sample: Sample, kinds: Ints) -> KindLaw:
             best = law
         if turn >= _PATIENCE and min(errors) > _PROGRESS * min(errors[:-_PATIENCE]):
             break
-        # Two who keep together look alike to the others, and either would be worse off by moving
-        # alone. So at times only its own motion decides.
-        costs = distances - 2 * pulls
-        choices = [each.argmin(1) for each in (costs.sum(0), costs[0])]
-        if all(np.array_equal(each[sample.seen], law.kinds[sample.seen]) for each in choices):
-            break
+        costs = (distances - 2 * pulls).sum(0)
+        alone = costs.argmin(1)
         # Two who explain the same error would overshoot if both moved at once.
-        kinds = np.where(rng.random(len(kinds)) < _MOVING, choices[turn % 3 == 1], law.kinds)
+        kinds = np.where(rng.random(len(kinds)) < _MOVING, alone, law.kinds)
+        if turn % 2 or np.array_equal(kinds[sample.seen], law.kinds[sample.seen]):
+            others = np.where(law.kinds[:, None] == np.arange(law.count), np.inf, costs).argmin(1)
+            kinds = np.where(_shares_of_a_move(law, others) > 0.5, others, law.kinds)
+        if all(np.array_equal(e[sample.seen], law.kinds[sample.seen]) for e in (kinds, alone)):
+            break
     return best
+
+
+def _shares_of_a_move(law: KindLaw, others: Ints) -> Floats:
+    """How far each would go towards another kind, if all could go part of the way at once.
+
+    Two who keep together and have each other's kinds would both be worse off by moving alone.
+    """
+    sample, pairs = law.sample, law.sample.pairs
+    change = (law.coefficients[others] - law.coefficients[law.kinds])[sample.receiver]
+    received = np.einsum("rdp,rp->dr", law.regressors, change)
+    sent, places = law.effects(others) - law.effects(), (np.arange(len(change)), sample.receiver)
+    slopes = vstack(
+        [
+            pairs.by_row(of_pairs, sample.sender, len(others))
+            + coo_array((of_rows, places), (len(change), len(others)))
+            for of_pairs, of_rows in zip(sent, received, strict=True)
+        ],
+        format="csr",
+    )
+    norms = np.sqrt(slopes.power(2).sum(0)) + 1e-300
+    return np.asarray(
+        lsqr(slopes / norms, law.residuals.T.ravel(), _DAMPING, iter_lim=_ITERATIONS)[0] / norms
+    )
 
 
 def _without_rarest(law: KindLaw) -> Ints:
@@ -140,7 +181,7 @@ def _moves(law: KindLaw) -> tuple[Floats, Floats]:
     for kind in range(law.count):
         received, sent = (
             law.regressors @ law.coefficients[kind] - fitted,
-            law.effects(kind) - present,
+            law.effects(np.full_like(law.kinds, kind)) - present,
         )
         against: list[tuple[Floats, Any]] = [(received, sent), (residuals, at_pairs)]
         for n, (of_rows, of_pairs) in enumerate(against):
