@@ -61,9 +61,15 @@ nav:
   - Learning a law:
       - Fitting: fitting.md
       - Memory: memory.md
+      - Snapshots without ids: snapshots.md
       - Choosing a model: models.md
       - Scores: scores.md
       - The report: report.md
+  - Questions about the law:
+      - Intervals: intervals.md
+      - "Guide: treatments": treatments.md
+      - Individuals: individuals.md
+      - Formulas: formulas.md
   - Using a law:
       - Simulating and predicting: simulating.md
       - Crowds: crowds.md

@@ -80,6 +80,22 @@ def test_the_examples_of_crowds_run(small_work, capsys):
     assert Path("count.svg").exists()
 
 
+def test_the_examples_of_formulas_and_snapshots_run(capsys):
+    for name in ("formulas.md", "snapshots.md"):
+        run_python((ROOT / "docs" / name).read_text())
+    printed = capsys.readouterr().out
+    assert printed.startswith("1/(1 + r**2)")
+    assert float(re.search(r"tensor\(\[ *([\d.]+)", printed)[1]) == pytest.approx(1, abs=0.05)
+
+
+def test_the_guide_to_treatments_finds_the_effect_that_it_made(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_python((ROOT / "docs" / "treatments.md").read_text().replace("until=24", "until=8"))
+    brief = {"model": "pair-kernel", "width": 8, "own_term": "none", "steps": 5, "quiet": True}
+    low, high = sf.contrast("study.csv", by="treatment", **brief).interaction_ratio_interval
+    assert low < 0.7 < high < 1
+
+
 def run_python(text):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
 

@@ -111,7 +111,7 @@ class KindLaw:
         return self.coefficients[:, : self.count * size].reshape(self.count, self.count, size)
 
     def effects(self, kinds: Ints | None = None) -> Floats:
-        """Of each pair without the gains, (d, pairs); if need be, were the senders of other kinds."""
+        """Of each pair without the gains, (d, pairs). The senders may be given other `kinds`."""
         sample, pairs = self.sample, self.sample.pairs
         senders = (self.kinds if kinds is None else kinds)[sample.sender]
         which = (self.count * self.kinds[sample.receiver])[pairs.row_of_pair] + senders
@@ -206,7 +206,7 @@ class KindLaw:
 
     @cached_property
     def _whitened(self) -> tuple[list[Ints], list[Floats], Floats]:
-        """For each kind: its rows, their regressors made orthonormal, and the matrix that did it."""
+        """For each kind: its rows, their orthonormal regressors, and the matrix that made those."""
         sample, scale = self.sample, self.variance**-0.5
         gained = _gained(sample, self.regressors, self.gains) * scale
         rows = [np.flatnonzero(self.kinds[sample.receiver] == n) for n in range(self.count)]
@@ -239,7 +239,7 @@ class KindLaw:
         sample, laws, kinds = self.sample, self.laws, self.kinds
         strengths = np.einsum("abp,pq,abq->ab", laws, sample.pairs.norm, laws).clip(0)
         pairs = kinds[sample.receiver][sample.pairs.row_of_pair] * self.count + kinds[sample.sender]
-        met = np.bincount(pairs, None, self.count**2).reshape(self.count, -1) + 1e-300
+        met = np.bincount(pairs, None, self.count**2).reshape(self.count, -1).astype(np.float64)
         sizes = (1 + self.gains[:, :2]) * np.sqrt(_sent_and_felt(strengths, met)[kinds])
         return np.asarray(sizes / (np.median(np.abs(sizes[sample.seen]), axis=0) + 1e-300))
 

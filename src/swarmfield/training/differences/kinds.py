@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.sparse import coo_array, vstack
+from scipy.sparse import coo_array, csr_array, vstack
 from scipy.sparse.linalg import lsqr
 from scipy.special import bdtr, entr
 
@@ -158,7 +158,13 @@ def _shares_of_a_move(law: KindLaw, others: Ints) -> Floats:
     )
     norms = np.sqrt(slopes.power(2).sum(0)) + 1e-300
     return np.asarray(
-        lsqr(slopes / norms, law.residuals.T.ravel(), _DAMPING, iter_lim=_ITERATIONS)[0] / norms
+        lsqr(
+            csr_array(slopes / norms, dtype=np.float64),
+            law.residuals.T.ravel(),
+            _DAMPING,
+            iter_lim=_ITERATIONS,
+        )[0]
+        / norms
     )
 
 
