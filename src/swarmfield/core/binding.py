@@ -119,13 +119,14 @@ def bind(
     ):
         note(f"{tracks.source} has {counted(int(strays), 'point')} outside {space}.")
     tracks, law = replace(with_kinds(tracks, field.kinds), space=space), describe(field)
+    told = INDIVIDUAL in tracks.columns  # by an earlier call
     tracks = with_outside_world(tracks, law.inputs, law.driven, whole)
-    return field, _recognised(tracks, law.individuals if recognising else ())
+    return field, _recognised(tracks, law.individuals if recognising else (), told)
 
 
-def _recognised(tracks: Tracks, individuals: Sequence[Individual]) -> Tracks:
+def _recognised(tracks: Tracks, individuals: Sequence[Individual], told: bool) -> Tracks:
     tracks = with_individuals(tracks, individuals)
-    if individuals:
+    if individuals and not told:
         firsts = np.unique(tracks.individual_of_row, return_index=True)[1]
         known = int((tracks.columns[INDIVIDUAL][firsts] >= 0).sum())
         note(

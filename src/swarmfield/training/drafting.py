@@ -24,7 +24,7 @@ from swarmfield.training.selection import Design, own_terms_to_try
 
 F = TypeVar("F", bound=LearnedField)
 
-_FORGOTTEN = 0.5  # the share of a restarted weight that is fresh
+_FORGOTTEN = 0.35  # the share of a restarted weight that is fresh
 _SAMPLE_FRAMES = 48
 _SAMPLE_QUERIES = 16
 _SAMPLE_PAIRS = 1_000_000

@@ -41,9 +41,10 @@ def with_members(
 ) -> Fitted:
     """`stages` has just made the fit from the `data`, and `method` makes more like it."""
     settings, trainer = stages.settings, stages.trainer
-    name, unit_of_frame = _units(data)
-    units, rng = int(unit_of_frame.max()) + 1, np.random.default_rng(settings.seed)
-    halves = [rng.permutation(units)[: units // 2] for _ in range(settings.members)]
+    name, unit_of_frame, strata = _units(data)
+    count, rng = int(unit_of_frame.max()) // strata + 1, np.random.default_rng(settings.seed)
+    units = np.arange(strata * count).reshape(strata, count)
+    halves = [rng.permuted(units, axis=1)[:, : count // 2].ravel() for _ in range(settings.members)]
 
     def refitted() -> Iterator[Field | None]:
         tracks = data.training.motion.tracks
@@ -78,22 +79,26 @@ def with_members(
         return fitted
     chosen = (members[number - 1] for number in kept)
     laws = tuple(replaced(each, noise=fitted.field.noise) for each in chosen if each)
-    return replace(fitted, members=laws, resampling=Resampling(name, units, kept, failed))
+    return replace(fitted, members=laws, resampling=Resampling(name, units.size, kept, failed))
 
 
-def _units(data: Data) -> tuple[str, Ints]:
-    """What is sampled, and each training frame's number among those. Very many are grouped."""
+def _units(data: Data) -> tuple[str, Ints, int]:
+    """What is sampled, each training frame's number among those, and the number of strata.
+
+    Very many trials are grouped. A member must see every individual that has a code, so then each
+    trial is a stratum, from which half of the blocks are taken.
+    """
     tracks = data.training.motion.tracks
     trial = np.cumsum(run_starts(tracks.frame_trials)) - 1
     if (trials := int(trial[-1]) + 1) >= _FEWEST_UNITS and not data.individuals:
         name = "trials" if trials <= _MOST_UNITS else "groups of trials"
-        return name, trial * min(trials, _MOST_UNITS) // trials
-    # A member must see each individual, so then a block is the same stretch of every trial.
-    starts = run_starts(trial * bool(data.individuals))
-    lengths = np.bincount(np.cumsum(starts) - 1)
+        return name, trial * min(trials, _MOST_UNITS) // trials, 1
+    stratum = trial * bool(data.individuals)
+    lengths = np.bincount(stratum)
     duration = np.median(lengths) * (tracks.frame_interval or 1.0)
     count = int(np.clip(duration / (_BLOCK * (data.horizon or 1.0)), _FEWEST_UNITS, _MOST_UNITS))
-    return "blocks of time", place_in_run(starts) * count // np.repeat(lengths, lengths)
+    block = place_in_run(run_starts(stratum)) * count // lengths[stratum]
+    return "blocks of time", stratum * count + block, len(lengths)
 
 
 @torch.no_grad()
