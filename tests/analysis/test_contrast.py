@@ -85,6 +85,22 @@ def test_too_few_trials_are_said_to_be_so_however_large_the_effect(trials, caplo
     json.dumps(found.to_dict(), allow_nan=False)
 
 
+def test_two_species_are_compared_although_a_fit_would_give_each_its_own_law():
+    table = experiment((1, 2), (1, 2)).rename(columns={"treatment": "kind"})
+    found = sf.contrast(table, by="kind", **QUICK)
+    assert (found.difference, found.interaction_ratio) == ("detected", pytest.approx(2, abs=0.03))
+
+
+@pytest.mark.parametrize(("dimension", "trap", "social"), [(2, 3, 0.03), (1, 0, 1)])
+def test_a_doubling_is_detected_beside_a_strong_trap_and_on_a_line(dimension, trap, social):
+    scales = social * np.repeat([1, 2], 4)[:, None, None]
+    starts = np.random.default_rng(0).normal(0, 0.7, (2, 8, 6, dimension))
+    x, v = truths.solve(lambda x, v: scales * truths.cohesive(x, v) - trap * x, *starts, 0.1, 20)
+    table = truths.table(x, v, every=0.1)
+    found = contrast(table.assign(treatment=table.trial // 4))
+    assert (found.difference, found.interaction_ratio) == ("detected", pytest.approx(2, abs=0.2))
+
+
 def test_three_levels_each_have_a_ratio_to_the_first():
     found = contrast(experiment((1, 1, 2), (1, 1, 2), trials=4, spread=(1, 1, 1)))
     assert (found.difference, found.interaction_ratio) == ("detected", None)
@@ -169,6 +185,7 @@ def test_ambiguous_levels_are_refused(cells, words, tmp_path):
         ({"by": "tank"}, "has 1 level"),
         ({"by": "day"}, "has 12 levels"),
         ({"by": "treatment", "individuals": True}, "must not know the levels"),
+        ({"by": "treatment", "inputs": "day"}, "'day' tells the levels"),
         ({"by": "treatment", "model": "paper-transformer"}, "no one interaction"),
     ],
 )

@@ -126,3 +126,10 @@ def test_a_missing_cut_or_altered_file_is_refused(folder, name, damage):
         (folder / name).unlink()
     with pytest.raises(sf.InputError, match=name):
         sf.load(folder)
+
+
+def test_a_kept_model_s_members_give_the_same_intervals():
+    path = Path(__file__).parent / "format_7" / "members.model"
+    expected = pd.read_csv(path.with_suffix(".csv"))
+    found = sf.predict(path, expected, interval=True).filter(regex="_(low|high)$")
+    assert_allclose(found.filter(regex="^a"), expected.filter(like="kept_"), rtol=1e-3, atol=1e-5)

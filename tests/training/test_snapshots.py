@@ -169,3 +169,13 @@ def test_a_member_has_the_form_of_the_fitted_field(gathering):
 def test_what_needs_ids_is_refused(gathering, reading, options, words):
     with pytest.raises(sf.InputError, match=words):
         sf.fit(sf.read(without_ids(gathering, 0.1, 0), **reading), **QUICK | options)
+
+
+def test_a_few_missed_detections_do_not_spoil_the_law(caplog):
+    starts = np.random.default_rng(0).normal(size=(8, 12, 2))
+    x = truths.solve_first_order(truths.aggregation, starts, 0.05, 15)
+    table = truths.table(x, every=0.05).drop(columns="id").sample(frac=0.99, random_state=0)
+    model = sf.fit(table, order=1, steps=3, symmetry="euclidean", neighbours="all", quiet=True)
+    found = model(0.0, sf.Cloud(x[:, 5])).numpy()
+    assert truths.relative_error(found, truths.aggregation(x[:, 5])) < 0.02
+    assert "with more or fewer particles" in caplog.text

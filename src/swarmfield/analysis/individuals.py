@@ -72,6 +72,10 @@ def individuals(
     require_whole("`seed`", seed, least=0)
     if out is not None:
         require_table_path(Path(out))
+        if isinstance(tracks, str | Path) and Path(tracks).resolve() == Path(out).resolve():
+            raise InputError(
+                f"{out} is also the recording, and would be lost. Choose another `out`."
+            )
     where = choose_device(device)
     field = as_field(model, where)
     if not (isinstance(field, Model) and describe(field).individuals):
@@ -116,6 +120,7 @@ def table_of_individuals(
         draws.append(law.stepped(rng).traits())
     signed = law.traits()
     spread = np.sqrt(np.square(draws - signed).mean(axis=0))[:-1]
+    spread *= law.misfits()[:-1, None]
     traits = np.where(seen[:, None], np.abs(signed[:-1]), np.nan)
 
     table = tracks.select(firsts, keep_clock=True).to_pandas()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from swarmfield.arrays import Ints
 from swarmfield.data.tracks import INDIVIDUAL, Tracks
 from swarmfield.errors import InputError
 
@@ -23,7 +24,7 @@ def individuals_in(tracks: Tracks) -> tuple[Individual, ...]:
             f"{tracks.source} has {len(rows):,} individuals, counting each trial's apart. Keep at "
             f"most {MOST_INDIVIDUALS:,}, or drop `individuals`."
         )
-    return tuple(zip(map(str, tracks.trial[rows]), map(str, tracks.id[rows]), strict=True))
+    return tuple(zip(*_labels(tracks, rows), strict=True))
 
 
 def with_individuals(tracks: Tracks, known: Sequence[Individual]) -> Tracks:
@@ -33,6 +34,14 @@ def with_individuals(tracks: Tracks, known: Sequence[Individual]) -> Tracks:
     _, rows, individual = np.unique(
         tracks.individual_of_row, return_index=True, return_inverse=True
     )
-    labels = [np.asarray(each[rows], object).astype(str) for each in (tracks.trial, tracks.id)]
+    labels = _labels(tracks, rows)
     numbers = pd.MultiIndex.from_tuples(known).get_indexer(pd.MultiIndex.from_arrays(labels))
     return replace(tracks, columns={**tracks.columns, INDIVIDUAL: numbers[individual]})
+
+
+def _labels(tracks: Tracks, rows: Ints) -> list[list[str]]:
+    """Through the codes, since whole numbers beside a missing id would turn into floats."""
+    return [
+        np.append(each.categories.astype(str), "")[each.codes[rows]].tolist()
+        for each in (tracks.trial, tracks.id)
+    ]

@@ -176,6 +176,8 @@ def fit(
             "A law that is given has no `members` and no `individuals` added to it. Drop them, or "
             "use `model='transformer'`. A known system's parameters have intervals as they are."
         )
+    if isinstance(model, Model) and model.parts.members:
+        note("The model's members describe its earlier fit, so the new one has no intervals.")
     if law:
         law = law.under(*outside)
         law, tracks = law.placed(bind(model if isinstance(model, Model) else law.field, tracks)[1])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from swarmfield.arrays import Floats, rms
 from swarmfield.data import Motion, Segments, Tracks, estimate_motion, find_segments
@@ -35,6 +36,7 @@ from swarmfield.training.objectives.rollouts import Schedule
 _FEWEST_FRAMES = 4  # with labels, to train on
 _FEWEST_LABELS = 30
 _OF_A_TRIAL = 0.08  # the longest default horizon, where each trial is split in time
+_USUALLY_COUNTED = 0.25  # the share of intervals between whole frames that is enough to learn from
 _HARDLY_EVER = 0.002
 
 
@@ -146,6 +148,7 @@ def as_snapshots(tracks: Tracks, horizon: float | None, seed: int, one_law: bool
         )
     kinds = kinds_in(tracks)
     tracks = with_kinds(tracks, kinds) if kinds else replace(tracks, kind=None)
+    tracks = _without_miscounts(tracks)
     horizon = horizon or snapshot_horizon(tracks, find_segments(tracks))
     for split in candidate_splits(tracks, 0.0, seed):
         if split.training.frame_interval and split.validation.frame_interval and len(split.test):
@@ -154,6 +157,25 @@ def as_snapshots(tracks: Tracks, horizon: float | None, seed: int, one_law: bool
                 note(f"{tracks.source} has several kinds. From snapshots they all get one law.")
             return snapshots_of(split, horizon)
     raise _too_little(tracks)
+
+
+def _without_miscounts(tracks: Tracks) -> Tracks:
+    """A particle that one frame has missed would seem to leap across the cloud."""
+    sizes = pd.Series(tracks.frame_sizes)
+    usual = (sizes == sizes.groupby(tracks.frame_trials).transform("median")).to_numpy()
+    if usual.all():
+        return tracks
+    if np.mean(usual[1:] & usual[:-1]) < _USUALLY_COUNTED:
+        note(
+            f"{tracks.source}: the number of particles keeps changing, so the frames are taken as "
+            "independent samples. If it is one group with missed detections, the law will be rough."
+        )
+        return tracks
+    odd = counted(int((~usual).sum()), "frame")
+    note(
+        f"{tracks.source}: left out {odd} with more or fewer particles than is usual in its trial."
+    )
+    return tracks.select(usual[tracks.frame_of_row], keep_clock=True)
 
 
 def snapshots_of(split: Split, horizon: float | None) -> Data:

@@ -16,11 +16,12 @@ from swarmfield.analysis.results import Result
 from swarmfield.arrays import Floats
 from swarmfield.core import Field, Monitor, as_field, bind, choose_device, describe
 from swarmfield.data import Tracks
-from swarmfield.data.inputs import names_in
+from swarmfield.data.inputs import Input, input_columns
+from swarmfield.data.kinds import kinds_in
 from swarmfield.errors import InputError
+from swarmfield.io.inputs import parse_inputs, with_inputs
 from swarmfield.io.levels import levels_of_trials
 from swarmfield.io.reading import Recording, as_tracks
-from swarmfield.io.tables.further import plain
 from swarmfield.models import MODELS, Model
 from swarmfield.notes import counted, note, silenced
 from swarmfield.training.fitting import fit
@@ -34,7 +35,7 @@ class Contrast(Result):
 
     Attributes:
         by: The column.
-        p_value: For the hypothesis that all levels have one law, to within 2% of its size.
+        p_value: For the hypothesis that all levels have one law, to within 2%.
         difference: "detected" if that is below 0.05, and otherwise "not detected".
         reason: The finding in words, which say so if there are too few trials.
         levels: A row for each `level` in sorted order, with its `trials`, the root mean square of
@@ -150,7 +151,7 @@ def contrast(tracks: Recording, *, by: str, **fitting: Any) -> Contrast:
     """
     tracks = as_tracks(tracks)
     _require_comparable(tracks, by, fitting)
-    model = fit(tracks, **fitting)
+    model = fit(_blinded(tracks, by, parse_inputs(fitting.get("inputs"))), **fitting)
     model = Model(replace(model.parts, record=replace(model.record, contrasted_by=by)))
     if (out := fitting.get("out")) is not None:
         model.save(Path(out))
@@ -182,6 +183,11 @@ def contrast_under(
         )
     elif p < significance.LEVEL:
         reason = "The levels differ by more than the trials within each level can explain."
+    elif ((table.ratio_low > 1) | (table.ratio_high < 1)).any():
+        reason = (
+            "An interval leaves out 1, but the test is stricter: it allows for the several ways in "
+            "which laws can differ, and for the fit's own error. More trials would settle it."
+        )
     else:
         reason = (
             "The levels differ no more than their trials could by chance. That does not show "
@@ -230,14 +236,41 @@ def _levels(tracks: Tracks, by: str) -> "pd.Categorical[str]":
     return levels
 
 
+def _blinded(tracks: Tracks, by: str, inputs: tuple[str, ...]) -> Tracks:
+    """Without anything from which the joint fit could tell the levels, and take up their effect."""
+    trial = np.unique(tracks.trial.codes, return_inverse=True)[1]
+    level = _levels(tracks, by).codes[trial]
+    told = with_inputs(tracks, inputs)
+    for name in input_columns([Input(each) for each in inputs], told):
+        ranges = pd.Series(told.columns[name]).groupby(level).agg(["min", "max"])
+        if ranges["min"].max() > ranges["max"].min():
+            raise InputError(
+                f"{tracks.source}: the input {name!r} tells the levels of {by!r} apart, so the "
+                "joint fit would take up their difference. Keep it out of `inputs`."
+            )
+    if tracks.kind is None or not kinds_in(tracks):
+        return tracks
+    if (pd.Series(tracks.kind.codes).groupby(trial).nunique() == 1).all():
+        note(
+            f"Each trial of {tracks.source} has one kind, so the joint fit treats all kinds alike."
+        )
+        return replace(tracks, kind=None)
+    if not (pd.crosstab(tracks.kind.codes, level) > 0).all(axis=1).any():
+        raise InputError(
+            f"{tracks.source}: no kind occurs at every level of {by!r}, so there is no law to "
+            "compare. Give the kinds that correspond the same name."
+        )
+    return tracks
+
+
 def _require_comparable(tracks: Tracks, by: str, fitting: dict[str, Any]) -> None:
     if not isinstance(by, str):
         raise InputError(f"`by` is {by!r}. Name a column, as in `by='treatment'`.")
     _levels(tracks, by)
-    if fitting.get("individuals") or plain(by) in map(plain, names_in(fitting.get("inputs"))):
+    if fitting.get("individuals"):
         raise InputError(
             "The joint fit must not know the levels, or it would take up their difference. Drop "
-            f"`individuals`, and keep {by!r} out of `inputs`."
+            "`individuals`."
         )
     model = fitting.get("model", "transformer")
     told = isinstance(model, Field) and (describe(model).individuals or not model.autonomous)

@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 from swarmfield.arrays import Floats, Ints
 
 LEVEL = 0.05
-MARGIN = 0.02  # of the law's size; the fit's own error can differ so much between two conditions
+MARGIN = 0.02  # the fit's own error can differ by this share between two conditions
 _PERMUTATIONS, _AT_ONCE = 10_000, 2_000_000
 
 

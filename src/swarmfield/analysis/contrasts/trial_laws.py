@@ -11,7 +11,7 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor
 
-from swarmfield.arrays import Flags, Floats, Ints
+from swarmfield.arrays import Flags, Floats, Ints, rms
 from swarmfield.core import Cloud, Field, Monitor, PairFinder, describe, first_members
 from swarmfield.data import Tracks, find_segments
 from swarmfield.data.horizon import natural_horizon
@@ -26,6 +26,7 @@ _PAIRS = 6_000_000
 _FEWEST_QUERIES = 200  # of a trial
 _KNOTS = (0.02, 0.2, 0.5, 0.8, 0.98)  # quantiles of the distance in a pair
 _SHRINKAGES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
+_FAINT = 0.2  # of the law; a smaller interaction may be largely the error of the own term
 _ROUNDS, _LIKE_ITS_LEVEL = 100, 0.05
 _RIDGE = 1e-3  # towards the joint fit, for terms that the others nearly sum to
 
@@ -175,17 +176,25 @@ class TrialLaws:
         return np.asarray(np.linalg.solve(balanced, wanted)[..., 0] * scale)
 
     def departures(self) -> Floats:
-        """Of each trial from all together, (trials, directions), over the size of the law.
+        """Of each trial from all together, (trials, directions), over the size of what departs.
 
-        The directions are orthogonal as laws, and the first is the strength of the interaction.
+        The first is the trial's gain on the interaction. The rest are orthogonal to it as laws.
         """
         pooled, without = self._jackknifed(self.slopes, self.moments)
-        sizes = np.einsum("tii,i->t", self.slopes, np.square(self._scale)).clip(1e-300)
-        departures = (pooled - without) * (sizes.sum() / sizes - 1)[:, None]
+        weights = np.einsum("tii,i->t", self.slopes, np.square(self._scale)).clip(1e-300)
+        departures = (pooled - without) * (weights.sum() / weights - 1)[:, None]
         balanced = self.gram * self._scale * self._scale[:, None]
-        root = np.linalg.cholesky(balanced + 1e-10 * np.eye(len(pooled)))
-        size = np.sqrt(max(float(pooled @ self.gram @ pooled), 1e-300))
-        return np.asarray(departures / self._scale @ root / size)
+        departures = (
+            departures / self._scale @ np.linalg.cholesky(balanced + 1e-10 * np.eye(len(pooled)))
+        )
+
+        shape, gains = self._common_shape(np.zeros(len(departures), dtype=np.int64))
+        is_social = np.arange(len(shape)) < self.terms.social
+        laws = (shape * is_social, pooled)
+        social, whole = (np.sqrt(max(float(law @ self.gram @ law), 1e-300)) for law in laws)
+        departures[:, 0] = social * gains
+        interaction = max(social * rms(gains[:, None]), _FAINT * whole)
+        return np.asarray(departures / np.where(is_social, interaction, max(whole, interaction)))
 
     @property
     def _scale(self) -> Floats:

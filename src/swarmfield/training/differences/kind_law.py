@@ -236,12 +236,31 @@ class KindLaw:
 
         They are the root mean square effect in one pair, as a sender and as a receiver.
         """
-        sample, laws, kinds = self.sample, self.laws, self.kinds
-        strengths = np.einsum("abp,pq,abq->ab", laws, sample.pairs.norm, laws).clip(0)
-        pairs = kinds[sample.receiver][sample.pairs.row_of_pair] * self.count + kinds[sample.sender]
-        met = np.bincount(pairs, None, self.count**2).reshape(self.count, -1).astype(np.float64)
+        sample, laws, kinds, pairs = self.sample, self.laws, self.kinds, self.sample.pairs
+        meeting = kinds[sample.receiver][pairs.row_of_pair] * self.count + kinds[sample.sender]
+        shape = (self.count, self.count, len(pairs.norms))
+        counts = np.bincount(meeting * shape[2] + pairs.intervals, None, np.prod(shape)).reshape(
+            shape
+        )
+        met = counts.sum(2).astype(np.float64)
+        # Laws are compared only at the distances at which all of them were seen.
+        shares = counts[met > 0] / met[met > 0, None]
+        shared = shares.min(0) if shares.min(0).any() else shares.mean(0)
+        strengths = np.einsum(
+            "abp,pq,abq->ab", laws, np.tensordot(shared, pairs.norms, 1), laws
+        ).clip(0)
         sizes = (1 + self.gains[:, :2]) * np.sqrt(_sent_and_felt(strengths, met)[kinds])
         return np.asarray(sizes / (np.median(np.abs(sizes[sample.seen]), axis=0) + 1e-300))
+
+    def misfits(self) -> Floats:
+        """For each individual, how many times the usual error its trial has, and at least 1."""
+        sample = self.sample
+        trial = sample.pairs.examples.motion.tracks.trial.codes[sample.pairs.rows]
+        squares = np.square(self.residuals).sum(1)
+        means = np.bincount(trial, squares) / np.bincount(trial).clip(1)
+        found = np.ones(len(self.kinds))
+        found[sample.receiver] = np.sqrt(means / (squares.mean() + 1e-300)).clip(1)[trial]
+        return found
 
     def pulls(self) -> Floats:
         """The squared effect of each pair, with the gains."""

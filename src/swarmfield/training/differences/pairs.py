@@ -1,16 +1,17 @@
 """The pairs of a sample of frames, kept as flat arrays so that they can be summed many times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.interpolate import BSpline
 
-from swarmfield.arrays import Floats, Ints
+from swarmfield.arrays import Floats, Ints, spread_evenly
 from swarmfield.core import Description, PairFinder, cut_window, first_members
 from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.core.windows import similar_sizes
@@ -36,7 +37,7 @@ class RecordedPairs:
     sender: Ints  # as a row of the examples
     vectors: Floats  # (order, d, pairs), times the pair's weight
     splines: sparse.csr_array  # (pairs, splines)
-    norm: Floats  # the quadratic form of a law's mean square effect in one pair
+    norms: Floats  # for each interval of distance, the form of a law's mean square effect in a pair
 
     @classmethod
     def of(cls, examples: Examples, law: Description, smooth: bool, most: float) -> "RecordedPairs":
@@ -65,6 +66,8 @@ class RecordedPairs:
                 found.append((owners[real], keys[real], weights[real].astype(np.float32), offsets))
             return found
 
+        if smooth:  # beside labels so exact, the pull of someone unseen would be a gross error
+            examples = _in_whole_frames(examples)
         trial_run = examples.spread_frames(3, smooth)
         each = sum(len(part[0]) for part in pairs_in(trial_run)) / len(trial_run)
         count = max(int(most / max(each, 1)), _FEWEST_FRAMES * tracks.trial_count)
@@ -96,10 +99,21 @@ class RecordedPairs:
             vectors = np.stack([tracks.space.tangent(here, each.T).T for each in vectors])
         by_row = np.argsort(place[owners], kind="stable")
         vectors, splines = vectors[..., by_row], _splines(distances[by_row])
-        norm, weighted = _norm(splines, vectors), vectors * weights[by_row]
+        norms, weighted = _norms(splines, vectors), vectors * weights[by_row]
         return cls(
-            examples, smooth, rows, place[owners[by_row]], senders[by_row], weighted, splines, norm
+            examples, smooth, rows, place[owners[by_row]], senders[by_row], weighted, splines, norms
         )
+
+    @cached_property
+    def intervals(self) -> Ints:
+        """Of each pair."""
+        return np.asarray(self.splines.indices[::4])
+
+    @cached_property
+    def norm(self) -> Floats:
+        """Over all the pairs."""
+        shares = np.bincount(self.intervals, minlength=_INTERVALS) / len(self.sender)
+        return np.tensordot(shares, self.norms, 1)
 
     def by_row(self, values: Floats, columns: Ints, width: int) -> sparse.csr_array:
         """The matrix (rows, width) with each pair's value in its row, and in the given column."""
@@ -113,7 +127,7 @@ class RecordedPairs:
         """(rows, d, count x coefficients), for a kind of sender and a factor in each pair."""
         order, d, _ = self.vectors.shape
         size = self.splines.shape[1]
-        first = (kinds * size).astype(np.int32) + self.splines.indices[::4]
+        first = (kinds * size).astype(np.int32) + self.intervals
         found = np.zeros((order, d, len(self.rows), count * size))
         for offset in range(4):
             values = (self.splines.data[offset::4] * factors).astype(np.float32)
@@ -133,6 +147,24 @@ class RecordedPairs:
         return np.asarray(np.einsum("po,odp->dp", sizes.astype(np.float32), self.vectors))
 
 
+def _in_whole_frames(examples: Examples) -> Examples:
+    """Without the labels of frames in which a track has a gap, if enough are left."""
+    tracks = examples.motion.tracks
+    named = tracks.id.codes >= 0
+    spans = pd.Series(tracks.frame_of_row[named]).groupby(tracks.individual_of_row[named])
+    arrivals, departures = (
+        np.bincount(ends, minlength=tracks.frame_count + 1)
+        for ends in (spans.min(), spans.max() + 1)
+    )
+    whole = np.cumsum(arrivals - departures)[:-1] <= tracks.frame_sizes
+    labelled = examples.labelled & whole[tracks.frame_of_row]
+    return (
+        replace(examples, labelled=labelled)
+        if labelled.sum() > examples.labelled.sum() / 4
+        else examples
+    )
+
+
 def _splines(distances: Floats) -> sparse.csr_array:
     """Cubic, with knots half way between even in the distance and even among the pairs."""
     shares = np.linspace(0, 1, _INTERVALS + 1)
@@ -142,8 +174,11 @@ def _splines(distances: Floats) -> sparse.csr_array:
     return BSpline.design_matrix(distances.clip(knots[0], knots[-1]), knots, 3, extrapolate=True)
 
 
-def _norm(splines: sparse.csr_array, vectors: Floats) -> Floats:
-    some = slice(None, None, vectors.shape[-1] // 50_000 + 1)
-    terms = np.einsum("ps,odp->pdos", splines[some].toarray(), vectors[..., some])
-    terms = terms.reshape(-1, len(vectors) * splines.shape[1])
-    return np.asarray(terms.T @ terms * vectors.shape[1] / len(terms))
+def _norms(splines: sparse.csr_array, vectors: Floats) -> Floats:
+    found = np.zeros((_INTERVALS, *[len(vectors) * splines.shape[1]] * 2))
+    for interval in np.unique(splines.indices[::4]):
+        some = spread_evenly(np.flatnonzero(splines.indices[::4] == interval), 5000)
+        terms = np.einsum("ps,odp->pdos", splines[some].toarray(), vectors[..., some])
+        terms = terms.reshape(-1, found.shape[1])
+        found[interval] = terms.T @ terms / len(some)
+    return found
