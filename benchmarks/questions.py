@@ -155,7 +155,7 @@ def animals(seed: int) -> Figures:
     }
     figures: Figures = {}
     for name, (tracks, flags) in cases.items():
-        model = sf.fit(tracks, individuals=True, members=8, steps=1000, seed=seed, **flags)
+        model = sf.fit(tracks, individuals=True, members=8, steps=800, seed=seed, **flags)
         table = sf.individuals(model, tracks, seed=seed).dropna(subset="influence")
         found = {"measured": len(table), "kinds": table.kind.nunique()}
         found["leaders"] = table[table.leader][["trial", "id"]].to_numpy().tolist()

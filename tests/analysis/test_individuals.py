@@ -92,8 +92,8 @@ def test_another_recording_is_measured_afresh_and_the_alike_have_one_kind_and_no
 def test_missed_detections_and_a_blank_id_leave_the_leader_in_place(model):
     table = flocks(LEADER).sample(frac=0.98, random_state=0).reset_index(drop=True)
     found = sf.individuals(model, table.assign(id=table.id.where(table.index > 0)), quiet=True)
-    assert found.leader.tolist() == (found.id == 0).tolist()
-    assert_allclose(found.influence[found.leader], 3, atol=0.2)
+    assert set(found.id[found.leader]) == {0}
+    assert_allclose(found.influence, LEADER * 6, atol=0.25)
 
 
 def test_the_codes_make_the_law_right_for_those_it_knows(model, tmp_path, caplog):

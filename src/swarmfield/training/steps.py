@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from swarmfield.arrays import Flags, Floats, Ints, place_in_run, reordered, run_starts
+from swarmfield.arrays import Flags, Floats, Ints, reordered, run_starts
 from swarmfield.core import Cloud, Field, cut_window
 from swarmfield.core.calling import PAIRS_PER_CHUNK
 from swarmfield.data import Motion
@@ -68,18 +68,24 @@ class Steps:
         leads = (1 + stride,) if second else (1, 1 + stride)
         return cls(motion, replace(motion, states=states), labels, usable, leads, stride)
 
-    def sample(self, queries: int) -> Ints:
-        """About so many rows to take instruments from, as (frames, particles) padded with -1."""
+    def sample(self, queries: int, by_trial: bool = False) -> Ints:
+        """About so many rows to take instruments from, as (frames, particles) padded with -1.
+
+        A sample `by_trial` passes over no trial, however many there are.
+        """
         tracks, usable = self.past.tracks, self.usable
         frames = np.unique(tracks.frame_of_row[usable])
         if not len(frames := frames[frames % self.stride == 0]):
             return np.empty((0, 1), dtype=np.int64)
         each = max(1, queries // min(len(frames), _FEWEST_FRAMES))
         share = queries / np.minimum(tracks.frame_sizes[frames], each).sum()
-        stretch = np.arange(len(frames)) * _STRETCHES // len(frames)
-        starts = run_starts(stretch, tracks.frame_trials[frames])  # so that no trial is passed over
-        lengths = np.bincount(run := np.cumsum(starts))[run]
-        rows = tracks.frame_rows(frames[place_in_run(starts) < share * lengths])
+        trials = np.flatnonzero(run_starts(tracks.frame_trials[frames]))[1:]
+        stretches = np.array_split(frames, _STRETCHES)
+        if by_trial:
+            stretches = np.split(frames, np.union1d(trials, np.cumsum([*map(len, stretches)])))
+        rows = tracks.frame_rows(
+            np.concatenate([part[: math.ceil(share * len(part))] for part in stretches])
+        )
         rows = np.where((rows >= 0) & usable[rows], rows, -1)
         # The same random particles serve throughout a stretch.
         luck = np.random.default_rng(0).random(tracks.id.codes.max() + 1)

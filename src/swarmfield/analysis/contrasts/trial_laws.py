@@ -87,7 +87,11 @@ class TrialLaws:
         queries = _PAIRS // model.keys_per_query(examples.group_size)
         queries = max(queries, _FEWEST_QUERIES * tracks.trial_count)
         steps = _steps(model, examples, queries)
-        rows, trials, sums = steps.sample(queries), np.unique(tracks.frame_trials), []
+        rows, trials, sums = (
+            steps.sample(queries, by_trial=True),
+            np.unique(tracks.frame_trials),
+            [],
+        )
         trial_of_frame = steps.past.tracks.trial.codes[rows[:, 0]]
         if len(short := np.setdiff1d(trials, trial_of_frame)):
             raise InputError(

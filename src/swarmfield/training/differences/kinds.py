@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.sparse import coo_array, csr_array, vstack
+from scipy.sparse import coo_array, vstack
 from scipy.sparse.linalg import lsqr
 from scipy.special import bdtr, entr
 
@@ -82,9 +82,8 @@ def _profiles(gained: KindLaw) -> Floats:
     table = np.concatenate([table, sample.own], axis=-1)
     edges = np.searchsorted(sample.receiver, np.arange(sample.count + 2))
     scale = 1 / np.sqrt(np.square(table).sum((0, 1)) + 1e-300)
-    misfits = gained.residuals + np.einsum(
-        "rdo,ro->rd", gained.terms, gained.gains[sample.receiver, 1:]
-    )
+    own_gains = gained.gains[sample.receiver, 1:]
+    misfits = gained.residuals + np.einsum("rdo,ro->rd", gained.terms, own_gains)
     joined = np.concatenate([table * scale, misfits[..., None]], axis=-1)
     parts = (joined[first:last].reshape(-1, len(scale) + 1) for first, last in pairwise(edges))
     sums = np.stack([part.T @ part for part in parts]) / gained.variance
@@ -127,7 +126,7 @@ def _reassigned(sample: Sample, kinds: Ints) -> KindLaw:
             best = law
         if turn >= _PATIENCE and min(errors) > _PROGRESS * min(errors[:-_PATIENCE]):
             break
-        costs = (distances - 2 * pulls).sum(0)
+        costs = distances - 2 * pulls
         alone = costs.argmin(1)
         # Two who explain the same error would overshoot if both moved at once.
         kinds = np.where(rng.random(len(kinds)) < _MOVING, alone, law.kinds)
@@ -148,29 +147,20 @@ def _shares_of_a_move(law: KindLaw, others: Ints) -> Floats:
     change = (law.coefficients[others] - law.coefficients[law.kinds])[sample.receiver]
     received = np.einsum("rdp,rp->dr", law.regressors, change)
     sent, places = law.effects(others) - law.effects(), (np.arange(len(change)), sample.receiver)
-    slopes = vstack(
-        [
-            pairs.by_row(of_pairs, sample.sender, len(others))
-            + coo_array((of_rows, places), (len(change), len(others)))
-            for of_pairs, of_rows in zip(sent, received, strict=True)
-        ],
-        format="csr",
-    )
+    shape = (len(change), len(others))
+    by_axis = [
+        pairs.by_row(of_pairs, sample.sender, len(others)) + coo_array((of_rows, places), shape)
+        for of_pairs, of_rows in zip(sent, received, strict=True)
+    ]
+    slopes: Any = vstack(by_axis, format="csr")
     norms = np.sqrt(slopes.power(2).sum(0)) + 1e-300
-    return np.asarray(
-        lsqr(
-            csr_array(slopes / norms, dtype=np.float64),
-            law.residuals.T.ravel(),
-            _DAMPING,
-            iter_lim=_ITERATIONS,
-        )[0]
-        / norms
-    )
+    found = lsqr((slopes / norms).tocsr(), law.residuals.T.ravel(), _DAMPING, iter_lim=_ITERATIONS)
+    return np.asarray(found[0] / norms)
 
 
 def _without_rarest(law: KindLaw) -> Ints:
     distances, pulls = _moves(law)
-    costs, rarest = (distances - 2 * pulls).sum(0), np.bincount(law.kinds).argmin()
+    costs, rarest = distances - 2 * pulls, np.bincount(law.kinds).argmin()
     costs[:, rarest] = np.inf
     return np.where(law.kinds == rarest, costs.argmin(1), law.kinds)
 
@@ -178,21 +168,19 @@ def _without_rarest(law: KindLaw) -> Ints:
 def _moves(law: KindLaw) -> tuple[Floats, Floats]:
     """Were one individual of another kind: the squared change, and its product with the errors.
 
-    Both are (2, individuals, kinds), for its own motion and then for that of its neighbours.
+    Both are (individuals, kinds), and count its own motion and that of its neighbours.
     """
     sample, residuals = law.sample, law.residuals
     at_pairs = residuals.T.astype(np.float32)[:, sample.pairs.row_of_pair]
     fitted, present = sample.labels - residuals, law.effects()
-    found = np.empty((2, 2, len(law.kinds), law.count))
+    found = np.empty((2, len(law.kinds), law.count))
     for kind in range(law.count):
-        received, sent = (
-            law.regressors @ law.coefficients[kind] - fitted,
-            law.effects(np.full_like(law.kinds, kind)) - present,
-        )
+        received = law.regressors @ law.coefficients[kind] - fitted
+        sent = law.effects(np.full_like(law.kinds, kind)) - present
         against: list[tuple[Floats, Any]] = [(received, sent), (residuals, at_pairs)]
         for n, (of_rows, of_pairs) in enumerate(against):
-            found[n, 0, :, kind] = sample.by_receiver(np.einsum("rd,rd->r", received, of_rows))
-            found[n, 1, :, kind] = sample.by_sender(np.einsum("dp,dp->p", sent, of_pairs))
+            found[n, :, kind] = sample.by_receiver(np.einsum("rd,rd->r", received, of_rows))
+            found[n, :, kind] += sample.by_sender(np.einsum("dp,dp->p", sent, of_pairs))
     distances, pulls = found * (law.kinds[:, None] != np.arange(law.count))
     return distances, pulls
 
@@ -212,7 +200,7 @@ def _improves(law: KindLaw, best: KindLaw) -> bool:
 def _distinct(law: KindLaw) -> bool:
     """Whether each two kinds differ notably, and have a gap between them."""
     sample, kinds = law.sample, np.where(law.sample.seen, law.kinds, -1)
-    distances, pulls = (each.sum(0) for each in _moves(law))
+    distances, pulls = _moves(law)
     places = pulls / (distances + 1e-300)  # 0 at an individual's own kind, and 1 at the other
     usual = np.median(
         sample.by_receiver(np.square(sample.labels - law.residuals).sum(1))[kinds >= 0]
