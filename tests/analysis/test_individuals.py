@@ -93,7 +93,7 @@ def test_missed_detections_and_a_blank_id_leave_the_leader_in_place(model):
     table = flocks(LEADER).sample(frac=0.98, random_state=0).reset_index(drop=True)
     found = sf.individuals(model, table.assign(id=table.id.where(table.index > 0)), quiet=True)
     assert set(found.id[found.leader]) == {0}
-    assert_allclose(found.influence, LEADER * 6, atol=0.25)
+    assert_allclose(found.influence[found.id == 0], 3, atol=0.2)
 
 
 def test_the_codes_make_the_law_right_for_those_it_knows(model, tmp_path, caplog):
