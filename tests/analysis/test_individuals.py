@@ -89,11 +89,12 @@ def test_another_recording_is_measured_afresh_and_the_alike_have_one_kind_and_no
     assert_allclose(alike.influence, 1, atol=0.1)
 
 
-def test_missed_detections_and_a_blank_id_leave_the_leader_in_place(model):
-    table = flocks(LEADER).sample(frac=0.98, random_state=0).reset_index(drop=True)
+@pytest.mark.parametrize("seed", [0, 1])  # the second misses two leaders in their first frames
+def test_missed_detections_and_a_blank_id_leave_the_leader_in_place(model, seed):
+    table = flocks(LEADER).sample(frac=0.98, random_state=seed).reset_index(drop=True)
     found = sf.individuals(model, table.assign(id=table.id.where(table.index > 0)), quiet=True)
     assert set(found.id[found.leader]) == {0}
-    assert_allclose(found.influence[found.id == 0], 3, atol=0.2)
+    assert_allclose(found.influence, LEADER * 6, atol=0.05)
 
 
 def test_the_codes_make_the_law_right_for_those_it_knows(model, tmp_path, caplog):

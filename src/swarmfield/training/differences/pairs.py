@@ -148,7 +148,7 @@ class RecordedPairs:
 
 
 def _in_whole_frames(examples: Examples) -> Examples:
-    """Without the labels of frames in which a track has a gap, if enough are left."""
+    """Without the labels of frames in which somebody was missed, if enough are left."""
     tracks = examples.motion.tracks
     named = tracks.id.codes >= 0
     spans = pd.Series(tracks.frame_of_row[named]).groupby(tracks.individual_of_row[named])
@@ -156,7 +156,11 @@ def _in_whole_frames(examples: Examples) -> Examples:
         np.bincount(ends, minlength=tracks.frame_count + 1)
         for ends in (spans.min(), spans.max() + 1)
     )
-    whole = np.cumsum(arrivals - departures)[:-1] <= tracks.frame_sizes
+    expected = np.cumsum(arrivals - departures)[:-1]
+    # Where a group is mostly complete, a track that starts late or ends early was missed too.
+    members = np.bincount(tracks.frame_trials, arrivals[:-1])[tracks.frame_trials]
+    complete = pd.Series(members <= tracks.frame_sizes).groupby(tracks.frame_trials)
+    whole = np.where(complete.transform("mean") > 0.5, members, expected) <= tracks.frame_sizes
     labelled = examples.labelled & whole[tracks.frame_of_row]
     return (
         replace(examples, labelled=labelled)
