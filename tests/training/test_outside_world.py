@@ -271,7 +271,7 @@ def test_pacing_undoes_a_bias_that_would_slow_a_crowd(crowd_model, tmp_path):
     field.corrections.zero_()
     with torch.no_grad():
         along_the_heading = slice(COMPONENTS, 3 * COMPONENTS, 2)
-        field.outputs.weight[along_the_heading, -1] -= 0.5
+        field.outputs.weight[along_the_heading, -1] -= 0.6
 
     def time_over_the_recorded():
         given = recorded.groupby("id").head(6)
