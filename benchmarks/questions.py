@@ -122,18 +122,19 @@ def hidden_kinds(seed: int) -> Figures:
     )
     x, kinds = three_kinds_recording(rng)
     systems = {
-        "three kinds": (x[None], kinds, 0.1, "1,1", _REACH),
-        "chase": (chase, np.tile(hunter, 100), 0.05, None, None),
+        "three kinds": (x[None], kinds, 0.1, "1,1"),
+        "chase": (chase, np.tile(hunter, 100), 0.05, None),
     }
     figures: Figures = {}
-    for name, (x, kinds, every, periodic, radius) in systems.items():
+    for name, (x, kinds, every, periodic) in systems.items():
         tracks = sf.read(truths.table(x, every=every), periodic=periodic)
-        model = sf.fit(tracks, order=1, radius=radius, individuals=True, steps=600, seed=seed)
+        model = sf.fit(tracks, order=1, individuals=True, steps=600, seed=seed)
         found = sf.individuals(model, tracks, seed=seed).kind
         steps = np.diff(x, axis=1)
         speeds = np.linalg.norm(steps - np.round(steps) * bool(periodic), axis=-1).swapaxes(1, 2)
         summaries = np.log([part.mean(-1).ravel() for part in np.array_split(speeds, 5, axis=-1)])
         clusters = KMeans(len(np.unique(kinds)), n_init=5, random_state=0).fit_predict(summaries.T)
+        figures[f"{name}: radius found"] = model.radius
         figures[f"{name}: kinds found"] = found.nunique()
         figures[f"{name}: per cent in the right kind"] = f"{_agreement(kinds, found):.2%}"
         figures[f"{name}: the same by speeds"] = f"{_agreement(kinds, clusters):.2%}"

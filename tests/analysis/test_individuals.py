@@ -64,6 +64,36 @@ def test_three_kinds_in_a_line_are_counted_and_a_continuum_is_one_kind():
     assert_allclose(traits[:, 1], np.tile(gains, 2), atol=0.05)
 
 
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_kinds_that_feel_only_those_nearby_need_no_radius(unit):
+    gain = np.tile([1.0, 1.5, -1.0], 8)[:, None]
+
+    def law(x):
+        near = truths.squared_distances(x) < 1.2**2
+        return gain * (near * truths.differences(x)).sum(-2) / near.sum(-2)
+
+    rng = np.random.default_rng(0)  # an adaptive solver would stall at the cut-off
+    x = truths.solve_brownian(law, rng.normal(0, 1, (4, 24, 2)), 0.0, 0.02, 60, rng)
+    table = truths.table(unit * x, every=0.02)
+    model = sf.fit(table, order=1, individuals=True, steps=60, symmetry="euclidean", quiet=True)
+    assert model.radius == pytest.approx(1.2 * unit, rel=0.01)
+    kinds = sf.individuals(model, table, quiet=True).kind
+    counts = pd.crosstab(kinds.index % 3, kinds).to_numpy()
+    assert sorted(counts.argmax(0)) == [0, 1, 2]
+    assert counts.max(0).sum() >= 94  # of 96, one of whom never has a neighbour
+
+
+def test_soft_weights_are_given_no_radius():
+    def law(x):
+        weights = np.exp(-truths.squared_distances(x))
+        return (weights * truths.differences(x)).sum(-2) / weights.sum(-2)
+
+    starts = np.random.default_rng(0).normal(0, 1, (4, 24, 2))
+    table = truths.table(truths.solve_first_order(law, starts, 0.02, 60), every=0.02)
+    fitted = sf.fit(table, order=1, individuals=True, pooling="mean", steps=60, quiet=True)
+    assert fitted.radius is None
+
+
 def test_noise_makes_no_kinds():
     rng = np.random.default_rng(0)
     x, _ = truths.solve_noisy(truths.cohesive, *rng.normal(size=(2, 3, 8, 2)), 1, 0.04, 600, rng)

@@ -111,7 +111,8 @@ def table_of_individuals(
     seen = sample.seen[:-1]
     if lost := int((~seen & ~driven_rows(tracks)[firsts]).sum()):
         note(
-            f"{tracks.source}: {counted(lost, 'individual')} had too short a track to be measured."
+            f"{tracks.source}: {counted(lost, 'individual')} had too short a track to be measured, "
+            "or no neighbour."
         )
 
     rng, draws = np.random.default_rng(seed), []

@@ -47,7 +47,7 @@ from swarmfield.training.checkpoint import (
     fingerprint,
     stored_settings,
 )
-from swarmfield.training.differences.codes import first_codes
+from swarmfield.training.differences.codes import with_first_codes
 from swarmfield.training.drafting import describe_range, starting_rows
 from swarmfield.training.given_law import Law
 from swarmfield.training.kernels.summing import one_size
@@ -241,7 +241,7 @@ def train(
     budget = Budget(seconds_before_members(settings), settings.steps, trainer.clock)
     if settings.individuals:
         monitor.say("Looking for differences between the individuals.")
-        data = replace(data, codes=first_codes(data, settings, budget))
+        data, settings = with_first_codes(data, settings, budget)
     # Only a law that depends on time could explain what no function of the states can.
     judged = not data.snapshots and (not law or law.field.autonomous)
     if (

@@ -56,7 +56,9 @@ class RecordedPairs:
             found: list[tuple[NDArray[Any], ...]] = []
             wanted = (rows >= 0) & examples.labelled[rows] & (number[rows] >= 0)
             for members in first_members(cloud, cloud.size).split(_ALL_FELT, dim=1):
-                pairs, own = finder(cloud.take(members), members), members[0].numpy()
+                if not wanted[:, own := members[0].numpy()].any():
+                    continue
+                pairs = finder(cloud.take(members), members)
                 shape = pairs.dx.shape[1:]
                 keys = rows[:, None] if pairs.slots is None else rows.ravel()[pairs.slots]
                 owners, keys = (np.broadcast_to(a, shape) for a in (rows[:, own, None], keys))
@@ -67,7 +69,7 @@ class RecordedPairs:
             return found
 
         if smooth:  # beside labels so exact, the pull of someone unseen would be a gross error
-            examples = _in_whole_frames(examples)
+            examples = in_whole_frames(examples)
         trial_run = examples.spread_frames(3, smooth)
         each = sum(len(part[0]) for part in pairs_in(trial_run)) / len(trial_run)
         count = max(int(most / max(each, 1)), _FEWEST_FRAMES * tracks.trial_count)
@@ -147,7 +149,7 @@ class RecordedPairs:
         return np.asarray(np.einsum("po,odp->dp", sizes.astype(np.float32), self.vectors))
 
 
-def _in_whole_frames(examples: Examples) -> Examples:
+def in_whole_frames(examples: Examples) -> Examples:
     """Without the labels of frames in which somebody was missed, if enough are left."""
     tracks = examples.motion.tracks
     named = tracks.id.codes >= 0
