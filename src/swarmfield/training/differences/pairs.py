@@ -56,7 +56,8 @@ class RecordedPairs:
             found: list[tuple[NDArray[Any], ...]] = []
             wanted = (rows >= 0) & examples.labelled[rows] & (number[rows] >= 0)
             for members in first_members(cloud, cloud.size).split(_ALL_FELT, dim=1):
-                if not wanted[:, own := members[0].numpy()].any():
+                own = members[0].numpy()
+                if found and not wanted[:, own].any():
                     continue
                 pairs = finder(cloud.take(members), members)
                 shape = pairs.dx.shape[1:]

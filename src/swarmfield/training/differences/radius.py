@@ -18,7 +18,7 @@ from swarmfield.training.differences.pairs import MOST_PAIRS, RecordedPairs, in_
 from swarmfield.training.examples import Examples
 
 _INDIVIDUALS, _ROWS = 100, 8000  # of the search
-_SAMPLED_FRAMES, _QUERIES = 20, 200  # to find the range of radii
+_SAMPLED_FRAMES = 20  # to find the range of radii
 _FEWEST_FELT, _MOST_FELT = 2, 256  # by the median particle
 _RATIO, _PRECISION = 1.2, 0.002  # between the first radii that are tried, and of the last
 _LEVEL, _CLOSER = 4, 9  # where the error is within so many times its least, so many more are tried
@@ -71,7 +71,7 @@ def _radii_to_try(examples: Examples) -> Floats:
     tracks, parts = examples.motion.tracks, []
     for rows in tracks.frame_rows(fixed_sample(examples.frames, _SAMPLED_FRAMES)):
         positions = tracks.positions[rows[rows >= 0]]
-        queries = positions[fixed_sample(np.arange(len(positions)), _QUERIES)]
+        queries = tracks.positions[rows[(rows >= 0) & examples.labelled[rows]]]
         ranks = np.minimum([_FEWEST_FELT + 1, _MOST_FELT + 1], len(positions))
         parts.append(tracks.space.tree(positions).query(queries, ranks)[0])
     least, most = np.median(np.concatenate(parts), axis=0)
