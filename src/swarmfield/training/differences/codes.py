@@ -10,7 +10,7 @@ from swarmfield.models import Settings
 from swarmfield.training.budget import Budget
 from swarmfield.training.differences.kind_law import KindLaw, Sample
 from swarmfield.training.differences.kinds import with_found_kinds
-from swarmfield.training.differences.pairs import MOST_PAIRS, RecordedPairs
+from swarmfield.training.differences.pairs import MOST_PAIRS
 from swarmfield.training.differences.radius import likely_radius
 from swarmfield.training.preparation import Data
 
@@ -34,8 +34,7 @@ def with_first_codes(data: Data, settings: Settings, budget: Budget) -> tuple[Da
     most = np.clip(work, _FEWEST_PAIRS, MOST_PAIRS)
 
     def kinds_for(felt: Description) -> KindLaw:
-        pairs = RecordedPairs.of(examples, felt, smooth, most)
-        return with_found_kinds(Sample(pairs, count, examples.labels[pairs.rows]))
+        return with_found_kinds(Sample.of(examples, felt, smooth, most, count))
 
     left_open = settings.neighbours == "auto" and not (settings.radius or data.driven)
     radius = likely_radius(examples, count) if smooth and left_open else None

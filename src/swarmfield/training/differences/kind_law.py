@@ -15,8 +15,10 @@ from scipy.linalg import block_diag
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from swarmfield.arrays import Flags, Floats, Ints, place_in_run, rms, run_starts
+from swarmfield.core import Description
 from swarmfield.data.tracks import INDIVIDUAL
 from swarmfield.training.differences.pairs import RecordedPairs
+from swarmfield.training.examples import Examples
 
 _BLOCKS = 8  # stretches of each individual's time, whose errors are taken to be independent
 _LEAST_SPREAD = 0.2  # of a gain under its prior, so that no interval closes up
@@ -35,6 +37,14 @@ class Sample:
     count: int  # of individuals
     labels: Floats
     remainder: Floats | None = None  # what a fitted law adds to a pair law of the distance
+
+    @classmethod
+    def of(
+        cls, examples: Examples, felt: Description, smooth: bool, most_pairs: float, count: int
+    ) -> "Sample":
+        """With the recorded labels."""
+        pairs = RecordedPairs.of(examples, felt, smooth, most_pairs)
+        return cls(pairs, count, examples.labels[pairs.rows])
 
     @cached_property
     def own(self) -> Floats:

@@ -57,7 +57,7 @@ class RecordedPairs:
             wanted = (rows >= 0) & examples.labelled[rows] & (number[rows] >= 0)
             for members in first_members(cloud, cloud.size).split(_ALL_FELT, dim=1):
                 own = members[0].numpy()
-                if found and not wanted[:, own].any():
+                if found and not wanted[:, own].any():  # the first gives the arrays their shapes
                     continue
                 pairs = finder(cloud.take(members), members)
                 shape = pairs.dx.shape[1:]

@@ -14,7 +14,7 @@ from swarmfield.arrays import Floats, fixed_sample, run_starts
 from swarmfield.core import Description
 from swarmfield.data.tracks import INDIVIDUAL
 from swarmfield.training.differences.kind_law import Sample
-from swarmfield.training.differences.pairs import MOST_PAIRS, RecordedPairs, in_whole_frames
+from swarmfield.training.differences.pairs import MOST_PAIRS, in_whole_frames
 from swarmfield.training.examples import Examples
 
 _INDIVIDUALS, _ROWS = 100, 8000  # of the search
@@ -33,16 +33,14 @@ def likely_radius(examples: Examples, count: int) -> float | None:
 
     def unexplained(radius: float | None) -> float:
         """Rows with no neighbour are not in a sample, and count as wholly unexplained."""
-        pairs = RecordedPairs.of(few, Description(radius=radius), True, MOST_PAIRS)
-        sample = Sample(pairs, count, few.labels[pairs.rows])
-        table = np.concatenate([pairs.regressors(0 * sample.sender, 1), sample.own], axis=-1)
+        sample = Sample.of(few, Description(radius=radius), True, MOST_PAIRS, count)
+        table = np.concatenate([sample.pairs.regressors(0 * sample.sender, 1), sample.own], axis=-1)
         table /= np.sqrt(np.square(table).sum((0, 1))) + 1e-300
         edges, explained = np.flatnonzero(run_starts(sample.receiver))[1:], 0.0
         for rows, labels in zip(*(np.split(e, edges) for e in (table, sample.labels)), strict=True):
             columns = rows.reshape(labels.size, -1)
-            explained += np.square(
-                columns @ np.linalg.lstsq(columns, labels.ravel(), 1e-5)[0]
-            ).sum()
+            law = np.linalg.lstsq(columns, labels.ravel(), rcond=1e-5)[0]
+            explained += np.square(columns @ law).sum()
         return float(1 - explained / energy)
 
     if len(radii) < 3 or not energy or (without := unexplained(None)) < _NOTHING_LEFT:
